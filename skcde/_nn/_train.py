@@ -1,0 +1,75 @@
+"""The training loop shared by every neural model."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ._adam import Adam, cosine_decay
+from ._layers import Parameter
+
+
+class History(NamedTuple):
+    """What `train` saw: one mean training loss and one held-out loss a check."""
+
+    loss_curve: np.ndarray
+    validation_curve: np.ndarray
+    n_iter: int
+
+
+def train(
+    parameters: Sequence[Parameter],
+    batch_loss: Callable[[], float],
+    validation_loss: Callable[[], float] | None,
+    *,
+    max_iter: int,
+    learning_rate: float,
+    check_every: int = 50,
+    patience: int = 10,
+    tol: float = 1e-4,
+    clip: float = 1.0,
+    weight_decay: float = 0.0,
+    verbose: bool = False,
+) -> History:
+    """Run Adam with cosine decay, and leave ``parameters`` at their best values.
+
+    ``batch_loss`` draws a batch, adds to the gradients and returns the loss; it is
+    called at most ``max_iter`` times. ``validation_loss`` is called before the
+    first step and then every ``check_every`` steps. When ``patience`` checks in a
+    row fail to lower it by ``tol``, training returns to the best values, brings the
+    rate down to zero over half as many checks, and stops: a stall at a high rate
+    is often only noise. With ``validation_loss=None`` all the steps are taken.
+    """
+    adam = Adam(parameters, clip, weight_decay)
+    best_values = adam.values.copy()
+    best = validation_loss() if validation_loss else math.inf
+    losses: list[float] = []
+    held_out: list[float] = []
+    start, stop, rate = 0, max_iter, learning_rate
+    step = n_stalled = 0
+    with tqdm(total=max_iter, desc="Training", disable=not verbose) as bar:
+        while step < stop:
+            n_steps, total = min(check_every, stop - step), 0.0
+            for _ in range(n_steps):
+                total += float(batch_loss())
+                adam.step(rate * cosine_decay((step - start) / (stop - start)))
+                step += 1
+                bar.update()
+            losses.append(total / n_steps)
+            if validation_loss is None:
+                continue
+            held_out.append(float(validation_loss()))
+            n_stalled = 0 if held_out[-1] < best - tol else n_stalled + 1
+            if held_out[-1] < best or math.isnan(best):
+                best, best_values = held_out[-1], adam.values.copy()
+            if n_stalled == patience and start == 0:
+                adam.values[:] = best_values
+                rate *= 0.5 * cosine_decay(step / stop)
+                start, stop = step, min(stop, step + check_every * (patience // 2))
+    if validation_loss is not None:
+        adam.values[:] = best_values
+    if not np.isfinite(losses).any():
+        raise ValueError("The training loss is not finite; try a lower learning_rate.")
+    return History(np.array(losses), np.array(held_out), step)
