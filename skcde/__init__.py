@@ -1,3 +1,9 @@
 """Density and conditional density estimation for scikit-learn."""
 
+from ._wrappers import log_density, predict_distribution
+from .distributions import Distribution
+from .smoothers import LSCDE, EpsilonKDE
+
 __version__ = "0.1.0"
+
+__all__ = ["LSCDE", "Distribution", "EpsilonKDE", "log_density", "predict_distribution"]

@@ -1,0 +1,238 @@
+"""Compiled loops for a radial kernel k(y, c) = phi(s), s = sum_i p_i (y_i - c_i)^2 / 2.
+
+With v = p (y - c), V = |v|^2 and P = sum(p), and e a direction at the centre c::
+
+    D_e k         = -phi' v.e
+    Lap k         = phi'' V + phi' P
+    d_yi D_e k    = -phi'' v_i v.e - phi' p_i e_i
+    d_yi Lap k    = v_i (phi''' V + phi'' (P + 2 p_i))
+    d_ci Lap k    = -d_yi Lap k
+
+Centres come transposed, (d, m), so that every inner loop runs over them and
+vectorises. The public loops fill rows `start` to `stop` of their outputs.
+
+Everything compiled stays in this file: numba's cache does not notice changes to
+functions called from another.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from .._runtime import jit
+
+GAUSSIAN, RATIONAL_QUADRATIC = 0, 1
+_TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
+_LOG2_E = 1 / math.log(2)
+
+
+@intrinsic
+def _float_with_bits(context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate
+
+
+@jit
+def _negative_exp(s: float) -> float:
+    """Return exp(-s) by a polynomial, since ``np.exp`` does not vectorise in numba.
+
+    Values under 1e-130 become 0, so that their products are never subnormal (slow).
+    """
+    t = -_LOG2_E * (s if s < 300.0 else 300.0)
+    whole = np.floor(t + 0.5)
+    rest = t - whole
+    value = 0.0
+    for i in range(13):
+        value = value * rest + _TAYLOR[i]
+    value *= _float_with_bits((np.int64(np.int32(whole)) + 1023) << 52)  # type: ignore
+    return value if s < 300.0 else 0.0
+
+
+@jit
+def _profile(kind: int, s: np.ndarray, phi: np.ndarray) -> None:
+    """Fill ``phi[r]`` with the r-th derivative of the profile at `s`, for r to 3."""
+    p0, p1, p2, p3 = phi[0], phi[1], phi[2], phi[3]
+    if kind == GAUSSIAN:
+        for b in range(len(s)):
+            k = _negative_exp(s[b])
+            p0[b], p1[b], p2[b], p3[b] = k, -k, k, -k
+    else:
+        for b in range(len(s)):
+            t = 1.0 / (1.0 + 0.5 * s[b])
+            k = t * t
+            p0[b], p1[b], p2[b], p3[b] = k, -k * t, 1.5 * k * k, -3.0 * k * k * t
+
+
+@jit
+def _geometry(
+    y: np.ndarray, centres: np.ndarray, p: np.ndarray, v: np.ndarray, sums: np.ndarray
+) -> None:
+    """Fill `v`, and `sums` with s and V, for one point against all the centres."""
+    s, norm = sums[0], sums[1]
+    for b in range(len(s)):
+        s[b], norm[b] = 0.0, 0.0
+    for i in range(len(y)):
+        yi, pi, ci, vi = y[i], p[i], centres[i], v[i]
+        for b in range(len(s)):
+            u = yi - ci[b]
+            w = pi * u
+            vi[b] = w
+            s[b] += 0.5 * u * w
+            norm[b] += w * w
+
+
+@jit
+def _project(v: np.ndarray, directions: np.ndarray, along: np.ndarray) -> None:
+    """Fill `along` with v.e, for one direction e a centre."""
+    for b in range(len(along)):
+        along[b] = 0.0
+    for i in range(len(v)):
+        vi, ei = v[i], directions[i]
+        for b in range(len(along)):
+            along[b] += vi[b] * ei[b]
+
+
+@jit
+def _weigh(phi: np.ndarray, weights: np.ndarray, row: int) -> None:
+    """Multiply the profile by a row of `weights`, unless there are none."""
+    if len(weights):
+        w = weights[row]
+        for r in range(1, 4):
+            pr = phi[r]
+            for b in range(len(w)):
+                pr[b] *= w[b]
+
+
+@jit
+def fill_profile(start: int, stop: int, kind: int, order: int, s: np.ndarray) -> None:
+    """Replace each s by the profile's derivative of the given order."""
+    phi = np.empty((4, s.shape[1]))
+    for a in range(start, stop):
+        row, value = s[a], phi[order]
+        _profile(kind, row, phi)
+        for b in range(len(row)):
+            row[b] = value[b]
+
+
+@jit
+def fill_values(
+    start: int,
+    stop: int,
+    kind: int,
+    p: np.ndarray,
+    Y: np.ndarray,
+    centres: np.ndarray,
+    order: int,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` (n, m) with the profile's derivative of the given order."""
+    for a in range(start, stop):
+        s = out[a]
+        for b in range(len(s)):
+            s[b] = 0.0
+        for i in range(len(p)):
+            yi, half, ci = Y[a, i], 0.5 * p[i], centres[i]
+            for b in range(len(s)):
+                s[b] += half * (yi - ci[b]) ** 2
+        if (a - start) % 16 == 15 or a == stop - 1:
+            fill_profile(a - (a - start) % 16, a + 1, kind, order, out)
+
+
+@jit
+def fill_terms(
+    start: int,
+    stop: int,
+    kind: int,
+    p: np.ndarray,
+    Y: np.ndarray,
+    centres: np.ndarray,
+    directions: np.ndarray,
+    curvatures: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` (n, k, m) with D_e k + curvature Lap k, for k such pairs."""
+    d, m = centres.shape
+    v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
+    along, total = np.empty(m), p.sum()
+    p1, p2, norm = phi[1], phi[2], sums[1]
+    for a in range(start, stop):
+        _geometry(Y[a], centres, p, v, sums)
+        _profile(kind, sums[0], phi)
+        for j in range(len(directions)):
+            _project(v, directions[j], along)
+            c, row = curvatures[j], out[a, j]
+            for b in range(m):
+                row[b] = c * (p2[b] * norm[b] + p1[b] * total) - p1[b] * along[b]
+
+
+@jit
+def fill_gradient(
+    start: int,
+    stop: int,
+    kind: int,
+    p: np.ndarray,
+    Y: np.ndarray,
+    centres: np.ndarray,
+    directions: np.ndarray,
+    curvature: float,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` (n, d) with the gradient of the weighted sum of the terms."""
+    d, m = centres.shape
+    v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
+    along, total = np.empty(m), p.sum()
+    p1, p2, p3, norm = phi[1], phi[2], phi[3], sums[1]
+    for a in range(start, stop):
+        _geometry(Y[a], centres, p, v, sums)
+        _profile(kind, sums[0], phi)
+        _weigh(phi, weights, a)
+        _project(v, directions, along)
+        for b in range(m):
+            along[b] = curvature * (p3[b] * norm[b] + p2[b] * total) - p2[b] * along[b]
+        for i in range(d):
+            vi, ei, pi, result = v[i], directions[i], p[i], 0.0
+            bend = 2.0 * curvature * pi
+            for b in range(m):
+                result += vi[b] * (along[b] + bend * p2[b]) - p1[b] * pi * ei[b]
+            out[a, i] = result
+
+
+@jit
+def fill_gram(
+    start: int,
+    stop: int,
+    kind: int,
+    p: np.ndarray,
+    Y: np.ndarray,
+    centres: np.ndarray,
+    directions: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Fill `out` (d, n, k, m) with d_yi D_e k; return the rows' sum of d_ci Lap k."""
+    d, m = centres.shape
+    v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
+    along, total = np.empty(m), p.sum()
+    p1, p2, p3, norm = phi[1], phi[2], phi[3], sums[1]
+    gradient = np.zeros((d, m))
+    for a in range(start, stop):
+        _geometry(Y[a], centres, p, v, sums)
+        _profile(kind, sums[0], phi)
+        _weigh(phi, weights, a)
+        for j in range(len(directions)):
+            _project(v, directions[j], along)
+            for i in range(d):
+                vi, ei, pi, row = v[i], directions[j, i], p[i], out[i, a, j]
+                for b in range(m):
+                    row[b] = -p2[b] * vi[b] * along[b] - p1[b] * pi * ei[b]
+        for i in range(d):
+            vi, gi, bend = v[i], gradient[i], total + 2.0 * p[i]
+            for b in range(m):
+                gi[b] -= vi[b] * (p3[b] * norm[b] + p2[b] * bend)
+    return gradient

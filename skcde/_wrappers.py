@@ -1,0 +1,134 @@
+"""Reach a density estimator through pipelines, searches and frozen estimators."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    RobustScaler,
+    StandardScaler,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from .distributions import Distribution
+
+
+def _steps(model: Any) -> list[Any]:
+    """Return the fitted transformers in `model`, in order, and then its estimator."""
+    if model is None or isinstance(model, str):  # "passthrough"
+        return []
+    if isinstance(model, FrozenEstimator):
+        return _steps(model.estimator)
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _steps(step)]
+    if hasattr(model, "refit") and hasattr(model, "estimator"):
+        if not model.refit:
+            raise ValueError("A search keeps no fitted model unless refit is set.")
+        check_is_fitted(model)
+        return _steps(model.best_estimator_)
+    return [model]
+
+
+def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
+    """Return the estimator in `model`, `X` as it sees it, and the transformers."""
+    *transformers, estimator = _steps(model) or [model]
+    if isinstance(estimator, TransformedTargetRegressor):
+        raise TypeError(
+            "TransformedTargetRegressor drops the Jacobian of its transform, so the "
+            "density would be wrong. Fit on y itself (skcde standardises it), or "
+            "transform y yourself and add the log Jacobian."
+        )
+    if not hasattr(estimator, "log_density"):
+        raise TypeError(
+            f"{type(estimator).__name__} is not a density estimator: it has no "
+            "log_density method."
+        )
+    for transformer in transformers:
+        X = transformer.transform(X)
+    return estimator, X, transformers
+
+
+def _log_jacobian(step: Any) -> float:
+    if type(step) is MinMaxScaler and not step.clip:
+        return float(np.log(step.scale_).sum())
+    dividing = type(step) in (StandardScaler, RobustScaler, MaxAbsScaler)
+    if dividing and not getattr(step, "clip", False):
+        return 0.0 if step.scale_ is None else -float(np.log(step.scale_).sum())
+    raise TypeError(
+        f"The density of X before {step!r} is unknown. Only StandardScaler, "
+        "RobustScaler, MinMaxScaler and MaxAbsScaler, without clipping, have a known "
+        "Jacobian. For the density of the transformed rows, use score_samples."
+    )
+
+
+def log_density(model: Any, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
+    """Return log p(y | x) or log p(x), from an estimator or anything that wraps one.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        An skcde estimator inside any nesting of ``Pipeline``, searches such as
+        ``GridSearchCV``, and ``FrozenEstimator``. Before an unconditional estimator
+        only scikit-learn's affine scalers may stand; their Jacobian is added.
+    X : array-like of shape (rows, features)
+    y : array-like of shape (rows,) or (rows, columns), optional
+        Required by conditional estimators, and ignored by the others.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        In nats, in the units of the data as given.
+
+    Examples
+    --------
+    >>> import skcde
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.pipeline import make_pipeline
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(PCA(4), skcde.EpsilonKDE()).fit(X[:400], y[:400])
+    >>> skcde.log_density(model, X[400:], y[400:]).shape
+    (42,)
+    """
+    estimator, X, transformers = unwrap(model, X)
+    if hasattr(estimator, "predict_distribution"):
+        return estimator.log_density(X, y)
+    return sum(map(_log_jacobian, transformers)) + estimator.log_density(X)
+
+
+def predict_distribution(model: Any, X: ArrayLike) -> Distribution:
+    """Return the distributions of y, from an estimator or anything that wraps one.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A conditional estimator inside any nesting of ``Pipeline``, searches such as
+        ``GridSearchCV``, and ``FrozenEstimator``.
+    X : array-like of shape (rows, features)
+
+    Returns
+    -------
+    Distribution
+
+    Examples
+    --------
+    >>> import skcde
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> search = GridSearchCV(skcde.EpsilonKDE(), {"epsilon": [3, 4]}, cv=2).fit(X, y)
+    >>> skcde.predict_distribution(search, X[:5]).interval(0.9).shape
+    (5, 2)
+    """
+    estimator, X, _ = unwrap(model, X)
+    if not hasattr(estimator, "predict_distribution"):
+        raise TypeError(
+            f"{type(estimator).__name__} estimates p(x), so it predicts no "
+            "distribution of y. Use skcde.log_density, or its sample method."
+        )
+    return estimator.predict_distribution(X)

@@ -1,0 +1,52 @@
+"""What all estimators share: validation, units, tuning and the public methods."""
+
+from ._conditional import ConditionalDensityEstimator
+from ._estimator import FORMAT_VERSION, Estimator
+from ._parameters import (
+    AUTO,
+    BANDWIDTH,
+    COUNT,
+    POSITIVE,
+    column_bandwidths,
+    is_auto,
+)
+from ._ties import resolution, row_groups
+from ._tuning import (
+    Axis,
+    Folds,
+    best_bandwidths,
+    robust_mean,
+    robust_scale,
+    tuning_folds,
+    x_axis,
+    y_axis,
+)
+from ._unconditional import DensityEstimator, JointModel
+from ._validation import mean_score, validated_X, validated_y
+
+__all__ = [
+    "AUTO",
+    "BANDWIDTH",
+    "COUNT",
+    "FORMAT_VERSION",
+    "POSITIVE",
+    "Axis",
+    "ConditionalDensityEstimator",
+    "DensityEstimator",
+    "Estimator",
+    "Folds",
+    "JointModel",
+    "best_bandwidths",
+    "column_bandwidths",
+    "is_auto",
+    "mean_score",
+    "resolution",
+    "robust_mean",
+    "robust_scale",
+    "row_groups",
+    "tuning_folds",
+    "validated_X",
+    "validated_y",
+    "x_axis",
+    "y_axis",
+]

@@ -1,0 +1,122 @@
+"""Tools for choosing the hyperparameters that are left at "auto"."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._runtime import progress
+from ._ties import resolution, row_groups
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+_MOST_COLUMNS = 24  # Above this, the columns of an axis share one factor.
+
+
+def tuning_folds(
+    table: np.ndarray,
+    rng: np.random.RandomState,
+    max_train: int,
+    max_held_out: int = 1000,
+) -> Folds:
+    """Return pairs of training and held-out row numbers, from a five-fold split.
+
+    Only as many folds are returned as `max_held_out` rows need. Copies of a row stay
+    together, since a held-out copy of a training row rewards spikes.
+    """
+    rows = rng.permutation(len(table))[: max_train + max_held_out]
+    groups = row_groups(table[rows])
+    if not groups.any():
+        groups = np.arange(len(rows))
+    n_folds = min(5, groups.max() + 1)
+    if len(rows) >= n_folds * max_held_out:
+        n_folds = len(rows) // max_held_out
+    folds: Folds = []
+    for fold in range(n_folds):
+        held_out = groups % n_folds == fold
+        folds.append((rows[~held_out][:max_train], rows[held_out]))
+        if sum(len(part) for _, part in folds) >= 0.8 * max_held_out:
+            break
+    return folds
+
+
+def robust_scale(table: np.ndarray) -> np.ndarray:
+    """Return the spread of each standardised column's bulk, at most 1."""
+    low, high = np.quantile(table, [0.1, 0.9], axis=0)
+    return np.where(high - low > 1e-9, np.minimum((high - low) / 2.56, 1.0), 1.0)
+
+
+def robust_mean(logs: np.ndarray) -> np.ndarray:
+    """Return the mean over the last axis of log densities, so that no outlier rules.
+
+    Each is floored softly, 12 nats under the median.
+    """
+    floor = np.median(logs, axis=-1, keepdims=True) - 12
+    return np.logaddexp(logs, floor).mean(-1)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Bandwidths that move together in a search: their start and their limits."""
+
+    start: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def fixed(cls, values: np.ndarray) -> "Axis":
+        return cls(values, values, values)
+
+
+def x_axis(X: np.ndarray, factor: float) -> Axis:
+    """Return the search for features, from `factor` times a typical distance."""
+    scale = robust_scale(X)
+    return Axis(factor * np.sqrt(X.shape[1]) * scale, 2e-3 * scale, 100 + 0 * scale)
+
+
+def y_axis(Y: np.ndarray, factor: float) -> Axis:
+    """Return the search for a target, which stops at the step between its values."""
+    low = np.clip(resolution(Y), 1e-6, 1.0)
+    return Axis(factor * robust_scale(Y), low, 8 + 0 * low)
+
+
+def best_bandwidths(
+    score: Callable[[np.ndarray], float], axes: Sequence[Axis], verbose: bool = False
+) -> np.ndarray:
+    """Return the axes' bandwidths, joined, that raise `score` by coordinate search.
+
+    Whole axes are scaled, then single columns, then whole axes in finer steps. A
+    single column must gain more, because many small moves would fit noise.
+    """
+    start, low, high = map(np.concatenate, zip(*map(astuple, axes), strict=True))
+    ends = np.cumsum([len(axis.start) for axis in axes])
+    whole = np.split(np.arange(len(start)), ends[:-1])
+    single = [[j] for group in whole if 1 < len(group) <= _MOST_COLUMNS for j in group]
+    moves: list[tuple[Any, float, float]] = [
+        *((group, 2.0, 1e-4) for group in whole * 2),
+        *((group, 2.0, 4e-3) for group in single),
+        *((group, 2**0.5, 1e-3) for group in whole),
+        *((group, 2.0, 4e-3) for group in single),
+        *((group, 2**0.25, 1e-3) for group in whole),
+    ]
+    seen: dict[bytes, float] = {}
+
+    def cached(values: np.ndarray) -> float:
+        key = (np.round(np.log(values), 6) + 0.0).tobytes()
+        if key not in seen:
+            seen[key] = score(values)
+        return seen[key]
+
+    best = np.clip(start, low, high)
+    for group, factor, gain in progress(moves, "Tuning", verbose):
+        origin = best
+        for step in (factor, 1 / factor):
+            while (low[group] < high[group]).any():
+                trial = best.copy()
+                trial[group] = np.clip(step * best[group], low[group], high[group])
+                if not cached(trial) > cached(best) + gain:
+                    break
+                best = trial
+            if best is not origin:
+                break
+    return best

@@ -1,0 +1,140 @@
+"""Mixtures of Gaussians with diagonal covariance, folded into a support."""
+
+from collections.abc import Callable
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .._linalg import log_sum_exp
+from .._runtime import row_blocks
+from ._densities import Densities, padded
+from ._search import chosen_indices
+from ._support import Support
+
+_REACH = 8.0  # Standard deviations beyond which a component has no mass.
+
+
+class GaussianMixtures(Densities):
+    """One mixture a row. Mass outside the support is reflected or wrapped into it.
+
+    `log_weights` is (rows, components), need not be normalised and may hold -inf.
+    `means` and `scales` broadcast to (rows, components, columns). A scale is capped
+    at the length of the support, where a folded component is already flat.
+    """
+
+    def __init__(
+        self,
+        log_weights: np.ndarray,
+        means: np.ndarray,
+        scales: np.ndarray,
+        support: Support,
+    ) -> None:
+        self.log_weights = log_weights - log_sum_exp(log_weights)[:, None]
+        self.means = np.array(support.fold(means), ndmin=3, copy=None)
+        self.scales = np.array(np.minimum(scales, support.length), ndmin=3, copy=None)
+        self.support = support
+
+    def __len__(self) -> int:
+        return len(self.log_weights)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.exp(self.log_weights)
+
+    def _images(self, column: int) -> list[np.ndarray]:
+        """Return the images of one column's means, each (rows, 1, components)."""
+        reach = _REACH * self.scales[..., column].max()
+        signs, shifts = self.support.column(column).images(reach)
+        means = self.means[:, None, :, column]
+        return [means] + [
+            sign * means + shift
+            for sign, shift in zip(signs[1:, 0], shifts[1:, 0], strict=True)
+        ]
+
+    def _in_blocks(
+        self, function: Callable[[np.ndarray], np.ndarray], points: np.ndarray
+    ) -> np.ndarray:
+        blocks = row_blocks(points.shape[1], 4 * self.log_weights.size)
+        return np.hstack([function(points[:, block]) for block in blocks])
+
+    def _logpdf(self, Y: np.ndarray) -> np.ndarray:
+        logs = self.log_weights[:, None]
+        for j in range(self.support.n_columns):
+            y, scale = Y[..., j, None], self.scales[:, None, :, j]
+            terms = (-0.5 * np.square((y - mean) / scale) for mean in self._images(j))
+            column = reduce(np.logaddexp, terms)
+            column -= np.log(scale * np.sqrt(2 * np.pi))
+            logs = logs + column
+        return log_sum_exp(logs)
+
+    def logpdf(self, Y: np.ndarray) -> np.ndarray:
+        return self._in_blocks(self._logpdf, Y)
+
+    def _mass_below(self, y: np.ndarray) -> np.ndarray:
+        scale = self.scales[:, None, :, 0]
+        mass = sum(ndtr((y[..., None] - mean) / scale) for mean in self._images(0))
+        return (mass @ self.weights[..., None])[..., 0]
+
+    @cached_property
+    def _mass_below_support(self) -> np.ndarray | float:
+        low = self.support.low
+        return self._mass_below(low[None]) if np.isfinite(low[0]) else 0.0
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self._in_blocks(self._mass_below, y) - self._mass_below_support
+
+    def _free_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        weights = self.weights[..., None]
+        mean = (weights * self.means).sum(1)
+        spread = np.square(self.means - mean[:, None]) + np.square(self.scales)
+        return mean, (weights * spread).sum(1)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if not self.support.is_bounded:
+            return self._free_moments()
+        columns = map(self.marginal, range(self.support.n_columns))
+        means, variances = zip(*map(Densities.moments, columns), strict=True)
+        return np.hstack(means), np.hstack(variances)
+
+    def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        mean, variance = self._free_moments()
+        reach = 40 * self.scales
+        low = np.maximum((self.means - reach).min(1), self.support.low)
+        high = np.minimum((self.means + reach).max(1), self.support.high)
+        if self.support.periodic[0]:
+            low, high = self.support.low[None], self.support.high[None]
+        return low, high, np.clip(mean + np.sqrt(variance) * ndtri(levels), low, high)
+
+    def knots(self) -> np.ndarray:
+        # Steps are powers of two, so that nearby components share their knots.
+        means, scales, weights = np.broadcast_arrays(
+            self.means[..., 0], self.scales[..., 0], self.weights
+        )
+        steps = np.exp2(np.floor(np.log2(scales / 4)))
+        anchors = 8 * steps * np.round(means / (8 * steps)) + 1j * steps
+        support, rows = self.support, []
+        bounds = [b for b in (support.low[0], support.high[0]) if np.isfinite(b)]
+        for row, weight in zip(anchors, weights, strict=True):
+            kept = np.unique(row[weight > 1e-12])[:, None]
+            points = np.unique(kept.real + kept.imag * np.arange(-56, 57))[:, None]
+            points = np.clip(support.wrap(points), support.low, support.high)
+            rows.append(np.union1d(points, bounds))
+        return padded(rows)
+
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
+        d = self.support.n_columns
+        chosen = chosen_indices(self.weights, uniforms[..., 0])
+        means, scales = (
+            np.broadcast_to(values, (*self.weights.shape, d))[
+                np.arange(len(self))[:, None], chosen
+            ]
+            for values in (self.means, self.scales)
+        )
+        noise = ndtri(np.maximum(uniforms[..., d:], 1e-17))
+        return self.support.fold(means + scales * noise)
+
+    def marginal(self, column: int) -> "GaussianMixtures":
+        means, scales = self.means[..., [column]], self.scales[..., [column]]
+        support = self.support.column(column)
+        return GaussianMixtures(self.log_weights, means, scales, support)

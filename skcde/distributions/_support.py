@@ -1,0 +1,117 @@
+"""Bounded and periodic targets.
+
+Every estimator meets them the same way: whatever it places at a point it also
+places at that point's *images*, the reflections in the bounds or the shifts by the
+period. That removes the bias at an edge and joins the ends of a circle.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ._units import Units
+
+
+@dataclass(frozen=True)
+class Support:
+    """A box, with `low`, `high` and `periodic` of shape (columns,)."""
+
+    low: np.ndarray
+    high: np.ndarray
+    periodic: np.ndarray
+
+    @classmethod
+    def unbounded(cls, n_columns: int) -> "Support":
+        infinite = np.full(n_columns, np.inf)
+        return cls(-infinite, infinite, np.zeros(n_columns, bool))
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.low)
+
+    @property
+    def length(self) -> np.ndarray:
+        return self.high - self.low
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether any bound is finite."""
+        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    def column(self, index: int) -> "Support":
+        return Support(self.low[[index]], self.high[[index]], self.periodic[[index]])
+
+    def standardised(self, units: Units) -> "Support":
+        low, high = ((b - units.mean) / units.scale for b in (self.low, self.high))
+        return Support(low, high, self.periodic)
+
+    def contains(self, Y: np.ndarray) -> np.ndarray:
+        """Return whether each point (..., columns) is inside; an angle always is."""
+        return (self.periodic | ((self.low <= Y) & (self.high >= Y))).all(-1)
+
+    def wrap(self, Y: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
+        """Return `Y` with angles within the support, or half a turn of `centre`."""
+        if not self.periodic.any():
+            return Y
+        period = np.where(self.periodic, self.length, 1.0)
+        low = self.low if centre is None else centre - period / 2
+        low = np.where(self.periodic, low, 0.0)
+        return np.where(self.periodic, low + (Y - low) % period, Y)
+
+    def fold(self, Y: np.ndarray) -> np.ndarray:
+        """Return the image of each point (..., columns) that lies in the support."""
+        if not self.is_bounded:
+            return Y
+        Y = np.array(self.wrap(Y))
+        for j in np.flatnonzero(~self.periodic):
+            y, low, high = Y[..., j], self.low[j], self.high[j]
+            if np.isfinite(high - low):
+                y = low + (y - low) % (2 * (high - low))
+            y = np.where(y > high, 2 * high - y, y)
+            Y[..., j] = np.where(y < low, 2 * low - y, y)
+        return np.clip(Y, self.low, self.high)
+
+    def images(self, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        """Return signs and shifts, (images, columns), with the identity first.
+
+        ``signs * y + shifts`` holds every image of an inner point y that is within
+        `reach` of the support.
+        """
+        reaches = np.broadcast_to(reach, self.low.shape)
+        columns = map(_column_images, self.low, self.high, self.periodic, reaches)
+        pairs = np.array(list(product(*columns)))
+        return pairs[..., 0], pairs[..., 1]
+
+    def circular_mean(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the mean over axis -2 of `Y`, circular where a column is periodic."""
+        mean = (weights[..., None] * Y).sum(-2)
+        for j in np.flatnonzero(self.periodic):
+            turn = 2 * np.pi / self.length[j]
+            mean[..., j] = np.angle((weights * np.exp(1j * turn * Y[..., j])).sum(-1))
+            mean[..., j] /= turn
+        return self.wrap(mean)
+
+    def joined_at_seam(self, intervals: np.ndarray) -> np.ndarray:
+        """Return one column's sorted intervals (k, 2), with a circle's ends joined."""
+        if self.periodic[0] and len(intervals) > 1:
+            period = self.length[0]
+            if intervals[-1, 1] - intervals[0, 0] >= period * (1 - 1e-9):
+                last = intervals[-1, 0], intervals[0, 1] + period
+                return np.vstack([intervals[1:-1], last])
+        return intervals
+
+
+def _column_images(
+    low: float, high: float, periodic: bool, reach: float
+) -> list[tuple[float, float]]:
+    length = high - low
+    if np.isinf(length):
+        return [(1.0, 0.0)] + [(-1.0, 2 * b) for b in (low, high) if np.isfinite(b)]
+    count = int(np.ceil(reach / length))
+    return [
+        (1.0, j * length)
+        if periodic or j % 2 == 0
+        else (-1.0, 2 * low + (j + 1) * length)
+        for j in sorted(range(-count, count + 1), key=abs)
+    ]

@@ -1,0 +1,169 @@
+"""Densities q0(y) exp(w . basis(y)) / Z, with one weight vector w a row."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._runtime import Uncached, block_floats, row_blocks
+from ._cells import Cells, resolved_cells
+from ._densities import Densities
+from ._mesh import Landmarks, Mesh
+from ._particles import Particles, Proposal
+from ._support import Support
+from ._tabulated import Tabulated
+
+_TOLERANCE = {1: 3e-4, 2: 3e-3}  # On an error estimate about ten times too large.
+_FINEST = {1: 64, 2: 4}
+
+
+@dataclass(frozen=True)
+class TiltedFamily(Uncached):
+    """An exponential family on a support.
+
+    `basis` maps points (m, columns) to (m, n_terms) and `log_base` maps them to (m,).
+    `landmarks` are pairs of centres and a scale: both functions vary on about that
+    scale near the centres, and ever more slowly away from them. The finest or most
+    numerous come first. One or two columns are normalised by quadrature, on a mesh
+    that is refined if the scales prove too coarse; more by importance sampling.
+    """
+
+    basis: Callable[[np.ndarray], np.ndarray]
+    log_base: Callable[[np.ndarray], np.ndarray]
+    n_terms: int
+    landmarks: Landmarks
+    support: Support
+    fineness: int = 1
+
+    def members(self, weights: np.ndarray) -> Densities:
+        """Return the densities of `weights` (rows, n_terms)."""
+        return Tilted(self, weights)
+
+    @property
+    def width(self) -> int:
+        """The floats that a row takes."""
+        return self.n_terms + 2 * len(self.nodes)
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        return Mesh.around(self.landmarks, self.support, self.fineness)
+
+    @cached_property
+    def proposal(self) -> Proposal:
+        return Proposal.around(self.landmarks, self.support)
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """The points (m, columns) at which every row is evaluated."""
+        return self.mesh.nodes if self.support.n_columns <= 2 else self.proposal.nodes
+
+    @cached_property
+    def _at_nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.basis(self.nodes), self.log_base(self.nodes)
+
+    @cached_property
+    def _finer(self) -> "TiltedFamily":
+        return replace(self, fineness=2 * self.fineness)
+
+    def unnormalised(self, weights: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """Return log q0 + w . basis, (rows, k), at `Y` (rows or 1, k, columns)."""
+        parts = []
+        for block in row_blocks(Y.shape[1], len(Y) * self.n_terms):
+            points = Y[:, block].reshape(-1, Y.shape[2])
+            terms = self.basis(points)
+            if len(Y) == 1:
+                tilt = weights @ terms.T
+            else:
+                terms = terms.reshape(len(Y), -1, self.n_terms)
+                tilt = np.einsum("nkm,nm->nk", terms, weights)
+            parts.append(tilt + self.log_base(points).reshape(len(Y), -1))
+        return np.hstack(parts)
+
+    def on_nodes(self, weights: np.ndarray) -> np.ndarray:
+        """Return log q0 + w . basis at the nodes, (rows, m)."""
+        if len(self.nodes) * self.n_terms > 8 * block_floats():
+            return self.unnormalised(weights, self.nodes[None])
+        terms, log_base = self._at_nodes
+        logs = weights @ terms.T
+        logs += log_base
+        return logs
+
+    def cells(self, weights: np.ndarray) -> Cells:
+        """Return each row's cells, from a finer mesh for the rows that need one."""
+        d = self.support.n_columns
+        cells, errors = resolved_cells(self.on_nodes(weights), self.mesh)
+        coarse = errors > _TOLERANCE[d]
+        if not coarse.any():
+            return cells
+        if self.fineness >= _FINEST[d]:
+            warnings.warn(
+                "The density is too irregular to normalise accurately (relative error "
+                f"up to {errors.max():.1g}). Raise alpha or the bandwidth.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+            return cells
+        parts, rows = [cells[~coarse[cells.row]]], np.flatnonzero(coarse)
+        for block in row_blocks(len(rows), self._finer.width):
+            finer = self._finer.cells(weights[rows[block]])
+            parts.append(replace(finer, row=rows[block][finer.row]))
+        return Cells.joined(parts)
+
+
+class Tilted(Densities):
+    """Members of a `TiltedFamily`. All but `logpdf` comes from their integration."""
+
+    def __init__(self, family: TiltedFamily, weights: np.ndarray) -> None:
+        self.family, self.weights, self.support = family, weights, family.support
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def _row_logs(self, row: int, points: np.ndarray) -> np.ndarray:
+        return self.family.unnormalised(self.weights[[row]], points[None])[0]
+
+    @cached_property
+    def _integration(self) -> Cells | Particles:
+        family = self.family
+        if self.support.n_columns <= 2:
+            return family.cells(self.weights)
+        return Particles(family.proposal, family.on_nodes(self.weights), self._row_logs)
+
+    @cached_property
+    def _summary(self) -> Tabulated | Particles:
+        result = self._integration
+        return Tabulated(result, self.support) if isinstance(result, Cells) else result
+
+    @property
+    def log_normalisers(self) -> np.ndarray:
+        return self._integration.log_integrals
+
+    def logpdf(self, Y: np.ndarray) -> np.ndarray:
+        return self.family.unnormalised(self.weights, Y) - self.log_normalisers[:, None]
+
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
+        return self._summary.draw(uniforms)
+
+    def marginal(self, column: int) -> Densities:
+        return self._summary.marginal(column)
+
+    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._summary.rule()
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self._summary.cdf(y)
+
+    def quantile(self, levels: np.ndarray) -> np.ndarray:
+        return self._summary.quantile(levels)
+
+    def hdr(self, coverage: float) -> list[np.ndarray]:
+        return self._summary.hdr(coverage)
+
+    def knots(self) -> np.ndarray:
+        return self._summary.knots()
+
+    def mode(self) -> np.ndarray:
+        return self._summary.mode() if self.support.n_columns == 1 else super().mode()

@@ -1,0 +1,194 @@
+"""Least-squares conditional density estimation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.spatial.distance import cdist
+from sklearn.utils import check_random_state
+
+from .._kernels import Kernel
+from .._runtime import check_memory, row_blocks
+from ..base import (
+    AUTO,
+    BANDWIDTH,
+    COUNT,
+    POSITIVE,
+    ConditionalDensityEstimator,
+    best_bandwidths,
+    column_bandwidths,
+    is_auto,
+    robust_mean,
+    tuning_folds,
+    x_axis,
+    y_axis,
+)
+from ..distributions import GaussianMixtures, Support
+from ._folded import folded_gaussian
+
+_ALPHAS = np.logspace(1, -7, 17)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The functions k(x, u_l) k(y, v_l)."""
+
+    x_centres: np.ndarray
+    y_centres: np.ndarray
+    x_bandwidth: np.ndarray
+    y_bandwidth: np.ndarray
+    support: Support
+
+    def log_x_kernel(self, X: np.ndarray) -> np.ndarray:
+        scale = self.x_bandwidth
+        return -0.5 * cdist(X / scale, self.x_centres / scale, "sqeuclidean")
+
+    def y_density(self, Y: np.ndarray, widening: float = 1.0) -> np.ndarray:
+        """Return the kernel of y divided by its integral, (rows, centres)."""
+        scale = widening * self.y_bandwidth
+        return folded_gaussian(Y[:, None], self.y_centres, scale, self.support)
+
+
+def ratio_weights(
+    basis: Basis, X: np.ndarray, Y: np.ndarray, alphas: np.ndarray
+) -> np.ndarray:
+    """Return max(0, (H + alpha I)^-1 h) for each alpha, (centres, alphas)."""
+    m = len(basis.x_centres)
+    H, h = np.zeros((m, m)), np.zeros(m)
+    for block in row_blocks(len(X), 4 * m):
+        K = Kernel("gaussian", basis.x_bandwidth)(X[block], basis.x_centres)
+        H += K.T @ K
+        h += np.einsum("nm,nm->m", K, basis.y_density(Y[block]))
+    # Two kernels of y integrate to one that is wider by the root of two.
+    integral = np.prod(np.sqrt(2 * np.pi) * basis.y_bandwidth)
+    H *= integral**2 * basis.y_density(basis.y_centres, np.sqrt(2)) / len(X)
+    values, vectors = eigh(H, overwrite_a=True, driver="evd")
+    rotated = vectors.T @ h * integral / len(X)
+    return np.maximum(
+        vectors @ (rotated[:, None] / (values.clip(0)[:, None] + alphas)), 0
+    )
+
+
+def path_log_densities(
+    basis: Basis, weights: np.ndarray, X: np.ndarray, Y: np.ndarray
+) -> np.ndarray:
+    """Return log p(y | x), (alphas, rows), for `weights` (centres, alphas)."""
+    logs = basis.log_x_kernel(X)
+    K = np.exp(np.maximum(logs - logs.max(1, keepdims=True), -300.0))
+    return np.log((K * basis.y_density(Y)) @ weights / (K @ weights)).T
+
+
+@dataclass(frozen=True)
+class RatioModel:
+    basis: Basis
+    weights: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return 8 * len(self.weights)
+
+    def densities(self, X: np.ndarray) -> GaussianMixtures:
+        basis = self.basis
+        logs = basis.log_x_kernel(X)
+        logs = logs - logs.max(1, keepdims=True) + np.log(self.weights)
+        return GaussianMixtures(logs, basis.y_centres, basis.y_bandwidth, basis.support)
+
+
+class LSCDE(ConditionalDensityEstimator):
+    """Least-squares conditional density estimation (Sugiyama et al. 2010).
+
+    The ratio p(x, y) / p(x) is fitted by ridge regression on Gaussian kernels at
+    training rows. Negative weights are set to zero and the result is normalised in
+    closed form. Far from all training rows, the nearest centre gives the density.
+
+    Parameters
+    ----------
+    bandwidth : float, array-like of shape (features + columns,) or "auto"
+        The kernel's sigma on standardised columns: one number, or one for each column
+        of X and then of y. "auto" chooses one a column by held-out likelihood.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, the paper's lambda.
+    n_components : int, default=500
+        The most kernel centres, drawn from the training rows.
+    support : (low, high), a list of such pairs, or None, default=None
+        The bounds of y; either may be infinite.
+    periodic : bool or list of bool, default=False
+        Whether y is an angle. The period is `support`, or else (-pi, pi).
+    random_state : int, RandomState or None, default=None
+        Draws the centres and the held-out rows.
+    verbose : bool, default=False
+        Whether to show the progress of tuning.
+
+    Attributes
+    ----------
+    bandwidth_ : ndarray of shape (features + columns,)
+    alpha_ : float
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcde import LSCDE
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, (200, 1))
+    >>> y = X[:, 0] ** 2 + rng.normal(0, 0.3, 200)
+    >>> LSCDE(random_state=0).fit(X, y).predict([[0.2], [1.0]]).round()
+    array([0., 1.])
+    """
+
+    _parameter_constraints = {
+        "bandwidth": BANDWIDTH,
+        "alpha": [AUTO, POSITIVE],
+        "n_components": [COUNT],
+    }
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = "auto",
+        alpha: float | str = "auto",
+        n_components: int = 500,
+        support: Any = None,
+        periodic: Any = False,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.alpha = alpha
+        self.n_components = n_components
+        self.support = support
+        self.periodic = periodic
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> RatioModel:
+        rng, p = check_random_state(self.random_state), X.shape[1]
+        m = min(self.n_components, len(X))
+        check_memory(6 * m**2, f"LSCDE with {m} centres", "Use n_components=2000.")
+        table = np.hstack([X, Y])
+        bandwidth = column_bandwidths(self.bandwidth, "bandwidth", table.shape[1])
+        alphas = _ALPHAS if is_auto(self.alpha) else np.array([self.alpha], float)
+        order = rng.permutation(len(X))
+        folds = tuning_folds(table, rng, max_train=max(3000, m))
+
+        def basis_at(rows: np.ndarray, bandwidth: np.ndarray) -> Basis:
+            of_y = np.minimum(bandwidth[p:], support.length)
+            return Basis(X[rows[:m]], Y[rows[:m]], bandwidth[:p], of_y, support)
+
+        def scores(bandwidth: np.ndarray) -> np.ndarray:
+            logs = []
+            for train, test in folds:
+                basis = basis_at(train, bandwidth)
+                weights = ratio_weights(basis, X[train], Y[train], alphas)
+                logs.append(path_log_densities(basis, weights, X[test], Y[test]))
+            return robust_mean(np.hstack(logs))
+
+        if bandwidth is None:
+            axes = [x_axis(X, 0.3), y_axis(Y, 0.3)]
+            bandwidth = best_bandwidths(lambda b: scores(b).max(), axes, self.verbose)
+        self.bandwidth_ = bandwidth
+        self.alpha_ = alphas[scores(self.bandwidth_).argmax() if len(alphas) > 1 else 0]
+        basis = basis_at(order, self.bandwidth_)
+        weights = ratio_weights(basis, X, Y, np.array([self.alpha_]))[:, 0]
+        used = weights > 0
+        return RatioModel(basis_at(order[:m][used], self.bandwidth_), weights[used])
