@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
 
+from .._runtime import progress
 from ._adam import Adam, cosine_decay
 from ._layers import Parameter
 
@@ -48,18 +48,16 @@ def train(
     losses: list[float] = []
     held_out: list[float] = []
     start, stop, rate = 0, max_iter, learning_rate
-    step = n_stalled = 0
-    with tqdm(total=max_iter, desc="Training", disable=not verbose) as bar:
-        while step < stop:
-            n_steps, total = min(check_every, stop - step), 0.0
-            for _ in range(n_steps):
-                total += float(batch_loss())
-                adam.step(rate * cosine_decay((step - start) / (stop - start)))
-                step += 1
-                bar.update()
-            losses.append(total / n_steps)
-            if validation_loss is None:
-                continue
+    recent: list[float] = []
+    n_stalled = 0
+    for step in progress(range(1, max_iter + 1), "Training", verbose):
+        recent.append(float(batch_loss()))
+        adam.step(rate * cosine_decay((step - 1 - start) / (stop - start)))
+        if step % check_every and step < stop:
+            continue
+        losses.append(sum(recent) / len(recent))
+        recent.clear()
+        if validation_loss is not None:
             held_out.append(float(validation_loss()))
             n_stalled = 0 if held_out[-1] < best - tol else n_stalled + 1
             if held_out[-1] < best or math.isnan(best):
@@ -68,6 +66,8 @@ def train(
                 adam.values[:] = best_values
                 rate *= 0.5 * cosine_decay(step / stop)
                 start, stop = step, min(stop, step + check_every * (patience // 2))
+        if step == stop:
+            break
     if validation_loss is not None:
         adam.values[:] = best_values
     if not np.isfinite(losses).any():
