@@ -1,0 +1,7 @@
+"""Meta-learners: trained on many tasks, conditioned on a few rows of a new one."""
+
+from ._meta_cde import MetaCDE
+from ._meta_nn import MetaNN
+from ._neural_process import NeuralProcess
+
+__all__ = ["MetaCDE", "MetaNN", "NeuralProcess"]

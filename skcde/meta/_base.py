@@ -1,0 +1,259 @@
+"""What the meta-learners share: tasks, the training loop, `adapt` and `score`."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_consistent_length, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from .._nn import train
+from ..base import (
+    AUTO,
+    COUNT,
+    POSITIVE,
+    ConditionalDensityEstimator,
+    is_auto,
+    mean_score,
+)
+from ..distributions import Distribution, Support
+from ._adapted import AdaptedEstimator, validated_targets
+from ._encoding import Encoding, fit_encoding
+from ._episodes import Curriculum, rank_in_task, rows_of_tasks
+from ._labels import check_task_sizes, split_off_tasks, task_position
+from ._networks import Networks, Objective, TaskModel
+
+_X_BUMPS, _BUMPS_A_Y_COLUMN, _MAX_Y_BUMPS = 16, 32, 128
+_WEIGHT_DECAY = 0.03
+
+
+class MetaLearner(ConditionalDensityEstimator):
+    """Base of the meta-learners. A subclass writes `_objective`."""
+
+    _parameter_constraints: dict[str, Any] = {
+        "task_column": [Integral, str, None],
+        "n_context": [COUNT],
+        "hidden_layer_sizes": ["array-like"],
+        "n_components": [COUNT],
+        "learning_rate": [POSITIVE],
+        "max_iter": [AUTO, COUNT],
+    }
+
+    def __init__(
+        self,
+        task_column: int | str | None = None,
+        *,
+        n_context: int = 20,
+        hidden_layer_sizes: Sequence[int] = (64, 64),
+        n_components: int = 32,
+        learning_rate: float = 4e-3,
+        max_iter: int | str = "auto",
+        support: Any = None,
+        periodic: Any = False,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.task_column = task_column
+        self.n_context = n_context
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.n_components = n_components
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.support = support
+        self.periodic = periodic
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def _objective(
+        self,
+        encode_x: Encoding,
+        encode_y: Encoding,
+        Y: np.ndarray,
+        support: Support,
+        rng: np.random.Generator,
+    ) -> Objective:
+        """Return untrained networks, with their loss, for all tasks' standardised y."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train the networks on all tasks. A failed fit changes nothing.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            The features, and the task column if there is one.
+        y : array-like of shape (rows,) or (rows, columns)
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            for size in self.hidden_layer_sizes:
+                check_scalar(size, "hidden_layer_sizes", Integral, min_val=1)
+            features, self.tasks_, task = split_off_tasks(
+                self, X, self.task_column, reset=True
+            )
+            check_task_sizes(task, self.task_column)
+            features, Y, support = self._learn_units(features, y)
+            self.networks_ = self._train(features, Y, task, support)
+            self.models_ = [
+                self._fit(features[rows], Y[rows], support)
+                for rows in rows_of_tasks(task)
+            ]
+        return self
+
+    def adapt(self, X_context: ArrayLike, y_context: ArrayLike) -> AdaptedEstimator:
+        """Return an ordinary conditional estimator for the task with these rows.
+
+        Nothing is trained, and this estimator is left as it is. The result's ``fit``
+        only conditions again, so it can be cloned and cross-validated.
+
+        Parameters
+        ----------
+        X_context : array-like of shape (rows, features)
+            The features, without the task column. One row is enough.
+        y_context : array-like of shape (rows,) or (rows, columns)
+
+        Returns
+        -------
+        estimator
+            Fitted, with ``log_density``, ``score``, ``predict`` and
+            ``predict_distribution``.
+        """
+        check_is_fitted(self)
+        return AdaptedEstimator(self.networks_).fit(X_context, y_context)
+
+    def predict_distribution(self, X: ArrayLike) -> Distribution:
+        """Return the distribution of y for each row, given its task's training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            Rows of tasks seen in `fit`. For a new task, use `adapt`.
+
+        Returns
+        -------
+        Distribution
+        """
+        features, labels, task, models = self._tasks(X)
+        known = [model for model in models if model is not None]
+        if len(known) < len(models):
+            new = [label for label, m in zip(labels, models, strict=True) if m is None]
+            raise ValueError(
+                f"{len(new)} task(s) were not seen in fit, such as {new[:5]}. Call "
+                "adapt(X_context, y_context) with some rows of a new task, and use "
+                "the estimator that it returns."
+            )
+        return Distribution(known, task, features, self.y_units_, self.support_)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the mean log density of the scored rows; higher is better.
+
+        A task seen in `fit` is conditioned on its training rows. A new task is
+        conditioned on ``n_context`` of its rows here, a fixed random choice, and
+        only its other rows are scored.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+        y : array-like of shape (rows,) or (rows, columns)
+        sample_weight : array-like of shape (rows,), optional
+
+        Returns
+        -------
+        float
+        """
+        features, _, task, models = self._tasks(X)
+        Y = validated_targets(self, y, len(features))
+        check_consistent_length(Y, sample_weight)
+        is_new = np.array([model is None for model in models])[task]
+        rank = rank_in_task(task, np.random.default_rng(0))
+        is_context = is_new & (rank < self.n_context)
+        if is_context.all():
+            raise ValueError(
+                f"No row is left to score: every task is new and has at most "
+                f"n_context={self.n_context} rows. Lower n_context."
+            )
+        standard = self.y_units_.standardise(Y)
+        contexts = (rows[is_context[rows]] for rows in rows_of_tasks(task))
+        conditioned = [
+            model or self.networks_.condition(features[rows], standard[rows])
+            for model, rows in zip(models, contexts, strict=True)
+        ]
+        scored = np.flatnonzero(~is_context)
+        every = Distribution(conditioned, task, features, self.y_units_, self.support_)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        return mean_score(every[scored].logpdf(Y[scored]), weights)
+
+    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> TaskModel:
+        return self.networks_.condition(X, Y)
+
+    def _tasks(
+        self, X: ArrayLike
+    ) -> tuple[np.ndarray, list[Hashable], np.ndarray, list[TaskModel | None]]:
+        """Return `split_off_tasks` in standard units, and each label's model."""
+        check_is_fitted(self)
+        features, labels, task = split_off_tasks(self, X, self.task_column, reset=False)
+        seen = dict(zip(self.tasks_, self.models_, strict=True))
+        models = [seen.get(label) for label in labels]
+        return self.x_units_.standardise(features), labels, task, models
+
+    def _train(
+        self, X: np.ndarray, Y: np.ndarray, task: np.ndarray, support: Support
+    ) -> Networks:
+        rng = np.random.default_rng(
+            check_random_state(self.random_state).randint(2**31)
+        )
+        curriculum = Curriculum(
+            X.astype(np.float32), Y.astype(np.float32), task, self.n_context, rng
+        )
+        y_bumps = min(_BUMPS_A_Y_COLUMN * Y.shape[1], _MAX_Y_BUMPS)
+        period = np.where(support.periodic, support.length, np.inf)
+        encode_x = fit_encoding(X, np.full(X.shape[1], np.inf), _X_BUMPS, rng)
+        encode_y = fit_encoding(Y, period, y_bumps, rng)
+        objective = self._objective(encode_x, encode_y, Y, support, rng)
+        n_steps = (
+            default_steps(len(X)) if is_auto(self.max_iter) else int(self.max_iter)
+        )
+        history = train(
+            objective.parameters,
+            lambda: objective(curriculum.draw(), rng, True),
+            partial(held_out_loss, objective, curriculum)
+            if curriculum.held_out
+            else None,
+            max_iter=n_steps,
+            learning_rate=self.learning_rate,
+            check_every=max(n_steps // 40, 10),
+            weight_decay=_WEIGHT_DECAY,
+            verbose=self.verbose,
+        )
+        self.loss_curve_, self.validation_curve_, self.n_iter_ = history
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and self.task_column is not None:
+            names = np.delete(names, task_position(names, len(names), self.task_column))
+        return Networks(
+            objective.learner.ready([curriculum.draw() for _ in range(3)]),
+            curriculum.max_context,
+            self.x_units_,
+            self.y_units_,
+            self.support_,
+            names,
+        )
+
+
+def default_steps(n_rows: int) -> int:
+    """Return the steps of ``max_iter="auto"``."""
+    return int(np.clip(min(2 * n_rows, 30 * np.sqrt(n_rows)), 30, 5000))
+
+
+def held_out_loss(objective: Objective, curriculum: Curriculum) -> float:
+    """Return the mean loss on the held-out episodes, with the same noise each time."""
+    rng = np.random.default_rng(0)
+    return float(np.mean([objective(each, rng, False) for each in curriculum.held_out]))

@@ -1,0 +1,102 @@
+"""The networks' view of a point: its coordinates and local Gaussian bumps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import i0e
+from sklearn.cluster import k_means
+
+_MAX_ROWS = 4000  # enough to place the bumps
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Smooth features of points, periodic in the columns whose ``period`` is finite.
+
+    A small tanh network learns sharp functions of raw coordinates only slowly; of
+    bumps that are narrow where the data are dense, it learns them at once.
+    """
+
+    period: np.ndarray  # (n_columns,)
+    centres: np.ndarray  # (n_bumps, n_columns)
+    widths: np.ndarray  # (n_bumps,)
+
+    @property
+    def size(self) -> int:
+        """Number of features."""
+        return len(self.period) + int(np.isfinite(self.period).sum()) + len(self.widths)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Return the features of ``points`` (..., n_columns), in their dtype."""
+        rows = points.reshape(-1, len(self.period))
+        coordinates = unroll(rows, self.period)
+        bumps = self.squared_distances(rows).astype(points.dtype, copy=False)
+        bumps *= (-0.5 / self.widths**2).astype(points.dtype)
+        # The floor keeps float32 products clear of slow subnormal numbers.
+        np.exp(np.maximum(bumps, -20, out=bumps), out=bumps)
+        bounded = 4 * np.tanh(np.arcsinh(coordinates) / 4)
+        features = np.hstack([bounded, bumps], dtype=points.dtype)
+        return features.reshape(*points.shape[:-1], self.size)
+
+    def squared_distances(self, points: np.ndarray) -> np.ndarray:
+        """Return those from each point to each centre; along chords for angles."""
+        return cdist(
+            unroll(points, self.period),
+            unroll(self.centres, self.period),
+            "sqeuclidean",
+        )
+
+
+def unroll(points: np.ndarray, period: np.ndarray) -> np.ndarray:
+    """Replace each periodic column by the two coordinates of its circle."""
+    circular = np.isfinite(period)
+    if not circular.any():
+        return points
+    radius = period[circular] / (2 * np.pi)
+    angle = points[..., circular] / radius
+    return np.concatenate(
+        [points[..., ~circular], radius * np.cos(angle), radius * np.sin(angle)],
+        axis=-1,
+    )
+
+
+def fit_encoding(
+    points: np.ndarray, period: np.ndarray, max_bumps: int, rng: np.random.Generator
+) -> Encoding:
+    """Centre bumps by k-means, each as wide as the gap to its neighbours."""
+    n_bumps = min(max_bumps, int(np.sqrt(len(points))))
+    points = points[rng.permutation(len(points))[:_MAX_ROWS]]
+    # Rounding makes ties, and so the centres, the same in any units.
+    unrolled = unroll(points, period).round(5)
+    n_bumps = min(n_bumps, len(np.unique(unrolled, axis=0)))
+    if n_bumps < 2:
+        return Encoding(period, points[:1].astype(float), np.ones(1))
+    means = k_means(unrolled, n_bumps, n_init=1, random_state=rng.integers(2**31))[0]
+    nearest = np.unique(cdist(means, unrolled).argmin(axis=1))
+    gaps = np.sort(cdist(unrolled[nearest], unrolled[nearest]), axis=1)
+    widths = np.clip(gaps[:, 1:3].mean(axis=1), 1e-4, None)
+    return Encoding(period, points[nearest].astype(float), widths)
+
+
+def log_kernel_volume(widths: np.ndarray, period: np.ndarray) -> np.ndarray:
+    """Return the log of the integral of a bump of each width."""
+    circles = period[np.isfinite(period)]
+    around = np.log(circles * i0e(_concentration(widths, circles))).sum(axis=1)
+    return around + np.isinf(period).sum() * np.log(np.sqrt(2 * np.pi) * widths)
+
+
+def kernel_noise(
+    widths: np.ndarray, period: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return one draw from a bump of each width: Gaussian, or von Mises for angles."""
+    circular = np.isfinite(period)
+    noise = widths[:, None] * rng.standard_normal((len(widths), len(period)))
+    angles = rng.vonmises(0, _concentration(widths, period[circular]))
+    noise[:, circular] = angles * period[circular] / (2 * np.pi)
+    return noise
+
+
+def _concentration(widths: np.ndarray, period: np.ndarray) -> np.ndarray:
+    """Return the von Mises parameter for each width (rows) and period (columns)."""
+    return (period / (2 * np.pi * widths[:, None])) ** 2

@@ -1,0 +1,81 @@
+"""MetaNN: MetaCDE with a plain network in place of the mean embedding."""
+
+import numpy as np
+
+from ..distributions import Support
+from ._base import MetaLearner
+from ._encoding import Encoding
+from ._energy import Energy
+from ._marginal import fit_marginal
+from ._networks import Objective
+from ._objectives import ContrastiveObjective
+from ._scorers import MeanEmbedding
+
+
+class MetaNN(MetaLearner):
+    """The neural baseline of Ton et al. (2019), used as `MetaCDE` is.
+
+    A network's mean over the context's (x, y) pairs describes the task. A second
+    network maps that and x to the weights of phi_y(y). Training is noise-contrastive,
+    as in ``MetaCDE(loss="nce")``, and the density is normalised afterwards.
+
+    Parameters
+    ----------
+    task_column : str, int or None, default=None
+        The name or position of the column of X that labels each row's task. With
+        None, all rows are one task.
+    n_context : int, default=20
+        The rows of a new task on which `score` conditions. Training covers every
+        context size up to 128, or up to this number if it is larger.
+    hidden_layer_sizes : sequence of int, default=(64, 64)
+        The hidden layers of each network.
+    n_components : int, default=32
+        The size of the task's description, and of phi_y.
+    learning_rate : float, default=0.004
+        Adam's first rate, which decays along a cosine.
+    max_iter : int or "auto", default="auto"
+        The most steps, each on up to 16 tasks. "auto" grows with the rows, to 5,000.
+        Training stops sooner when the loss on held-out tasks stalls.
+    support : (low, high), one such pair a column, or None, default=None
+        The bounds of y; either may be infinite.
+    periodic : bool or one a column, default=False
+        Whether y is an angle, in radians unless `support` gives the period.
+    random_state : int, RandomState or None, default=None
+        Seeds the weights and the episodes.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    tasks_ : list
+        The labels seen in `fit`.
+    loss_curve_, validation_curve_ : ndarray of shape (checks,)
+        The mean training loss between checks, and the held-out loss at each.
+    n_iter_ : int
+        The steps taken.
+
+    Examples
+    --------
+    >>> from skcde.meta import MetaNN
+    >>> from skcde.datasets import make_cosine_tasks
+    >>> X, y, _ = make_cosine_tasks(30, n_samples=60, random_state=0)
+    >>> meta = MetaNN(task_column=0, support=(0, 1), max_iter=100, random_state=0)
+    >>> X_new, y_new, _ = make_cosine_tasks(1, random_state=1)
+    >>> task = meta.fit(X, y).adapt(X_new[:20, 1:], y_new[:20])
+    >>> task.log_density(X_new[20:, 1:], y_new[20:]).shape
+    (110,)
+    """
+
+    def _objective(
+        self,
+        encode_x: Encoding,
+        encode_y: Encoding,
+        Y: np.ndarray,
+        support: Support,
+        rng: np.random.Generator,
+    ) -> Objective:
+        sizes, hidden = (encode_x.size, encode_y.size), list(self.hidden_layer_sizes)
+        scorer = MeanEmbedding(sizes, hidden, self.n_components, rng)
+        base = fit_marginal(Y, encode_y, support.low, support.high)
+        energy = Energy(encode_x, encode_y, base, scorer, support)
+        return ContrastiveObjective(energy, hidden, rng)

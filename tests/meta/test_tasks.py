@@ -1,0 +1,145 @@
+"""Task labels, `adapt` and `score`."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skcde.meta import MetaCDE, MetaNN, NeuralProcess
+from skcde.model_selection import FewShotSplit
+
+rng = np.random.default_rng(0)
+TASK = rng.permutation(np.repeat(np.arange(12), [1, 1, 2, 5, *[30] * 7, 300]))
+FEATURES = rng.normal(size=(len(TASK), 2))
+X = np.column_stack([TASK, FEATURES])
+y = np.cos(TASK) * FEATURES[:, 0] + rng.normal(0, 0.3, len(TASK))
+NAMES = np.array([f"store {-task}" for task in TASK])
+
+
+def quick(kind=MetaCDE, task_column=0, **options):
+    small = {"hidden_layer_sizes": (8,), "n_components": 4, "max_iter": 10}
+    return kind(task_column, random_state=0, **small | options)
+
+
+@pytest.fixture(scope="module", params=[MetaCDE, MetaNN, NeuralProcess])
+def meta(request):
+    return quick(request.param).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [
+        (pd.DataFrame({"a": X[:, 1], "shop": NAMES, "b": X[:, 2]}), "shop"),
+        (pd.DataFrame({"a": X[:, 1], "b": X[:, 2], "shop": pd.Categorical(NAMES)}), -1),
+        (pl.DataFrame({"shop": NAMES, "a": X[:, 1], "b": X[:, 2]}), "shop"),
+        ([[name, *row] for name, row in zip(NAMES, FEATURES, strict=True)], 0),
+        (np.column_stack([NAMES, FEATURES]), 0),
+    ],
+)
+def test_labels_of_any_type_give_the_same_fit_and_stay_untouched(table, column):
+    before = repr(table)
+    expected = quick().fit(X, y).log_density(X, y)
+    model = quick(task_column=column).fit(table, y)
+    np.testing.assert_allclose(model.log_density(table, y), expected)
+    assert set(model.tasks_) == set(NAMES)
+    assert repr(table) == before
+
+
+@pytest.mark.parametrize("task", [0, 5, 11])
+def test_a_seen_task_is_conditioned_on_its_training_rows(meta, task):
+    rows = np.flatnonzero(task == TASK)
+    adapted = meta.adapt(FEATURES[rows[::-1]], y[rows[::-1]])
+    expected = adapted.log_density(FEATURES[rows], y[rows])
+    np.testing.assert_allclose(meta.log_density(X, y)[rows], expected)
+
+
+def test_score_of_a_new_task_leaves_its_context_out(meta):
+    new = np.column_stack([np.full(21, 99), FEATURES[:21]])
+    left_out = [
+        meta.adapt(np.delete(new[:, 1:], i, 0), np.delete(y[:21], i)).score(
+            new[[i], 1:], y[[i]]
+        )
+        for i in range(21)
+    ]
+    score = meta.score(new, y[:21])
+    assert np.isclose(left_out, score).sum() == 1
+    mixed = np.vstack([new, X[:3]]), np.r_[y[:21], y[:3]]
+    assert meta.score(*mixed, np.repeat([0, 1], [21, 3])) == pytest.approx(
+        meta.score(X[:3], y[:3])
+    )
+    with pytest.raises(ValueError, match="Lower n_context"):
+        meta.score(new[:20], y[:20])
+
+
+def test_other_methods_point_a_new_task_to_adapt(meta):
+    with pytest.raises(ValueError, match=r"\[99.0\].*adapt"):
+        meta.predict([[99.0, 0, 0]])
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 5000])
+def test_any_context_gives_a_normalised_density(meta, n_rows):
+    adapted = meta.adapt(np.ones((n_rows, 2)), np.ones(n_rows))
+    grid = np.linspace(-60, 60, 12_001)
+    density = adapted.predict_distribution([[1, 1], [-2, 50]]).pdf_grid(grid)
+    np.testing.assert_allclose(np.trapezoid(density, grid), 1, atol=1e-3)
+
+
+def test_adapted_estimator_is_separate_and_survives_clone_and_pickle():
+    meta = quick().fit(X, y)
+    adapted = meta.adapt(FEATURES[:9], y[:9])
+    expected = adapted.score(FEATURES, y)
+    meta.set_params(random_state=1).fit(X, 2 * y)
+    assert pickle.loads(pickle.dumps(adapted)).score(FEATURES, y) == expected
+    assert clone(adapted).fit(FEATURES[:9], y[:9]).score(FEATURES, y) == expected
+    scores = cross_val_score(adapted, FEATURES, y, groups=TASK, cv=FewShotSplit(9))
+    assert np.isfinite(scores).sum() == 8
+
+
+def test_adapt_checks_its_input():
+    frame = pd.DataFrame(X, columns=["shop", "a", "b"])
+    meta = quick(task_column="shop", support=(-9, 9)).fit(frame, y)
+    assert meta.adapt(frame[["a", "b"]], y).feature_names_in_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="shop"):
+        meta.adapt(frame, y)
+    with pytest.raises(ValueError, match="outside support"):
+        meta.adapt(frame[["a", "b"]], y + 9)
+    with pytest.raises(ValueError, match="2 column"):
+        meta.adapt(frame[["a", "b"]], FEATURES)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_grid_search_over_groups(piped):
+    model = make_pipeline(StandardScaler(), quick()) if piped else quick()
+    grid = {"metacde__" * piped + "alpha": [0.1, 10.0]}
+    search = GridSearchCV(model, grid, cv=GroupKFold(2), error_score="raise")
+    scores = search.fit(X, y, groups=TASK).cv_results_["mean_test_score"]
+    assert np.isfinite(scores).all()
+    assert scores[0] != scores[1]
+
+
+@pytest.mark.parametrize(
+    ("column", "table", "message"),
+    [
+        (0, PCA().fit_transform(X), "hardly a task has two rows"),
+        (0, np.where(X == 3, np.nan, X), "missing labels"),
+        (
+            0,
+            pd.DataFrame({"t": pd.array([None, *NAMES[1:]]), "a": y}),
+            "missing labels",
+        ),
+        (0, X[:, :1], "needs one more"),
+        (3, X, "3 column"),
+        ("shop", X, "no column names"),
+        ("shop", pd.DataFrame(X, columns=list("abc")), "not among"),
+    ],
+)
+def test_bad_task_columns_are_named(column, table, message):
+    with pytest.raises(ValueError, match=message):
+        quick(task_column=column).fit(table, y)
