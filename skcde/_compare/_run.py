@@ -1,0 +1,222 @@
+"""Cross-validate several models on the same folds."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.model_selection import GroupKFold, check_cv, cross_validate
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._runtime import progress
+from ..base import Folds
+from ..metrics import get_scorer
+from ._result import Comparison
+from ._significance import paired_p_value, suitable_test
+
+Scorers = dict[str, Callable[..., float]]
+
+
+def compare(
+    models: Mapping[str, Any] | Iterable[Any],
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    cv: Any = 5,
+    groups: ArrayLike | None = None,
+    scoring: Any = "log_likelihood",
+    n_jobs: int | None = None,
+    *,
+    verbose: bool = True,
+) -> Comparison:
+    """Cross-validate models on the same folds, and test each against the best.
+
+    A model that fails is reported in the result, beside the others' scores. Only
+    when all of them fail is an error raised.
+
+    Parameters
+    ----------
+    models : dict of name to estimator, or list of estimators
+        Conditional or unconditional estimators, bare or in pipelines and searches.
+        They are cloned, and stay as they are.
+    X : array-like of shape (rows, features)
+    y : array-like of shape (rows,) or (rows, columns), optional
+        Leave it out for estimators of p(x).
+    cv : int, splitter or iterable of (train, test), default=5
+        As in scikit-learn, a number means consecutive folds, without shuffling. With
+        `groups` it means ``GroupKFold``.
+    groups : array-like of shape (rows,), optional
+        Each row's group or task, for the splitter.
+    scoring : str, callable, or a list or dict of them, default="log_likelihood"
+        Names that :func:`skcde.metrics.get_scorer` knows, or scorers. The first one
+        ranks the models and is tested.
+    n_jobs : int, optional
+        The number of fits to run at once, on joblib's current backend.
+    verbose : bool, default=True
+        Whether to show a progress bar on standard error.
+
+    Returns
+    -------
+    Comparison
+        Prints as a table, and has ``to_frame()`` and ``plot()``.
+
+    Examples
+    --------
+    >>> import skcde
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> models = {
+    ...     "wide": skcde.EpsilonKDE(epsilon=3, bandwidth=3, min_neighbors=20),
+    ...     "narrow": skcde.EpsilonKDE(epsilon=3, bandwidth=0.3, min_neighbors=20),
+    ... }
+    >>> result = skcde.compare(models, X, y, verbose=False)
+    >>> result.best
+    'narrow'
+    >>> result.p_values["wide"] < 0.01
+    True
+    """
+    named, scorers = _named_models(models), _named_scorers(scoring)
+    X, y, groups = indexable(X, y, groups)
+    folds = _folds(cv, X, y, groups)
+    jobs = [
+        delayed(_scores_or_error)(model, X, y, fold, scorers)
+        for model in named.values()
+        for fold in folds
+    ]
+    with _each_warning_once():
+        done = list(progress(_run(jobs, n_jobs), "Comparing", verbose, len(jobs)))
+
+    scores, fit_times, errors = {}, {}, {}
+    for start, name in zip(range(0, len(done), len(folds)), named, strict=True):
+        outcomes = done[start : start + len(folds)]
+        messages = [outcome for outcome in outcomes if isinstance(outcome, str)]
+        if messages:
+            errors[name] = f"{len(messages)} of {len(folds)} splits: {messages[0]}"
+        else:
+            fit_times[name], *columns = np.transpose(outcomes)
+            scores[name] = dict(zip(scorers, columns, strict=True))
+    if not scores:
+        causes = (f"\n{name}, on {error}" for name, error in errors.items())
+        raise ValueError("Every model failed." + "".join(causes))
+
+    first = {name: values[next(iter(scorers))] for name, values in scores.items()}
+    best, *others = ranked = sorted(first, key=lambda name: -first[name].mean())
+    test = suitable_test(folds)
+    with np.errstate(invalid="ignore"):  # Both scores may be -inf.
+        p_values = {
+            name: paired_p_value(first[best] - first[name], folds, test)
+            for name in others
+        }
+    return Comparison({n: scores[n] for n in ranked}, fit_times, p_values, test, errors)
+
+
+def _by_name(pairs: Iterable[tuple[str, Any]], what: str) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for stem, value in pairs:
+        name, count = stem, 1
+        while name in named:
+            count += 1
+            name = f"{stem} ({count})"
+        named[name] = value
+    if not named:
+        raise ValueError(f"{what} is empty.")
+    return named
+
+
+def _class_name(model: Any) -> str:
+    if isinstance(model, Pipeline):
+        return _class_name(model[-1])
+    if hasattr(model, "refit"):
+        return f"{type(model).__name__}({_class_name(model.estimator)})"
+    return type(model).__name__
+
+
+def _named_models(models: Any) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        return _by_name(((str(name), m) for name, m in models.items()), "models")
+    if hasattr(models, "fit"):
+        models = [models]
+    return _by_name(((_class_name(model), model) for model in models), "models")
+
+
+def _named_scorers(scoring: Any) -> Scorers:
+    if scoring is None:
+        scoring = "log_likelihood"
+    if isinstance(scoring, str) or callable(scoring):
+        scoring = [scoring]
+    if isinstance(scoring, Mapping):
+        pairs = [(str(name), scorer) for name, scorer in scoring.items()]
+    else:
+        pairs = [
+            (s if isinstance(s, str) else getattr(s, "__name__", "score"), s)
+            for s in scoring
+        ]
+    return _by_name(((name, get_scorer(s)) for name, s in pairs), "scoring")
+
+
+def _folds(cv: Any, X: Any, y: Any, groups: Any) -> Folds:
+    if isinstance(cv, Integral):
+        if groups is not None:
+            cv = GroupKFold(cv)
+        elif _looks_ordered(X if y is None else y):
+            warnings.warn(
+                f"The rows look ordered, and cv={cv} does not shuffle them, so each "
+                "model is scored on a range that it never saw. Unless that is the "
+                f"aim, pass cv=KFold({cv}, shuffle=True, random_state=0).",
+                stacklevel=3,
+            )
+    folds = list(check_cv(cv).split(X, y, groups))
+    if not folds:
+        raise ValueError("cv yields no split.")
+    return folds
+
+
+def _looks_ordered(table: Any) -> bool:
+    """Return whether a column's ranks are far closer to the next row's than chance."""
+    try:
+        ranks = rankdata(np.asarray(table, dtype=float), axis=0)
+    except (TypeError, ValueError):
+        return False  # Not all numbers: the models will say so, or encode them.
+    ranks = ranks - ranks.mean(0)
+    least = max(0.5, 4 / np.sqrt(len(ranks)))
+    return bool(np.any((ranks[1:] * ranks[:-1]).sum(0) > least * (ranks**2).sum(0)))
+
+
+def _scores_or_error(
+    model: Any, X: Any, y: Any, fold: tuple[np.ndarray, np.ndarray], scorers: Scorers
+) -> list[float] | str:
+    """Return the fit time and then each score on one fold, or what went wrong."""
+    try:
+        result = cross_validate(
+            model, X, y, cv=[fold], scoring=scorers, n_jobs=1, error_score="raise"
+        )
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    scores = [result[f"test_{name}"][0] for name in scorers]
+    if np.isnan(scores).any():
+        return "a score is NaN."
+    return [result["fit_time"][0], *scores]
+
+
+def _run(jobs: list[Any], n_jobs: int | None) -> Iterable[Any]:
+    try:
+        parallel = Parallel(n_jobs, return_as="generator")
+    except ValueError:  # The multiprocessing backend only returns all at once.
+        parallel = Parallel(n_jobs)
+    return parallel(jobs)
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Hold warnings back until the end, since every fold would repeat them."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for message, category in dict.fromkeys(
+        (str(w.message), w.category) for w in caught
+    ):
+        warnings.warn(message, category, stacklevel=4)

@@ -1,0 +1,18 @@
+"""Scores and calibration checks for predicted distributions."""
+
+from ._calibration import hpd_values, interval_coverage, interval_width, pit_values
+from ._losses import cde_loss, crps, log_likelihood
+from ._score_matching import score_matching_loss
+from ._scorers import get_scorer
+
+__all__ = [
+    "cde_loss",
+    "crps",
+    "get_scorer",
+    "hpd_values",
+    "interval_coverage",
+    "interval_width",
+    "log_likelihood",
+    "pit_values",
+    "score_matching_loss",
+]
