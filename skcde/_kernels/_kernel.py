@@ -72,12 +72,12 @@ class Kernel:
         Y: np.ndarray,
         centres: np.ndarray,
         directions: np.ndarray,
-        curvatures: np.ndarray,
+        curvature: float,
     ) -> np.ndarray:
-        """Return D_e k + curvature Lap k, (n, k, m), for `directions` (k, d, m)."""
-        out = np.empty((len(Y), len(directions), len(centres)))
-        arrays = _plain(directions), _plain(curvatures), out
-        self._run(_loops.fill_terms, Y, centres, *arrays, repeats=len(directions))
+        """Return D_e k + curvature Lap k, (n, m), for `directions` (d, m)."""
+        out = np.empty((len(Y), len(centres)))
+        arrays = _plain(directions), float(curvature), out
+        self._run(_loops.fill_terms, Y, centres, *arrays, repeats=2)
         return out
 
     def gradient(

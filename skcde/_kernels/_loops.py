@@ -152,10 +152,10 @@ def fill_terms(
     Y: np.ndarray,
     centres: np.ndarray,
     directions: np.ndarray,
-    curvatures: np.ndarray,
+    curvature: float,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` (n, k, m) with D_e k + curvature Lap k, for k such pairs."""
+    """Fill `out` (n, m) with the terms D_e k + curvature Lap k."""
     d, m = centres.shape
     v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
     along, total = np.empty(m), p.sum()
@@ -163,11 +163,10 @@ def fill_terms(
     for a in range(start, stop):
         _geometry(Y[a], centres, p, v, sums)
         _profile(kind, sums[0], phi)
-        for j in range(len(directions)):
-            _project(v, directions[j], along)
-            c, row = curvatures[j], out[a, j]
-            for b in range(m):
-                row[b] = c * (p2[b] * norm[b] + p1[b] * total) - p1[b] * along[b]
+        _project(v, directions, along)
+        row = out[a]
+        for b in range(m):
+            row[b] = curvature * (p2[b] * norm[b] + p1[b] * total) - p1[b] * along[b]
 
 
 @jit

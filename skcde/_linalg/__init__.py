@@ -1,5 +1,13 @@
 """Linear solvers and reductions."""
 
+from ._iterative import NotConverged, RidgeByIteration
 from ._reductions import log_sum_exp
+from ._ridge import RidgePath, cholesky_solution
 
-__all__ = ["log_sum_exp"]
+__all__ = [
+    "NotConverged",
+    "RidgeByIteration",
+    "RidgePath",
+    "cholesky_solution",
+    "log_sum_exp",
+]

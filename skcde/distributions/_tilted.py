@@ -38,7 +38,7 @@ class TiltedFamily(Uncached):
     support: Support
     fineness: int = 1
 
-    def members(self, weights: np.ndarray) -> Densities:
+    def members(self, weights: np.ndarray) -> "Tilted":
         """Return the densities of `weights` (rows, n_terms)."""
         return Tilted(self, weights)
 

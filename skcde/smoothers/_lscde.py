@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_random_state
 
 from .._kernels import Kernel
+from .._linalg import RidgePath
 from .._runtime import check_memory, row_blocks
 from ..base import (
     AUTO,
@@ -63,11 +63,7 @@ def ratio_weights(
     # Two kernels of y integrate to one that is wider by the root of two.
     integral = np.prod(np.sqrt(2 * np.pi) * basis.y_bandwidth)
     H *= integral**2 * basis.y_density(basis.y_centres, np.sqrt(2)) / len(X)
-    values, vectors = eigh(H, overwrite_a=True, driver="evd")
-    rotated = vectors.T @ h * integral / len(X)
-    return np.maximum(
-        vectors @ (rotated[:, None] / (values.clip(0)[:, None] + alphas)), 0
-    )
+    return np.maximum(RidgePath(H).solve(h * integral / len(X), alphas), 0.0)
 
 
 def path_log_densities(

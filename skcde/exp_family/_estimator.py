@@ -1,0 +1,118 @@
+"""What the score-matching estimators share."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._compat import StrOptions
+from .._kernels import KERNELS
+from ..base import (
+    AUTO,
+    BANDWIDTH,
+    POSITIVE,
+    Axis,
+    DensityEstimator,
+    column_bandwidths,
+    is_auto,
+    y_axis,
+)
+from ..distributions import Support
+from ._base_measure import BASE_MEASURES
+from ._models import JointFamily
+from ._plan import Plan
+from ._tuning import Fit, fitted
+
+
+class ScoreMatchingMixin:
+    """The parameters of every kernel exponential family, and its fit."""
+
+    _parameter_constraints: dict[str, Any] = {
+        "alpha": [AUTO, POSITIVE],
+        "kernel": [StrOptions(set(KERNELS))],
+        "base_measure": [StrOptions(BASE_MEASURES)],
+    }
+    alpha: Any
+    kernel: str
+    base_measure: str
+    random_state: Any
+    verbose: bool
+
+    def _match_scores(
+        self,
+        X: np.ndarray,
+        Y: np.ndarray,
+        support: Support,
+        axes: list[Axis],
+        plan: Plan,
+    ) -> Fit:
+        fit = fitted(
+            X,
+            Y,
+            support,
+            kernel=self.kernel,
+            base_measure=self.base_measure,
+            axes=axes,
+            alpha=None if is_auto(self.alpha) else self.alpha,
+            plan=plan,
+            rng=check_random_state(self.random_state),
+            verbose=self.verbose,
+        )
+        self.alpha_, self.base_measure_ = fit.alpha, fit.base_name
+        return fit
+
+
+class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
+    """Base of the kernel exponential families for p(x)."""
+
+    _parameter_constraints = ScoreMatchingMixin._parameter_constraints | {
+        "bandwidth": BANDWIDTH
+    }
+    bandwidth: Any
+    model_: JointFamily
+
+    @abstractmethod
+    def _plan(self, n_rows: int, n_columns: int) -> Plan:
+        """Return how to solve a problem of this size, or refuse it."""
+
+    def _fit(self, X: np.ndarray) -> JointFamily:
+        n, d = X.shape
+        plan = self._plan(n, d)
+        given = column_bandwidths(self.bandwidth, "bandwidth", d)
+        axis = y_axis(X, 0.3 * np.sqrt(d)) if given is None else Axis.fixed(given)
+        fit = self._match_scores(X[:, :0], X, Support.unbounded(d), [axis], plan)
+        self.bandwidth_ = fit.f.kernel.bandwidth
+        seed = check_random_state(self.random_state).randint(2**31)
+        return JointFamily(fit.f, fit.base, seed)
+
+    def grad_log_density(self, X: ArrayLike) -> np.ndarray:
+        """Return the gradient of log p(x), which needs no normaliser.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+        """
+        inputs = self._inputs(X)
+        return self.model_.gradient(inputs) / self.x_units_.scale
+
+    def log_normalizer(self) -> tuple[float, float]:
+        """Return log Z, on standardised columns, and its standard error.
+
+        It is computed on first use: by quadrature for one or two columns, where the
+        error is 0, and otherwise by seeded annealed importance sampling. Every log
+        density shares that error, and a warning is given if it exceeds 0.1.
+
+        Returns
+        -------
+        estimate : float
+        standard_error : float
+        """
+        check_is_fitted(self)
+        return self.model_.log_normaliser

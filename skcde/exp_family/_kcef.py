@@ -1,0 +1,151 @@
+"""The kernel conditional exponential family."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime import check_memory
+from ..base import (
+    AUTO,
+    BANDWIDTH,
+    COUNT,
+    Axis,
+    ConditionalDensityEstimator,
+    column_bandwidths,
+    is_auto,
+    x_axis,
+    y_axis,
+)
+from ..distributions import Support
+from ._estimator import ScoreMatchingMixin
+from ._exact import ExactSolver, exact_floats
+from ._models import ConditionalFamily
+from ._plan import Plan, nystrom_plan
+
+_LARGEST_EXACT = 300
+_NYSTROM_UNKNOWNS = 1000
+
+
+class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
+    """The kernel conditional exponential family (Arbel and Gretton 2018).
+
+    p(y | x) = q0(y) exp f(x, y) / Z(x), where f lies in the space of a product of
+    kernels on x and y and is fitted by score matching in y. Z(x) comes from adaptive
+    quadrature, or from importance sampling if y has over two columns. Far from all
+    training rows the density is q0. What is left at "auto" is chosen by held-out
+    likelihood.
+
+    Score matching cannot see how the weights of well-separated modes change with x;
+    :class:`ResidualKCEF` can.
+
+    Parameters
+    ----------
+    bandwidth_x : float, array-like of shape (features,) or "auto", default="auto"
+        The kernel's sigma on standardised features.
+    bandwidth_y : float, array-like of shape (columns,) or "auto", default="auto"
+        The same for y. It is capped at the length of the support.
+    alpha : float or "auto", default="auto"
+        The penalty on the kernel norm of f, the paper's lambda.
+    kernel : {"gaussian", "rational_quadratic"}, default="gaussian"
+        exp(-s) or (1 + s / 2)^-2, where s = ``|u|^2 / (2 sigma^2)``.
+    base_measure : {"auto", "gaussian", "student", "mixture"}, default="auto"
+        q0: N(0, 2^2) on each standardised column; a broad Student-t; or a fitted
+        Gaussian mixture with Student-t tails, which carries the weights of separate
+        modes. "auto" tries the last two beside an "auto" bandwidth, and is "student"
+        beside a given one.
+    n_components : int, None or "auto", default="auto"
+        The most Nystrom centres; None is the exact solution. "auto" is exact up to
+        300 values of y, and above that takes 1,000 / columns centres.
+    support : (low, high), a list of such pairs, or None, default=None
+        The bounds of y; either may be infinite. With any bound, the kernel of y is
+        the Gaussian one.
+    periodic : bool or list of bool, default=False
+        Whether y is an angle. The period is `support`, or else (-pi, pi).
+    n_jobs : int or None, default=None
+        The joblib workers that share the blocks of rows in a Nystrom fit.
+    random_state : int, RandomState or None, default=None
+        Draws the centres and the held-out rows.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    bandwidth_x_ : ndarray of shape (features,)
+    bandwidth_y_ : ndarray of shape (columns,)
+    alpha_ : float
+    base_measure_ : str
+    n_components_ : int or None
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcde import KCEF
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, (150, 1))
+    >>> y = X[:, 0] ** 2 + rng.normal(0, 0.3, 150)
+    >>> KCEF(random_state=0).fit(X, y).predict([[0.4], [1.0]]).round()
+    array([0., 1.])
+    """
+
+    _parameter_constraints = ScoreMatchingMixin._parameter_constraints | {
+        "bandwidth_x": BANDWIDTH,
+        "bandwidth_y": BANDWIDTH,
+        "n_components": [AUTO, COUNT, None],
+    }
+
+    def __init__(
+        self,
+        *,
+        bandwidth_x: Any = "auto",
+        bandwidth_y: Any = "auto",
+        alpha: float | str = "auto",
+        kernel: str = "gaussian",
+        base_measure: str = "auto",
+        n_components: Any = "auto",
+        support: Any = None,
+        periodic: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bandwidth_x = bandwidth_x
+        self.bandwidth_y = bandwidth_y
+        self.alpha = alpha
+        self.kernel = kernel
+        self.base_measure = base_measure
+        self.n_components = n_components
+        self.support = support
+        self.periodic = periodic
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _plan(self, n: int, d: int) -> Plan:
+        m = self.n_components
+        if is_auto(m):
+            m = None if n * d <= _LARGEST_EXACT else max(_NYSTROM_UNKNOWNS // d, 1)
+        self.n_components_ = m and min(m, n)
+        if m is not None:
+            return nystrom_plan(min(m, n), d, False, self.n_jobs, self.verbose)
+        check_memory(
+            exact_floats(n, d, "dense") + n**2,
+            f"The exact fit to {n:,} rows",
+            "Use n_components='auto', or a number of centres such as 1000.",
+        )
+        return Plan(ExactSolver, ExactSolver, max(800 // d, 50), held_out_rows=500)
+
+    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> ConditionalFamily:
+        plan = self._plan(*Y.shape)
+        of_x = column_bandwidths(self.bandwidth_x, "bandwidth_x", X.shape[1])
+        of_y = column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1])
+        axes = [
+            x_axis(X, 0.7) if of_x is None else Axis.fixed(of_x),
+            y_axis(Y, 1.0) if of_y is None else Axis.fixed(of_y),
+        ]
+        fit = self._match_scores(X, Y, support, axes, plan)
+        x_kernel = fit.centres.x_kernel
+        self.bandwidth_x_, self.bandwidth_y_ = (
+            x_kernel.bandwidth,
+            fit.f.kernel.bandwidth,
+        )
+        return ConditionalFamily(fit.f, fit.base, x_kernel, fit.centres.X)

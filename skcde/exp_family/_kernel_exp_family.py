@@ -1,0 +1,93 @@
+"""The kernel exponential family, solved exactly."""
+
+from functools import partial
+from typing import Any
+
+from .._compat import StrOptions
+from .._runtime import check_memory
+from ._estimator import JointScoreMatching
+from ._exact import ExactSolver, exact_floats, exact_method
+from ._plan import Plan
+
+
+class KernelExpFamily(JointScoreMatching):
+    """The density q0(x) exp f(x) / Z, with f in a kernel's function space.
+
+    f is the exact minimiser of the penalised score-matching loss (Sriperumbudur et al.
+    2017). Memory grows with the square of the rows; beyond a few thousand, use
+    :class:`NystromKEF`. What is left at "auto" is chosen by held-out likelihood.
+
+    Parameters
+    ----------
+    bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
+        The kernel's sigma on standardised columns.
+    alpha : float or "auto", default="auto"
+        The penalty on the kernel norm of f, the paper's lambda.
+    kernel : {"gaussian", "rational_quadratic"}, default="gaussian"
+        exp(-s) or (1 + s / 2)^-2, where s = ``|u|^2 / (2 sigma^2)``.
+    base_measure : {"auto", "gaussian", "student", "mixture"}, default="auto"
+        q0: N(0, 2^2) on each standardised column; a broad Student-t; or a fitted
+        Gaussian mixture with Student-t tails, which carries the weights of separate
+        modes. "auto" tries the last two beside an "auto" bandwidth, and is "student"
+        beside a given one.
+    solver : {"auto", "dense", "cg"}, default="auto"
+        A Cholesky factorisation in (rows * columns)^2 floats, or preconditioned
+        conjugate gradients in rows^2. If those do not converge, "cg" raises an error
+        and "auto" goes on to the dense solve.
+    random_state : int, RandomState or None, default=None
+        Draws the held-out rows, and seeds the normaliser above two columns.
+    verbose : bool, default=False
+        Whether to show the progress of tuning.
+
+    Attributes
+    ----------
+    bandwidth_ : ndarray of shape (columns,)
+    alpha_ : float
+    base_measure_ : str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcde import KernelExpFamily
+    >>> X = np.random.default_rng(0).normal(size=(200, 1))
+    >>> model = KernelExpFamily(random_state=0).fit(X)
+    >>> model.grad_log_density([[-1.0], [1.0]]).round()
+    array([[ 1.],
+           [-1.]])
+    """
+
+    _parameter_constraints = JointScoreMatching._parameter_constraints | {
+        "solver": [StrOptions({"auto", "dense", "cg"})]
+    }
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = "auto",
+        alpha: float | str = "auto",
+        kernel: str = "gaussian",
+        base_measure: str = "auto",
+        solver: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.alpha = alpha
+        self.kernel = kernel
+        self.base_measure = base_measure
+        self.solver = solver
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _plan(self, n_rows: int, n_columns: int) -> Plan:
+        method = exact_method(n_rows, n_columns, self.solver)
+        other = "solver='cg' or " if method == "dense" and n_columns > 1 else ""
+        check_memory(
+            exact_floats(n_rows, n_columns, method),
+            f"The exact fit to {n_rows:,} rows of {n_columns} column(s)",
+            f"Use {other}NystromKEF(n_components=300).",
+        )
+        solver = partial(ExactSolver, solver=self.solver)
+        if n_columns <= 2:
+            return Plan(solver, solver, rough_rows=800 // n_columns, held_out_rows=500)
+        return Plan(solver, partial(ExactSolver, solver="cg"), 400, held_out_rows=120)

@@ -1,0 +1,95 @@
+"""The kernel exponential family, on a few centres."""
+
+from typing import Any
+
+from .._compat import StrOptions
+from ..base import COUNT
+from ._estimator import JointScoreMatching
+from ._plan import Plan, nystrom_plan
+
+
+class NystromKEF(JointScoreMatching):
+    """The density q0(x) exp f(x) / Z, with f spanned by a few centres.
+
+    The Nystrom form of :class:`KernelExpFamily` (Sutherland et al. 2018). It takes
+    O(rows * centres^2 * columns^3) time, in blocks of rows, so its memory does not
+    grow with them. What is left at "auto" is chosen by held-out likelihood.
+
+    Parameters
+    ----------
+    n_components : int, default=300
+        The most centres, drawn from the training rows.
+    bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
+        The kernel's sigma on standardised columns.
+    alpha : float or "auto", default="auto"
+        The penalty on the kernel norm of f, the paper's lambda.
+    kernel : {"gaussian", "rational_quadratic"}, default="gaussian"
+        exp(-s) or (1 + s / 2)^-2, where s = ``|u|^2 / (2 sigma^2)``.
+    base_measure : {"auto", "gaussian", "student", "mixture"}, default="auto"
+        q0: N(0, 2^2) on each standardised column; a broad Student-t; or a fitted
+        Gaussian mixture with Student-t tails, which carries the weights of separate
+        modes. "auto" tries the last two beside an "auto" bandwidth, and is "student"
+        beside a given one.
+    dimensions : {"all", "random"}, default="all"
+        Whether a centre has a derivative along every column, or along one at random,
+        which takes O(rows * centres^2 * columns) time.
+    n_jobs : int or None, default=None
+        The joblib workers that share the blocks of rows.
+    random_state : int, RandomState or None, default=None
+        Draws the centres and held-out rows, and seeds the normaliser.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    bandwidth_ : ndarray of shape (columns,)
+    alpha_ : float
+    base_measure_ : str
+
+    Examples
+    --------
+    >>> from skcde import NystromKEF
+    >>> from skcde.datasets import make_ring
+    >>> X, _ = make_ring(2000, random_state=0)
+    >>> model = NystromKEF(200, bandwidth=0.2, alpha=0.1, random_state=0).fit(X)
+    >>> on_a_ring, between_rings = model.log_density([[3, 0], [4, 0]])
+    >>> bool(on_a_ring > between_rings + 3)
+    True
+    """
+
+    _parameter_constraints = JointScoreMatching._parameter_constraints | {
+        "n_components": [COUNT],
+        "dimensions": [StrOptions({"all", "random"})],
+    }
+
+    def __init__(
+        self,
+        n_components: int = 300,
+        *,
+        bandwidth: Any = "auto",
+        alpha: float | str = "auto",
+        kernel: str = "gaussian",
+        base_measure: str = "auto",
+        dimensions: str = "all",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.bandwidth = bandwidth
+        self.alpha = alpha
+        self.kernel = kernel
+        self.base_measure = base_measure
+        self.dimensions = dimensions
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _plan(self, n_rows: int, n_columns: int) -> Plan:
+        return nystrom_plan(
+            min(self.n_components, n_rows),
+            n_columns,
+            one_a_centre=self.dimensions == "random",
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )

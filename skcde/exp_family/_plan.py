@@ -1,0 +1,52 @@
+"""Which solvers an estimator uses, for its fit and while it tunes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from .._runtime import check_memory
+from ._nystrom import NystromSolver, nystrom_floats
+from ._problem import Problem, Solver
+
+_ROUGH_UNKNOWNS = 500
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How an estimator solves its problems.
+
+    ``solver(problem, path)`` is the real one, and `rough_solver` a cheaper one that
+    serves the bandwidth search on `rough_rows` rows. Rows come in random order.
+    """
+
+    solver: Callable[[Problem, bool], Solver]
+    rough_solver: Callable[[Problem, bool], Solver]
+    rough_rows: int
+    held_out_rows: int
+
+
+def nystrom_plan(
+    n_centres: int,
+    n_columns: int,
+    one_a_centre: bool,
+    n_jobs: int | None,
+    verbose: bool,
+) -> Plan:
+    """Return the plan of a Nystrom fit, or refuse one that cannot fit in memory."""
+    each = 1 if one_a_centre else n_columns
+    check_memory(
+        nystrom_floats(n_centres * each),
+        f"A fit with {n_centres:,} centres",
+        f"Use n_components={max(2000 // each, 1)}.",
+    )
+    solver = partial(NystromSolver, n_centres=n_centres, one_a_centre=one_a_centre)
+    real = partial(solver, n_jobs=n_jobs, verbose=verbose)
+    rough = real
+    if n_centres * each > 1.2 * _ROUGH_UNKNOWNS:
+        rough = partial(solver, n_centres=max(_ROUGH_UNKNOWNS // each, 1))
+    return Plan(
+        real,
+        rough,
+        max(4000 // n_columns, 400),
+        held_out_rows=1000 if n_columns <= 2 else 300,
+    )

@@ -1,0 +1,63 @@
+"""A score-matching problem, and what its solvers have in common."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._kernels import Kernel
+from ..distributions import Support
+from ._base_measure import BaseMeasure
+from ._expansion import Expansion
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows, the product kernel and candidate base measures.
+
+    For p(y), `X` has no columns. `Y` lies inside `support`.
+    """
+
+    X: np.ndarray
+    Y: np.ndarray
+    x_kernel: Kernel
+    y_kernel: Kernel
+    support: Support
+    bases: tuple[BaseMeasure, ...]
+
+    def __len__(self) -> int:
+        return len(self.Y)
+
+    def __getitem__(self, rows: Any) -> "Problem":
+        return replace(self, X=self.X[rows], Y=self.Y[rows])
+
+    def with_bandwidths(self, bandwidths: np.ndarray) -> "Problem":
+        """Return the problem with these bandwidths: first X's, then Y's."""
+        of_x, of_y = np.split(bandwidths, [self.X.shape[1]])
+        return replace(
+            self,
+            x_kernel=Kernel(self.x_kernel.name, of_x),
+            y_kernel=Kernel(self.y_kernel.name, np.minimum(of_y, self.support.length)),
+        )
+
+    def weights(self, centres: "Problem") -> np.ndarray | None:
+        """Return the kernel of x against the centres' rows, or None for p(y)."""
+        return self.x_kernel(self.X, centres.X) if self.X.shape[1] else None
+
+    def expansion(self, directions: np.ndarray, curvature: float) -> Expansion:
+        """Return a function with these rows as its centres."""
+        return Expansion(self.y_kernel, self.support, self.Y, directions, curvature)
+
+
+class Solver(Protocol):
+    """A problem made ready to be solved for any base measure and penalty."""
+
+    centres: Problem
+
+    def solve(self, base: int, alpha: float) -> Expansion:
+        """Return the minimiser of the score-matching loss plus alpha |f|^2 / 2."""
+
+
+def all_directions(n_centres: int, n_columns: int) -> np.ndarray:
+    """Return every axis at every centre, (columns, columns, centres)."""
+    return np.eye(n_columns)[:, :, None].repeat(n_centres, axis=2)
