@@ -1,0 +1,244 @@
+"""A conditional kernel exponential family, fitted by the doubly dual embedding."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._kernels import Kernel
+from .._nn import cosine_decay
+from .._runtime import check_memory, progress
+from ..base import (
+    BANDWIDTH,
+    POSITIVE,
+    Axis,
+    ConditionalDensityEstimator,
+    best_bandwidths,
+    column_bandwidths,
+    robust_mean,
+    row_groups,
+    x_axis,
+    y_axis,
+)
+from ..distributions import Densities, GaussianMixtures, Support, TiltedFamily, Units
+from ._adversary import Adversary
+from ._saddle import BATCH_SIZE, N_POINTS, Bumps, saddle_coefficients
+from ._training import CONSTRAINTS, bulk_units, layer_sizes, squashed
+
+# A kernel in the exponent makes features much narrower than itself.
+_WIDENING = 3.5
+_TUNING_ROWS, _BASE_DRAWS = 600, 16384
+
+
+@dataclass(frozen=True)
+class BaseMeasure:
+    """q0: mostly a smooth kernel estimate of p(y), and two Gaussians for the tails.
+
+    Under one Gaussian, f would have to empty the gaps between far modes, where it
+    has no kernels.
+    """
+
+    centres: np.ndarray
+    bandwidth: np.ndarray
+    bulk: Units
+    support: Support
+
+    @property
+    def parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The means and the scale of each group of Gaussians."""
+        middle, scale = self.bulk.mean[None], self.bulk.scale
+        near = self.centres, np.minimum(self.bandwidth, 0.7 * scale)
+        return [near, (middle, 1.5 * scale), (middle, np.full_like(scale, 4.0))]
+
+    def mixture(self) -> GaussianMixtures:
+        sizes = [len(self.centres), 1, 1]
+        means, scales = zip(*self.parts, strict=True)
+        return GaussianMixtures(
+            np.log(np.repeat(np.divide([0.93, 0.06, 0.01], sizes), sizes))[None],
+            np.vstack(means),
+            np.repeat(scales, sizes, axis=0),
+            self.support,
+        )
+
+    def __call__(self, Y: np.ndarray) -> np.ndarray:
+        return self.mixture().logpdf(self.support.wrap(Y)[None])[0]
+
+
+@dataclass(frozen=True)
+class DDEModel:
+    x_bumps: Bumps
+    coefficients: np.ndarray
+    family: TiltedFamily
+
+    @property
+    def width(self) -> int:
+        return self.family.width
+
+    def densities(self, X: np.ndarray) -> Densities:
+        return self.family.members(self.x_bumps(X) * self.coefficients)
+
+
+def exponent_bandwidths(
+    X: np.ndarray, Y: np.ndarray, given: list[np.ndarray | None]
+) -> list[np.ndarray]:
+    """Return the bandwidths of x and y, with those not `given` from a kernel smoother.
+
+    The smoother's are chosen by leave-one-out likelihood on the distinct rows.
+    """
+    p = X.shape[1]
+
+    def score(bandwidths: np.ndarray) -> float:
+        near = Kernel("gaussian", bandwidths[:p])(X, X) + 1e-12
+        np.fill_diagonal(near, 0)
+        alike = Kernel("gaussian", bandwidths[p:])(Y, Y) + 1e-100
+        logs = np.log(np.einsum("ij,ij->i", near, alike) / near.sum(1))
+        return float(robust_mean(logs) - np.log(bandwidths[p:]).sum())
+
+    axes = [
+        axis if value is None else Axis.fixed(value / _WIDENING)
+        for axis, value in zip([x_axis(X, 0.3), y_axis(Y, 0.3)], given, strict=True)
+    ]
+    chosen = np.split(_WIDENING * best_bandwidths(score, axes), [p])
+    return [
+        c if value is None else value for c, value in zip(chosen, given, strict=True)
+    ]
+
+
+def marginal_bandwidth(Y: np.ndarray) -> np.ndarray:
+    """Return the bandwidth of a smooth kernel estimate of the density of `Y` alone."""
+    Y = np.resize(Y, (np.clip(len(Y), 2, _TUNING_ROWS), Y.shape[1]))
+    return exponent_bandwidths(np.zeros((len(Y), 1)), Y, [np.ones(1), None])[1]
+
+
+class DDE(ConditionalDensityEstimator):
+    """A kernel exponential family by the doubly dual embedding (Dai et al. 2019).
+
+    p(y | x) is proportional to q0(y) exp f(x, y), where f is a sum of products of
+    Gaussian kernels on training rows, and q0 is a smooth estimate of the density of y
+    alone. The penalised likelihood is raised as a saddle point: a neural
+    sampler stands in for the normaliser, and a second network, the dual, for the
+    sampler's divergence from q0. The sampler's draws are reweighted through the dual
+    for how far it lags behind f. The fitted density is normalised as `KCEF`'s is.
+
+    Parameters
+    ----------
+    bandwidth_x, bandwidth_y : float, array-like or "auto", default="auto"
+        The kernels' sigma on standardised columns. "auto" is 3.5 times that of the
+        conditional kernel density estimate with the best leave-one-out likelihood.
+    alpha : float or None, default=None
+        The penalty is alpha |f|^2 / 2. None means 0.01 / rows.
+    n_components : int, default=200
+        The most training rows that carry a kernel.
+    hidden_layer_sizes : tuple of int, default=(32, 32)
+        The widths of the hidden layers of the sampler and of the dual.
+    learning_rate : float, default=0.003
+        Adam's first step size for the dual; the sampler's is a tenth of it.
+    max_iter : int, default=40
+        The steps of f. Each takes 5 steps of the sampler and 15 of the dual.
+    support : (low, high), a list of such pairs, or None, default=None
+        The bounds of y; either may be infinite.
+    periodic : bool or list of bool, default=False
+        Whether y is an angle. The period is `support`, or else (-pi, pi).
+    random_state : int, RandomState or None, default=None
+        Draws the kernels' rows, the first weights, the batches and the noise.
+    verbose : bool, default=False
+        Whether to show the progress of training.
+
+    Attributes
+    ----------
+    bandwidth_x_ : ndarray of shape (features,)
+    bandwidth_y_ : ndarray of shape (columns,)
+    alpha_ : float
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcde import DDE
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, (100, 1))
+    >>> y = X[:, 0] ** 2 + rng.normal(0, 0.3, 100)
+    >>> DDE(random_state=0).fit(X, y).predict([[1.0], [-1.7]]).round()
+    array([1., 3.])
+    """
+
+    _parameter_constraints = CONSTRAINTS | {
+        "bandwidth_x": BANDWIDTH,
+        "bandwidth_y": BANDWIDTH,
+        "alpha": [POSITIVE, None],
+    }
+
+    def __init__(
+        self,
+        *,
+        bandwidth_x: Any = "auto",
+        bandwidth_y: Any = "auto",
+        alpha: float | None = None,
+        n_components: int = 200,
+        hidden_layer_sizes: Any = (32, 32),
+        learning_rate: float = 0.003,
+        max_iter: int = 40,
+        support: Any = None,
+        periodic: Any = False,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bandwidth_x = bandwidth_x
+        self.bandwidth_y = bandwidth_y
+        self.alpha = alpha
+        self.n_components = n_components
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.support = support
+        self.periodic = periodic
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> DDEModel:
+        sizes = layer_sizes(self.hidden_layer_sizes)
+        rng = np.random.default_rng(
+            check_random_state(self.random_state).randint(2**31)
+        )
+        distinct = np.unique(row_groups(np.hstack([X, Y])), return_index=True)[1]
+        centres = rng.permutation(distinct)[: self.n_components]
+        check_memory(
+            len(centres) * (8 * len(centres) + 4 * BATCH_SIZE * N_POINTS),
+            f"DDE with {len(centres):,} kernels",
+            "Set n_components=1000 or fewer.",
+        )
+        bandwidths: list[Any] = [
+            column_bandwidths(self.bandwidth_x, "bandwidth_x", X.shape[1]),
+            column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1]),
+        ]
+        if any(value is None for value in bandwidths):
+            rows = rng.permutation(distinct)[:_TUNING_ROWS]
+            bandwidths = exponent_bandwidths(X[rows], Y[rows], bandwidths)
+        self.bandwidth_x_, self.bandwidth_y_ = bandwidths
+        self.alpha_ = 0.01 / len(X) if self.alpha is None else self.alpha
+        self.n_iter_ = self.max_iter
+
+        # The networks, and so the whole fit, see y in the units of its bulk.
+        bulk = bulk_units(Y)
+        box = support.standardised(bulk)
+        base = BaseMeasure(Y[centres], marginal_bandwidth(Y[centres]), bulk, support)
+        noise = base.mixture().draw(rng.random((1, _BASE_DRAWS, 2 * Y.shape[1])))[0]
+        x_bumps = Bumps(X[centres], self.bandwidth_x_, Support.unbounded(X.shape[1]))
+        steps = progress(range(self.max_iter), "Training", self.verbose)
+        coefficients = saddle_coefficients(
+            X,
+            squashed(bulk_units(X).standardise(X)),
+            bulk.standardise(Y),
+            x_bumps,
+            Bumps(bulk.standardise(Y[centres]), self.bandwidth_y_ / bulk.scale, box),
+            Adversary(X.shape[1], bulk.standardise(noise), box, sizes, rng),
+            alpha=self.alpha_,
+            learning_rate=self.learning_rate,
+            decays=(cosine_decay(step / self.max_iter) for step in steps),
+        )
+        y_bumps = Bumps(Y[centres], self.bandwidth_y_, support)
+        landmarks = [(Y[centres], np.minimum(self.bandwidth_y_, bulk.scale))]
+        landmarks += [(means, 2 * scale) for means, scale in base.parts]
+        family = TiltedFamily(y_bumps, base, len(centres), landmarks, support)
+        return DDEModel(x_bumps, coefficients, family)

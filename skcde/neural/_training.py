@@ -1,0 +1,94 @@
+"""What the networks share: well-scaled data, batches and early stopping."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._nn import MLP, History, Parameter, train
+from ..base import COUNT, POSITIVE, robust_mean, robust_scale, tuning_folds
+from ..distributions import Units
+
+CONSTRAINTS: dict[str, Any] = {
+    "n_components": [COUNT],
+    "hidden_layer_sizes": ["array-like"],
+    "learning_rate": [POSITIVE],
+    "max_iter": [COUNT],
+}
+_GRID = 2.0**-16
+
+
+def layer_sizes(hidden_layer_sizes: Any) -> list[int]:
+    """Return the `hidden_layer_sizes` parameter, checked."""
+    sizes = list(hidden_layer_sizes)
+    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+        raise ValueError(
+            f"hidden_layer_sizes must be positive integers; got {hidden_layer_sizes!r}."
+        )
+    return sizes
+
+
+def flat_network(sizes: Sequence[int], rng: Any, dtype: type = np.float64) -> MLP:
+    """Return a network that starts near 0, with its bends spread over the inputs."""
+    network = MLP(sizes, rng, output_gain=0.02, dtype=dtype)
+    if len(sizes) > 2:
+        first, spread = network.layers[0], 1 + 1 / sizes[0]
+        first.weight.value *= spread
+        first.bias.value += rng.normal(0, 0.7 * spread, sizes[1])
+    return network
+
+
+def bulk_units(table: np.ndarray) -> Units:
+    """Return units for standardised columns that outliers have not inflated."""
+    return Units(np.quantile(table, [0.1, 0.9], axis=0).mean(0), robust_scale(table))
+
+
+def squashed(values: np.ndarray) -> np.ndarray:
+    """Return a network's input: the same near 0, and logarithmic far out."""
+    return 2 * np.arcsinh(values / 2)
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    """Return training data in single precision, on a fine grid.
+
+    Training amplifies the rounding errors that a change of the user's units brings.
+    The grid removes them, so that the fit is the same.
+    """
+    return (np.round(values / _GRID) * _GRID).astype(np.float32)
+
+
+def held_out_split(
+    table: np.ndarray, rng: np.random.RandomState, max_held_out: int = 2000
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the training row numbers, and a fifth held out up to about a limit."""
+    return tuning_folds(table.astype(float), rng, len(table), max_held_out)[0]
+
+
+def train_by_likelihood(
+    parameters: Sequence[Parameter],
+    log_likelihoods: Callable[[np.ndarray, bool], np.ndarray],
+    split: tuple[np.ndarray, np.ndarray],
+    rng: np.random.RandomState,
+    **options: Any,
+) -> History:
+    """Raise the likelihood on batches until that of the held-out rows stalls.
+
+    ``log_likelihoods(rows, backward)`` returns one value for each row number. With
+    `backward` it also adds the gradient of minus their mean to the parameters.
+    """
+    rows, held_out = split
+    batch_size = int(np.clip(len(rows) // 16, 64, 256))
+    draws = np.random.default_rng(rng.randint(2**31))
+
+    def batch_loss() -> float:
+        batch = draws.choice(rows, min(batch_size, len(rows)), replace=False)
+        return -log_likelihoods(batch, True).mean()
+
+    return train(
+        parameters,
+        batch_loss,
+        lambda: -float(robust_mean(log_likelihoods(held_out, False))),
+        check_every=int(np.clip(len(rows) // 8, 5, 100)),
+        patience=20,
+        **options,
+    )

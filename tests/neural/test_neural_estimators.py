@@ -1,0 +1,112 @@
+"""The fitted densities against known ones."""
+
+import numpy as np
+import pytest
+from scipy.stats import kstest, norm
+
+from skcde.neural import DDE, RNADE, MixtureDensityNetwork
+
+
+@pytest.fixture(params=[DDE, MixtureDensityNetwork])
+def model(request):
+    steps = {DDE: 30, MixtureDensityNetwork: 1000}[request.param]
+    return request.param(max_iter=steps, random_state=0)
+
+
+def two_branches(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 2, n_rows)
+    y = rng.choice([-1, 1], n_rows) * x + rng.normal(0, 0.3, n_rows)
+    return x[:, None], y, np.log(norm.pdf(y, x, 0.3) / 2 + norm.pdf(y, -x, 0.3) / 2)
+
+
+def test_two_branches_are_learned(model):
+    X, y, truth = two_branches(1000, 1)
+    assert model.fit(*two_branches(500, 0)[:2]).score(X, y) > truth.mean() - 0.1
+
+
+def test_two_columns_are_learned(model):
+    rng = np.random.default_rng(0)
+    X, noise = rng.uniform(-2, 2, (600, 1)), rng.normal(0, 0.4, (600, 2))
+    Y = np.hstack([X, np.abs(X)]) + noise
+    truth = norm.logpdf(noise[500:], scale=0.4).sum(1).mean()
+    assert model.fit(X[:500], Y[:500]).score(X[500:], Y[500:]) > truth - 0.25
+
+
+def test_an_angle_that_circles_with_x_is_learned(model):
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(-180, 180, 700), rng.normal(0, 25, 700)
+    X, y = x[:, None], (x + noise) % 360 - 180
+    model.set_params(support=(-180, 180), periodic=True).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > norm.logpdf(noise[400:], 0, 25).mean() - 0.15
+
+
+def test_a_uniform_density_keeps_its_edges(model):
+    X, y = np.split(np.random.default_rng(0).random((500, 2)), 2, axis=1)
+    distribution = model.set_params(support=(0, 1)).fit(X, y).predict_distribution(X)
+    np.testing.assert_allclose(distribution.pdf_grid([0, 1]).mean(0), 1, atol=0.25)
+
+
+def test_far_modes_keep_their_weights(model):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 1)), rng.normal(size=400) + np.tile([0, 300], 200)
+    distribution = model.fit(X, y).predict_distribution([[0.0]])
+    assert len(distribution.hdr(0.9)[0]) == 2
+    assert distribution.cdf(150)[0] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_wild_training_row_spoils_little(model):
+    (X, y, _), (X_new, y_new, truth) = two_branches(500, 0), two_branches(500, 1)
+    X[0], y[1] = 1e4, 1e4
+    assert model.fit(X, y).score(X_new, y_new) > truth.mean() - 0.15
+
+
+def test_units_do_not_change_the_fit(model):
+    X, y, _ = two_branches(100, 0)
+    expected = model.fit(X, y).log_density(X, y) - np.log(1e-6)
+    logs = model.fit(X + 1e6, 1e-6 * y).log_density(X + 1e6, 1e-6 * y)
+    np.testing.assert_allclose(logs, expected, atol=1e-5)
+
+
+def test_dde_uses_given_hyperparameters():
+    X, y, _ = two_branches(50, 0)
+    model = DDE(bandwidth_y=0.7, alpha=1e3, max_iter=5, random_state=0).fit(X, y)
+    assert (model.bandwidth_y_.tolist(), model.alpha_) == ([0.7], 1e3)
+    assert np.ptp(model.predict(X)) < 1e-3
+
+
+@pytest.mark.parametrize("sizes", [(0,), (2.5,), ("a",)])
+def test_bad_layer_sizes_are_named(model, sizes):
+    with pytest.raises(ValueError, match="hidden_layer_sizes must be positive"):
+        model.set_params(hidden_layer_sizes=sizes).fit(*two_branches(20, 0)[:2])
+
+
+def test_rnade_has_one_hidden_layer():
+    with pytest.raises(ValueError, match="one hidden layer"):
+        RNADE(hidden_layer_sizes=(8, 8)).fit(two_branches(20, 0)[0])
+
+
+@pytest.fixture(scope="module")
+def rnade():
+    table = np.column_stack(two_branches(800, 0)[:2])
+    return RNADE(max_iter=1000, random_state=0).fit(table)
+
+
+def test_rnade_learns_two_branches(rnade):
+    X, y, truth = two_branches(1000, 1)
+    assert rnade.score(np.column_stack([X, y])) > truth.mean() - np.log(2) - 0.15
+
+
+def test_rnade_integrates_to_one_and_its_samples_agree(rnade):
+    a, b = np.linspace(-2, 4, 300), np.linspace(-6, 6, 300)
+    points = np.stack(np.meshgrid(a, b, indexing="ij"), -1).reshape(-1, 2)
+    mass = np.exp(rnade.log_density(points)) * (a[1] - a[0]) * (b[1] - b[0])
+    assert mass.sum() == pytest.approx(1, abs=2e-3)
+
+    def statistic(points):
+        return np.abs(points[:, 1]) - points[:, 0]
+
+    order = np.argsort(statistic(points))
+    knots, levels = statistic(points)[order], mass[order].cumsum()
+    draws = statistic(rnade.sample(2000, random_state=0))
+    assert kstest(draws, lambda t: np.interp(t, knots, levels)).pvalue > 0.01
