@@ -4,11 +4,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 
 def as_table(X: Any) -> Any:
-    """Return a frame as it is, and anything else as a 2-D array."""
-    if hasattr(X, "columns"):
+    """Return a frame or sparse matrix as it is, and anything else as a 2-D array."""
+    if hasattr(X, "columns") or issparse(X):
         return X
     table = np.asarray(X)
     if table.dtype.kind in "US":  # Numbers beside text in a list must stay numbers.

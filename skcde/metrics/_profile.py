@@ -7,13 +7,27 @@ from ..distributions import Densities
 _FLOOR = 60.0  # Nats below the peak, at which a density is taken as zero.
 
 
+def _around_peak(knots: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Return more knots (rows, k) about each row's highest, where a line fits worst."""
+    peak = np.take_along_axis(knots, logs.argmax(1)[:, None], 1)
+    gaps = np.abs(knots - peak)
+    step = np.where(gaps > 1e-12, gaps, np.inf).min(1, keepdims=True)
+    more = peak + step * np.linspace(-2, 2, 32)
+    return more.clip(knots.min(1, keepdims=True), knots.max(1, keepdims=True))
+
+
 class Profile:
     """Each row's log density at its knots, taken as linear between them."""
 
     def __init__(self, densities: Densities) -> None:
         knots = densities.knots()
-        self.knots = np.sort(np.hstack([knots, (knots[:, 1:] + knots[:, :-1]) / 2]))
-        self.logs = densities.logpdf(self.knots[..., None])
+        knots = np.hstack([knots, (knots[:, 1:] + knots[:, :-1]) / 2])
+        logs = densities.logpdf(knots[..., None])
+        more = _around_peak(knots, logs)
+        knots = np.hstack([knots, more])
+        logs = np.hstack([logs, densities.logpdf(more[..., None])])
+        order = np.argsort(knots, axis=1)
+        self.knots, self.logs = (np.take_along_axis(a, order, 1) for a in (knots, logs))
         self.top = self.logs.max(1)
         logs = np.maximum(self.logs - self.top[:, None], -_FLOOR)
         lower = np.minimum(logs[:, 1:], logs[:, :-1])

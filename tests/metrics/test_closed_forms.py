@@ -77,9 +77,7 @@ def test_pit_values(normal):
 
 
 def test_hpd_values(normal):
-    assert metrics.hpd_values(Y, normal) == approx(chi2.cdf(Z**2, 1), abs=0.02)
-    away = np.abs(Z) > 0.2
-    assert metrics.hpd_values(Y, normal)[away] == approx(chi2.cdf(Z**2, 1)[away], 1e-2)
+    assert metrics.hpd_values(Y, normal) == approx(chi2.cdf(Z**2, 1), abs=2e-3)
 
 
 def test_hpd_values_see_the_gap_between_modes(rows):

@@ -1,0 +1,14 @@
+"""Pictures of densities and of their calibration. They need the ``plot`` extra."""
+
+from ._calibration import CoverageDisplay, PITDisplay
+from ._contours import ContourDisplay
+from ._heat_map import ConditionalDensityDisplay
+from ._rows import DistributionDisplay
+
+__all__ = [
+    "ConditionalDensityDisplay",
+    "ContourDisplay",
+    "CoverageDisplay",
+    "DistributionDisplay",
+    "PITDisplay",
+]

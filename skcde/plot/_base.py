@@ -1,0 +1,73 @@
+"""What the displays share."""
+
+from typing import Any
+
+import numpy as np
+
+from .._optional import new_axes
+from .._wrappers import predict_distribution
+from ..conformal import ConformalRegion
+from ..distributions import Distribution
+
+
+class Display:
+    """A picture's numbers. Once drawn, it has the attributes `ax_` and `figure_`."""
+
+    def _use(self, ax: Any) -> Any:
+        self.ax_ = new_axes() if ax is None else ax
+        self.figure_ = self.ax_.figure
+        return self.ax_
+
+
+def distribution_of(estimator: Any, X: Any) -> Distribution:
+    """Return the distributions of a model, or of the one in a `ConformalRegion`."""
+    inner = (
+        estimator.estimator_ if isinstance(estimator, ConformalRegion) else estimator
+    )
+    return predict_distribution(inner, X)
+
+
+def one_column_distribution(estimator: Any, X: Any) -> Distribution:
+    distribution = distribution_of(estimator, X)
+    if distribution.n_columns > 1:
+        raise ValueError(
+            f"This display needs y of one column, not {distribution.n_columns}. "
+            "ContourDisplay draws two."
+        )
+    return distribution
+
+
+def wrapped(Y: np.ndarray, distribution: Distribution) -> np.ndarray:
+    """Return `Y` (rows, columns) with its angles inside the support."""
+    return distribution._support.wrap(Y)
+
+
+def axis_points(
+    values: np.ndarray, count: int, bounds: Any = (-np.inf, np.inf), whole: bool = False
+) -> np.ndarray:
+    """Return even points over `values` and a margin, or over the `whole` of `bounds`.
+
+    Values far beyond the bulk are left out, or one of them would flatten the picture.
+    """
+    if whole:
+        return np.linspace(bounds[0], bounds[1], count)
+    first, last = np.quantile(values, [0.02, 0.98], method="nearest")
+    near = values[np.abs(values - (first + last) / 2) <= 2 * (last - first)]
+    margin = 0.08 * (np.ptp(near) or np.ptp(values) or 1.0)
+    low, high = np.clip([near.min() - margin, near.max() + margin], *bounds)
+    return np.linspace(low, high, count)
+
+
+def target_points(
+    Y: np.ndarray, distribution: Distribution, count: int
+) -> list[np.ndarray]:
+    """Return an axis for each column of `Y`, within the support."""
+    columns = zip(Y.T, distribution.support, distribution.periodic, strict=True)
+    return [axis_points(y, count, bounds, whole) for y, bounds, whole in columns]
+
+
+def draw_points(ax: Any, points: np.ndarray) -> Any:
+    """Scatter (rows, 2) `points`, smaller and fainter the more there are."""
+    size = np.clip(2000 / len(points), 0.5, 8)
+    alpha = np.clip(20 / np.sqrt(len(points)), 0.1, 0.7)
+    return ax.scatter(*points.T, s=size, alpha=alpha, color="black", linewidths=0)
