@@ -1,0 +1,152 @@
+"""The tilt's basis in the target: kernel bumps over the base measure's quantiles.
+
+A value is first mapped to its level under the base measure, so bumps are narrow where
+data are dense and none is spent on an empty gap. Levels become *positions*: normal
+scores on a line, or points of a circle for an angle. A step at each gap lets the
+weights of the modes on either side move without bending their shapes.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.spatial.distance import cdist
+from scipy.special import ndtr, ndtri
+
+from .._kernels import Kernel
+from .._runtime import Uncached
+from ..distributions import Support, TiltedFamily
+from ._base_measure import BaseMeasure
+
+_N_CELLS = 80
+_N_BUMPS = 24
+_PRIOR_LENGTH = 1.5  # Of the Matern 3/2 prior on the tilt, in positions.
+_STEP_PRIOR = 3.0
+_VOTE_BANDWIDTHS = (0.15, 0.5)
+_OPEN_END, _CLOSED_END = 3.3, 1.6  # The normal score of an infinite and a finite bound.
+
+
+def _score_range(support: Support) -> np.ndarray:
+    ends = np.append(support.low, support.high)
+    return np.where(np.isinf(ends), _OPEN_END, _CLOSED_END) * [-1, 1]
+
+
+def _positions(levels: np.ndarray, support: Support) -> np.ndarray:
+    if support.periodic[0]:
+        angles = 2 * np.pi * levels
+        return 0.8 * np.column_stack([np.cos(angles), np.sin(angles)])
+    low, high = ndtr(_score_range(support))
+    return ndtri(low + (high - low) * levels.clip(0, 1))[:, None]
+
+
+def _even_levels(count: int, support: Support) -> np.ndarray:
+    """Return the ends and midpoints, in turn, of `count` equal runs of position."""
+    if support.periodic[0]:
+        return np.linspace(0, 1, 2 * count + 1)
+    low, high = _score_range(support)
+    mass = ndtr(np.linspace(low, high, 2 * count + 1))
+    return (mass - mass[0]) / (mass[-1] - mass[0])
+
+
+def _centres(support: Support) -> np.ndarray:
+    return _positions(_even_levels(_N_BUMPS, support)[1::2], support)
+
+
+def _bumps(levels: np.ndarray, support: Support) -> np.ndarray:
+    """Return bumps (m, bumps) that sum to one."""
+    centres = _centres(support)
+    width = np.full(centres.shape[1], 0.8 * np.linalg.norm(centres[1] - centres[0]))
+    values = Kernel("gaussian", width)(_positions(levels, support), centres)
+    return values / values.sum(1, keepdims=True)
+
+
+def _prior_root(support: Support) -> np.ndarray:
+    centres = _centres(support)
+    distances = np.sqrt(3) * cdist(centres, centres) / _PRIOR_LENGTH
+    return np.linalg.cholesky((1 + distances) * np.exp(-distances))
+
+
+@dataclass(frozen=True)
+class Basis(Uncached):
+    """Mixtures of the bumps and steps that are uncorrelated under `base`, with mean 0.
+
+    Their weights have a standard normal prior. For fitting, the target's range is cut
+    into cells at the inner `edges`, with the base's `masses`.
+    """
+
+    base: BaseMeasure
+    gaps: np.ndarray  # (gaps,)
+    gap_lengths: np.ndarray  # (gaps,)
+    mixing: np.ndarray  # (bumps + gaps, terms)
+    edges: np.ndarray  # (cells - 1,)
+    masses: np.ndarray  # (cells,)
+
+    @classmethod
+    def over(cls, base: BaseMeasure) -> "Basis":
+        gaps, lengths = base.gaps()
+        levels = _even_levels(_N_CELLS, base.support)[None, 2:-1:2]
+        edges = np.union1d(base.density.quantile(levels), gaps)
+        masses = np.diff(base.density.cdf(edges[None])[0], prepend=0, append=1)
+        mixing = block_diag(_prior_root(base.support), _STEP_PRIOR * np.eye(len(gaps)))
+        raw = cls(base, gaps, lengths, mixing, edges, masses.clip(1e-12))
+        means = raw.masses @ raw.on_cells
+        values = raw.on_cells - means
+        axes = np.linalg.eigh(values.T * raw.masses @ values)[1][:, :0:-1]
+        mixing[:_N_BUMPS] -= means  # The bumps sum to one, so this centres every term.
+        return replace(raw, mixing=mixing @ axes)
+
+    def __call__(self, Z: np.ndarray) -> np.ndarray:
+        """Return the terms (m, terms) at the points (m, 1)."""
+        bumps = _bumps(self.base.density.cdf(Z.T)[0], self.base.support)
+        steps = ndtr(4 * (Z - self.gaps) / self.gap_lengths)
+        return np.hstack([bumps, steps]) @ self.mixing
+
+    @cached_property
+    def _middles(self) -> np.ndarray:
+        return np.cumsum(self.masses) - self.masses / 2
+
+    @cached_property
+    def on_cells(self) -> np.ndarray:
+        """The terms at the cells' medians, (cells, terms)."""
+        levels = self._middles.clip(1e-12, 1 - 1e-12)
+        return self(self.base.density.quantile(levels[None]).T)
+
+    @cached_property
+    def family(self) -> TiltedFamily:
+        base, edges = self.base, self.edges[1::4]
+        marks = [
+            *zip(base.means, base.scales, strict=True),
+            *zip(self.gaps, self.gap_lengths / 2, strict=True),
+            *zip(edges, 2 * np.gradient(edges), strict=True),
+        ]
+        landmarks = [
+            (np.array([[centre]]), np.minimum(scale, base.support.length))
+            for centre, scale in sorted(marks, key=lambda mark: mark[1])
+        ]
+        return TiltedFamily(self, base, self.mixing.shape[1], landmarks, base.support)
+
+    @cached_property
+    def _vote_maps(self) -> tuple[list[np.ndarray], np.ndarray]:
+        positions = _positions(self._middles, self.base.support)
+        smoothers = [
+            Kernel("gaussian", np.full(positions.shape[1], width))(positions, positions)
+            for width in _VOTE_BANDWIDTHS
+        ]
+        design = np.column_stack([self.on_cells, np.ones(len(self.masses))])
+        gram = design.T @ design + 1e-6 * np.eye(design.shape[1])
+        return smoothers, np.linalg.solve(gram, design.T)[:-1].T
+
+    def vote_tilts(self, votes: np.ndarray) -> np.ndarray:
+        """Return the weights (tilts, rows, terms) of log kernel estimates from votes.
+
+        `votes` is (forests, rows, trees), and each forest gives a tilt a bandwidth.
+        """
+        (n_forests, n_rows, n_trees), n_cells = votes.shape, len(self.masses)
+        inside = self.base.support.fold(votes.reshape(-1, n_trees, 1))[..., 0]
+        cells = np.searchsorted(self.edges, inside)
+        cells += n_cells * np.arange(len(cells))[:, None]
+        shares = np.bincount(cells.ravel(), minlength=n_cells * len(cells)) / n_trees
+        shares = shares.reshape(n_forests, n_rows, n_cells)
+        smoothers, to_weights = self._vote_maps
+        return np.vstack([np.log(shares @ K + 0.05) @ to_weights for K in smoothers])

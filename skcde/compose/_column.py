@@ -1,0 +1,121 @@
+"""The density of one column: the average of a located and a direct tilt.
+
+The *located* tilt models z = (y - m(x)) / s(x), and suits a sharp dependence on x. The
+*direct* one models y itself, and suits modes, edges and gaps that stay in place, which
+an error in m would blur. Held-out likelihood weighs the two.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .._runtime import progress
+from ..base import row_groups, tuning_folds
+from ..distributions import Densities, Support
+from ..distributions._average import Average
+from ..distributions._located import Located
+from ._location import Guess, Location, differences, fit_location
+from ._rows import Compression, Rows
+from ._scale import Scale, fit_scale
+from ._tilt import Tilt, fit_tilt
+
+
+def _standard_votes(guess: Guess, scale: np.ndarray, support: Support) -> np.ndarray:
+    return differences(guess.votes, guess.location[:, None], support) / scale[:, None]
+
+
+def _no_votes(n_rows: int) -> np.ndarray:
+    return np.empty((0, n_rows, 1))
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The located part, and its `share` of the average."""
+
+    location: Location
+    scale: Scale
+    tilt: Tilt
+    share: float
+
+
+@dataclass(frozen=True)
+class Column:
+    """A fitted column. It has no `regression` if there is nothing to regress on."""
+
+    compression: Compression
+    direct: Tilt
+    regression: Regression | None
+
+    @property
+    def width(self) -> int:
+        """The floats that a row takes: mostly the tilts' cells, and the votes."""
+        return 2 * self.direct.basis.family.width + 2000 + len(self.compression.gain)
+
+    def densities(self, X: np.ndarray, given: np.ndarray) -> Densities:
+        """Return the densities of a block, whose predictions `given` are (rows,)."""
+        X, regression = self.compression(X), self.regression
+        if regression is None:
+            return self.direct.densities(X, _no_votes(len(X)))
+        support = self.direct.basis.base.support
+        guess = regression.location(X, given)
+        scale = regression.scale(X, guess)
+        standard = regression.tilt.densities(X, _standard_votes(guess, scale, support))
+        parts = [
+            Located(standard, guess.location, scale, support),
+            self.direct.densities(X, guess.votes),
+        ]
+        return Average(parts, np.array([regression.share, 1 - regression.share]))
+
+
+def mixing_share(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the likeliest weight of the first of two log densities in their average.
+
+    A Beta(2, 2) prior keeps some of each, so that either covers the other's blunders.
+    """
+
+    def loss(share: float) -> float:
+        logs = np.log([share, 1 - share])
+        return -np.logaddexp(logs[0] + first, logs[1] + second).sum() - logs.sum()
+
+    return float(minimize_scalar(loss, bounds=(1e-4, 1 - 1e-4), method="bounded").x)
+
+
+def fit_column(
+    X: np.ndarray,
+    y: np.ndarray,
+    given: np.ndarray,
+    refine: bool,
+    support: Support,
+    rng: np.random.RandomState,
+    verbose: bool,
+) -> Column:
+    """Return the model of `y`; `given` and `refine` are as for `fit_location`.
+
+    The rows are in random order.
+    """
+    compression = Compression.of(X)
+    X = compression(X)
+    table = np.column_stack([X, y])
+    everything = Rows(X, y, row_groups(table))
+    rows, n = everything.honest, everything.n_honest
+    folds = tuning_folds(table[:n], rng, n, max(1500, n // 5))
+    if refine and not X.any():
+        direct = fit_tilt(rows.X, rows.y, _no_votes(n), support, folds, rng)[0]
+        return Column(compression, direct, None)
+
+    stages = iter(progress(range(4), "Location, scale and tilts", verbose))
+    next(stages)
+    location, guess = fit_location(everything, given, refine, support, rng)
+    next(stages)
+    residuals = differences(rows.y, guess.location, support)
+    scale, scales = fit_scale(rows, residuals, guess, location.tree_inputs, rng)
+    next(stages)
+    votes, line = _standard_votes(guess, scales, support), Support.unbounded(1)
+    tilt, located_logs = fit_tilt(rows.X, residuals / scales, votes, line, folds, rng)
+    located_logs -= np.log(scales[np.hstack([held_out for _, held_out in folds])])
+    next(stages)
+    direct, direct_logs = fit_tilt(rows.X, rows.y, guess.votes, support, folds, rng)
+    next(stages, None)
+    share = mixing_share(located_logs, direct_logs)
+    return Column(compression, direct, Regression(location, scale, tilt, share))

@@ -1,0 +1,163 @@
+"""The location m(x): a stack of a kernel smoother and two forests.
+
+The *pilot* is a given prediction (the user's regressor, or zero) plus the smoother.
+One forest predicts y and the other the pilot's residual.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ..distributions import Support
+from ._forest import Forest, fit_forest, relevant_columns
+from ._rows import Rows
+from ._smoother import Effort, Smoother, fit_smoother
+
+_FIRST_PASS, _NOISE, _FINAL = (
+    Effort(100, 15, 300),
+    Effort(60, 0, 100),
+    Effort(150, 25, 800),
+)
+_N_DIRECTIONS = 4
+_LEAST_ERROR = 1e-5
+
+
+class Guess(NamedTuple):
+    """What the learners say of some rows."""
+
+    location: np.ndarray  # (rows,)
+    votes: np.ndarray  # (2, rows, trees): values of y, from each forest
+    variance: np.ndarray  # (rows,): the smoother's, over that of the noise
+
+
+def differences(y: np.ndarray, centre: np.ndarray, support: Support) -> np.ndarray:
+    """Return y - centre, the short way round for angles."""
+    return support.wrap(y[..., None], centre[..., None])[..., 0] - centre
+
+
+def log_sizes(residuals: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return centred logs of |residuals|, softened near 0, and their typical size."""
+    sizes = np.abs(residuals)
+    typical = max(np.minimum(sizes, np.quantile(sizes, 0.95)).mean(), _LEAST_ERROR)
+    logs = np.log(sizes / typical + 0.15)
+    return logs - logs.mean(), typical
+
+
+@dataclass(frozen=True)
+class TreeInputs:
+    """The relevant `columns`, and `directions` in them along which y varies most."""
+
+    columns: np.ndarray
+    directions: np.ndarray
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        X = X[:, self.columns]
+        return np.hstack([X, X @ self.directions])
+
+
+def _candidates(pilot: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    return np.column_stack([pilot, *votes.mean(2)])
+
+
+@dataclass(frozen=True)
+class Location:
+    """`stack` weighs the pilot, the forest on y and the corrected pilot."""
+
+    smoother: Smoother | None
+    tree_inputs: TreeInputs
+    forests: tuple[Forest, Forest]
+    stack: np.ndarray
+
+    def __call__(self, X: np.ndarray, given: np.ndarray) -> Guess:
+        pilot, variance = given, np.zeros(len(X))
+        if self.smoother is not None:
+            smooth, variance = self.smoother.with_variance(X)
+            pilot = given + smooth
+        inputs = self.tree_inputs(X)
+        votes = np.stack([forest.votes(inputs) for forest in self.forests])
+        votes[1] += pilot[:, None]
+        return Guess(_candidates(pilot, votes) @ self.stack, votes, variance)
+
+
+def _student_weights(residuals: np.ndarray) -> np.ndarray:
+    """Return the roots of the weights that make least squares a Student-t fit."""
+    unit = 3 * max(float(np.median(np.abs(residuals))), _LEAST_ERROR)
+    return 1 / np.hypot(unit, residuals)
+
+
+def stacking_weights(predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the convex weights of `predictions` (rows, k) with least robust error."""
+    errors, k = predictions - y[:, None], predictions.shape[1]
+    stack = np.full(k, 1 / k)
+    for _ in range(8):
+        weighted = errors * _student_weights(errors @ stack)[:, None] / np.sqrt(len(y))
+        system = np.vstack([weighted, 1e-4 * np.eye(k), np.ones(k)])
+        stack = nnls(system, np.append(np.zeros(len(y) + k), 1.0))[0]
+        stack /= stack.sum()
+    return stack
+
+
+def _without_outliers(y: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(y, [0.05, 0.95])
+    return y.clip(low - 3 * (high - low), high + 3 * (high - low))
+
+
+def _weighted_smoother(
+    rows: Rows, y: np.ndarray
+) -> tuple[Smoother, np.ndarray, np.ndarray]:
+    """Return a smoother that trusts noisy regions and outliers less.
+
+    With it come its predictions for all rows, and its variance for the honest ones.
+    """
+    X, n = rows.X, rows.n_honest
+    ones, copies = np.ones(n), rows.honest.copies
+    first, left_out, _ = fit_smoother(X[:n], y[:n], ones, copies, _FIRST_PASS)
+    residuals = y - np.append(left_out, first(X)[n:])
+    noise = fit_smoother(X[:n], log_sizes(residuals[:n])[0], ones, copies, _NOISE)[0]
+    scale = np.exp(noise(X).clip(-4, 4))
+    w = _student_weights(residuals / scale) / scale
+    w /= np.sqrt(np.mean(w**2))
+    smoother, left_out, variance = fit_smoother(X, y, w, rows.copies, _FINAL)
+    return smoother, np.append(left_out, smoother(X)[n:]), variance
+
+
+def _tree_inputs(
+    rows: Rows, y: np.ndarray, smoother: Smoother | None, rng: np.random.RandomState
+) -> TreeInputs:
+    columns = np.flatnonzero(relevant_columns(rows.X, y, rows.groups, rng))
+    if smoother is None or smoother.features.A.ndim == 1:
+        return TreeInputs(columns, np.empty((len(columns), 0)))
+    A = smoother.features.A[columns]
+    axes = np.linalg.svd(rows.honest.X[:, columns] @ A, full_matrices=False)[2]
+    return TreeInputs(columns, A @ axes[:_N_DIRECTIONS].T)
+
+
+def fit_location(
+    rows: Rows,
+    given: np.ndarray,
+    refine: bool,
+    support: Support,
+    rng: np.random.RandomState,
+) -> tuple[Location, Guess]:
+    """Return the location, and what it says of each honest row when fitted without it.
+
+    `given` are honest predictions. Unless they are to be refined they are the location,
+    and the forests only cast their votes.
+    """
+    n, y = rows.n_honest, _without_outliers(rows.y)
+    smoother, pilot, variance = None, given, np.zeros(n)
+    if refine:
+        target = _without_outliers(differences(rows.y, given, support))
+        smoother, smooth, variance = _weighted_smoother(rows, target)
+        pilot = given + smooth
+    tree_inputs = _tree_inputs(rows, y, smoother, rng)
+    inputs, residuals = tree_inputs(rows.X), differences(y, pilot, support)
+    direct, direct_votes = fit_forest(inputs, y, rows.groups, n, rng)
+    mend, mend_votes = fit_forest(inputs, residuals, rows.groups, n, rng, columns=0.5)
+    votes = np.stack([direct_votes, pilot[:n, None] + mend_votes])
+    candidates = _candidates(pilot[:n], votes)
+    stack = stacking_weights(candidates, y[:n]) if refine else np.array([1.0, 0, 0])
+    location = Location(smoother, tree_inputs, (direct, mend), stack)
+    return location, Guess(candidates @ stack, votes, variance)

@@ -1,0 +1,100 @@
+"""The scale s(x): log-linear in several signs of how large a residual will be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ._forest import Forest, fit_forest
+from ._location import Guess, TreeInputs, log_sizes
+from ._rows import Rows
+from ._smoother import Effort, Smoother, fit_smoother
+
+_EFFORT = Effort(80, 15, 300)
+_DEGREES = 5.0
+_LEVELS = np.linspace(-2.5, 2.5, 7)
+# The prior of the slopes: of the smoother, the forest, the two spreads of votes and the
+# location's variance, and then of the bumps over the location.
+_PRIOR_MEAN = np.array([0.7, 0.2, 0.0, 0.0, 0.3] + [0.0] * len(_LEVELS))
+_PRIOR_PRECISION = np.array([4.0] * 5 + [20.0] * len(_LEVELS))
+# A prediction made without a row leans away from that row's own value. Only a negative
+# slope could exploit this, so there is none.
+_BOUNDS = [(0.0, 2.0)] * 5 + [(-3.0, 3.0)] * len(_LEVELS)
+
+
+def _signs(
+    smooth: np.ndarray, votes: np.ndarray, guess: Guess, typical: float
+) -> np.ndarray:
+    spreads = np.log(guess.votes.std(2, ddof=1) / typical + 0.05)
+    bumps = np.exp(-0.5 * np.square((guess.location[:, None] - _LEVELS) / 0.8))
+    return np.column_stack(
+        [smooth, votes.mean(1), *spreads, np.log1p(guess.variance), bumps]
+    )
+
+
+def student_slopes(
+    signs: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the slopes and intercept of the log scale of Student-t `residuals`."""
+    centre = signs.mean(0)
+    design, n = signs - centre, len(signs)
+
+    def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
+        logs, gap = design @ free[:-1] + free[-1], free[:-1] - _PRIOR_MEAN
+        squares = np.square(residuals) * np.exp(-2 * logs.clip(-50, 50)) / _DEGREES
+        value = (logs + (_DEGREES + 1) / 2 * np.log1p(squares)).sum()
+        by_logs = 1 - (_DEGREES + 1) * squares / (1 + squares)
+        gradient = np.append(by_logs @ design + _PRIOR_PRECISION * gap, by_logs.sum())
+        return (value + _PRIOR_PRECISION @ gap**2 / 2) / n, gradient / n
+
+    start, bounds = np.append(_PRIOR_MEAN, 0.0), [*_BOUNDS, (-3.0, 3.0)]
+    free = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return free[:-1], free[-1] - centre @ free[:-1]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The log of s(x) / `typical` is linear in the signs, within `limits`."""
+
+    smoother: Smoother
+    tree_inputs: TreeInputs
+    forest: Forest
+    typical: float
+    slopes: np.ndarray
+    intercept: float
+    limits: tuple[float, float]
+
+    def __call__(self, X: np.ndarray, guess: Guess) -> np.ndarray:
+        votes = self.forest.votes(self.tree_inputs(X))
+        signs = _signs(self.smoother(X), votes, guess, self.typical)
+        logs = signs @ self.slopes + self.intercept
+        return self.typical * np.exp(logs.clip(*self.limits))
+
+
+def fit_scale(
+    rows: Rows,
+    residuals: np.ndarray,
+    guess: Guess,
+    tree_inputs: TreeInputs,
+    rng: np.random.RandomState,
+) -> tuple[Scale, np.ndarray]:
+    """Return the scale of honest `residuals`, and its honest values for `rows`."""
+    target, typical = log_sizes(residuals)
+    n = len(target)
+    smoother, smooth, _ = fit_smoother(rows.X, target, np.ones(n), rows.copies, _EFFORT)
+    forest, votes = fit_forest(
+        tree_inputs(rows.X),
+        target,
+        rows.groups,
+        n,
+        rng,
+        n_trees=64,
+        leaf=5,
+        columns=0.5,
+    )
+    signs = _signs(smooth, votes, guess, typical)
+    slopes, intercept = student_slopes(signs, residuals / typical)
+    logs = signs @ slopes + intercept
+    limits = logs.min(), logs.max() + 2
+    scale = Scale(smoother, tree_inputs, forest, typical, slopes, intercept, limits)
+    return scale, typical * np.exp(logs)
