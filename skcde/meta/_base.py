@@ -22,13 +22,12 @@ from ..base import (
 )
 from ..distributions import Distribution, Support
 from ._adapted import AdaptedEstimator, validated_targets
-from ._encoding import Encoding, fit_encoding
+from ._encoding import Encoding, fit_encoding, snapped
 from ._episodes import Curriculum, rank_in_task, rows_of_tasks
 from ._labels import check_task_sizes, split_off_tasks, task_position
 from ._networks import Networks, Objective, TaskModel
 
 _X_BUMPS, _BUMPS_A_Y_COLUMN, _MAX_Y_BUMPS = 16, 32, 128
-_WEIGHT_DECAY = 0.03
 
 
 class MetaLearner(ConditionalDensityEstimator):
@@ -211,6 +210,7 @@ class MetaLearner(ConditionalDensityEstimator):
         rng = np.random.default_rng(
             check_random_state(self.random_state).randint(2**31)
         )
+        X, Y = snapped(X), snapped(Y)
         curriculum = Curriculum(
             X.astype(np.float32), Y.astype(np.float32), task, self.n_context, rng
         )
@@ -231,7 +231,7 @@ class MetaLearner(ConditionalDensityEstimator):
             max_iter=n_steps,
             learning_rate=self.learning_rate,
             check_every=max(n_steps // 40, 10),
-            weight_decay=_WEIGHT_DECAY,
+            weight_decay=weight_decay(len(X)),
             verbose=self.verbose,
         )
         self.loss_curve_, self.validation_curve_, self.n_iter_ = history
@@ -250,7 +250,12 @@ class MetaLearner(ConditionalDensityEstimator):
 
 def default_steps(n_rows: int) -> int:
     """Return the steps of ``max_iter="auto"``."""
-    return int(np.clip(min(2 * n_rows, 30 * np.sqrt(n_rows)), 30, 5000))
+    return int(min(2 * n_rows, 30 * np.sqrt(n_rows), 5000))
+
+
+def weight_decay(n_rows: int) -> float:
+    """Return Adam's weight decay, which like a prior matters less with more rows."""
+    return min(3.0, 0.02 + 600 / n_rows)
 
 
 def held_out_loss(objective: Objective, curriculum: Curriculum) -> float:

@@ -48,6 +48,14 @@ class Encoding:
         )
 
 
+def snapped(values: np.ndarray) -> np.ndarray:
+    """Round standardised values to a fine grid.
+
+    Training amplifies the last digits, which depend on the user's units.
+    """
+    return np.round(values * 2.0**16) / 2.0**16
+
+
 def unroll(points: np.ndarray, period: np.ndarray) -> np.ndarray:
     """Replace each periodic column by the two coordinates of its circle."""
     circular = np.isfinite(period)
@@ -67,8 +75,7 @@ def fit_encoding(
     """Centre bumps by k-means, each as wide as the gap to its neighbours."""
     n_bumps = min(max_bumps, int(np.sqrt(len(points))))
     points = points[rng.permutation(len(points))[:_MAX_ROWS]]
-    # Rounding makes ties, and so the centres, the same in any units.
-    unrolled = unroll(points, period).round(5)
+    unrolled = snapped(unroll(points, period))
     n_bumps = min(n_bumps, len(np.unique(unrolled, axis=0)))
     if n_bumps < 2:
         return Encoding(period, points[:1].astype(float), np.ones(1))

@@ -74,7 +74,7 @@ class Energy(Uncached):
             )
             for octave in np.unique(octaves)
         ]
-        landmarks.append((self.log_base.components.centres[-1:], 6 * ones))
+        landmarks.append((np.zeros_like(centres[:1]), 6 * ones))
         return SharedFamily(
             self._phi_y,
             self.log_base,

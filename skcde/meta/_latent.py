@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
+from .._linalg import log_sum_exp
 from .._nn import MLP, Parameter
 from ..distributions import Densities, GaussianMixtures, Support
 from ._encoding import Encoding
@@ -23,6 +24,27 @@ def mean_and_scale(out: np.ndarray) -> tuple[np.ndarray, np.ndarray, Backward]:
         return np.concatenate([d_mean, d_scale * expit(raw)], axis=-1)
 
     return mean, _MIN_SCALE + np.logaddexp(0, raw), backward
+
+
+def folded_loss(
+    Y: np.ndarray, mean: np.ndarray, scale: np.ndarray, support: Support
+) -> np.ndarray:
+    """Return minus the log density of Gaussians folded into the support.
+
+    The result stacks that and its slopes by ``mean`` and ``scale``, each shaped as Y.
+    """
+    result = np.empty((3, *Y.shape), mean.dtype)
+    for j in range(Y.shape[-1]):
+        signs, shifts = support.column(j).images(1.5 * support.length[j])
+        images = (Y[..., j, None] * signs[:, 0] + shifts[:, 0]).astype(mean.dtype)
+        residuals = (images - mean[..., j, None]) / scale[..., j, None]
+        exponents = -np.square(residuals, dtype=float) / 2
+        total = log_sum_exp(exponents)
+        pulls = np.exp(np.maximum(exponents - total[..., None], -30)) * residuals
+        result[0, ..., j] = np.log(np.sqrt(2 * np.pi) * scale[..., j]) - total
+        result[1, ..., j] = -pulls.sum(axis=-1) / scale[..., j]
+        result[2, ..., j] = (1 - (pulls * residuals).sum(axis=-1)) / scale[..., j]
+    return result
 
 
 class LatentProcess:
@@ -89,13 +111,14 @@ class LatentProcess:
             self.decoder, self.encode_x(target.X), mean + scale * noise
         )
         y_mean, y_scale, back_y = mean_and_scale(out)
-        residual, mask = (target.Y - y_mean) / y_scale, target.mask[..., None]
-        misfit = np.sum(mask * (residual**2 + np.log(2 * np.pi * y_scale**2))) / 2
+        losses, d_y_mean, d_y_scale = folded_loss(
+            target.Y, y_mean, y_scale, self.support
+        )
+        mask = target.mask[..., None]
 
         n = n_new.sum()
         if learn:
-            weight = mask / (n * y_scale)
-            d_z = back_decoder(back_y(-weight * residual, weight * (1 - residual**2)))
+            d_z = back_decoder(back_y(d_y_mean, d_y_scale) * mask / n)
             d_means = np.stack([-shift, shift]) / (n * prior_scale)
             d_scales = np.stack([1 - shift**2 - ratio**2, ratio - 1 / ratio])
             d_scales /= n * prior_scale
@@ -105,7 +128,7 @@ class LatentProcess:
             d_prior, d_all = self.latent.backward(tape, d_out, input_grad=True) / counts
             back_seen(d_prior + d_all)
             back_new(d_all)
-        return float((misfit + divergence) / n)
+        return float((np.sum(mask * losses) + divergence) / n)
 
     def _total(
         self, X: np.ndarray, Y: np.ndarray, mask: np.ndarray

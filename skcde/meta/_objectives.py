@@ -104,6 +104,7 @@ class ContrastiveObjective:
         points = np.hstack([target.Y, fakes])
         offset = energy.log_base(points.reshape(-1, points.shape[2]))
         offset = (offset.reshape(log_kde.shape) - log_kde).astype(target.Y.dtype)
+        offset[:, -_N_KDE_FAKES:][~energy.support.contains(fakes)] = -np.inf
         encoded = energy.encode_y(fakes.astype(target.Y.dtype))
         true, fake, weights, backward = episode_scores(energy, episode, encoded)
         b, tape = self._b.forward(weights[..., : self._k])

@@ -182,7 +182,7 @@ class TwoWayEmbedding(KernelEmbedding):
     """
 
     _shared_term = True
-    _initial_settings = (8.0, 2.0, 0.3, 0.3, 1.0)
+    _initial_settings = (8.0, 2.0, 0.1, 0.05, 0.1)
 
     def condition(self, summary: np.ndarray, n: np.ndarray) -> tuple[State, Backward]:
         x, y = slice(self.k), slice(self.k, None)
