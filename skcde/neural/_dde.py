@@ -26,8 +26,8 @@ from ._adversary import Adversary
 from ._saddle import BATCH_SIZE, N_POINTS, Bumps, saddle_coefficients
 from ._training import CONSTRAINTS, bulk_units, layer_sizes, squashed
 
-# A kernel in the exponent makes features much narrower than itself.
-_WIDENING = 3.5
+# For x and for y. A kernel in the exponent makes features much narrower than itself.
+_WIDENING = 6.0, 4.0
 _TUNING_ROWS, _BASE_DRAWS = 600, 16384
 
 
@@ -95,14 +95,12 @@ def exponent_bandwidths(
         logs = np.log(np.einsum("ij,ij->i", near, alike) / near.sum(1))
         return float(robust_mean(logs) - np.log(bandwidths[p:]).sum())
 
-    axes = [
-        axis if value is None else Axis.fixed(value / _WIDENING)
-        for axis, value in zip([x_axis(X, 0.3), y_axis(Y, 0.3)], given, strict=True)
-    ]
-    chosen = np.split(_WIDENING * best_bandwidths(score, axes), [p])
-    return [
-        c if value is None else value for c, value in zip(chosen, given, strict=True)
-    ]
+    axes = [x_axis(X, 0.3), y_axis(Y, 0.3)]
+    for i, value in enumerate(given):
+        if value is not None:
+            axes[i] = Axis.fixed(value / _WIDENING[i])
+    chosen = np.split(best_bandwidths(score, axes), [p])
+    return [_WIDENING[i] * chosen[i] if v is None else v for i, v in enumerate(given)]
 
 
 def marginal_bandwidth(Y: np.ndarray) -> np.ndarray:
@@ -124,10 +122,10 @@ class DDE(ConditionalDensityEstimator):
     Parameters
     ----------
     bandwidth_x, bandwidth_y : float, array-like or "auto", default="auto"
-        The kernels' sigma on standardised columns. "auto" is 3.5 times that of the
-        conditional kernel density estimate with the best leave-one-out likelihood.
+        The kernels' sigma on standardised columns. "auto" is 6 and 4 times that of
+        the conditional kernel density estimate with the best leave-one-out likelihood.
     alpha : float or None, default=None
-        The penalty is alpha |f|^2 / 2. None means 0.01 / rows.
+        The penalty is alpha |f|^2 / 2. None means 0.005 / rows.
     n_components : int, default=200
         The most training rows that carry a kernel.
     hidden_layer_sizes : tuple of int, default=(32, 32)
@@ -216,7 +214,7 @@ class DDE(ConditionalDensityEstimator):
             rows = rng.permutation(distinct)[:_TUNING_ROWS]
             bandwidths = exponent_bandwidths(X[rows], Y[rows], bandwidths)
         self.bandwidth_x_, self.bandwidth_y_ = bandwidths
-        self.alpha_ = 0.01 / len(X) if self.alpha is None else self.alpha
+        self.alpha_ = 0.005 / len(X) if self.alpha is None else self.alpha
         self.n_iter_ = self.max_iter
 
         # The networks, and so the whole fit, see y in the units of its bulk.

@@ -57,7 +57,7 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
 
     Parameters
     ----------
-    n_components : int, default=10
+    n_components : int, default=5
         The number of Gaussians.
     hidden_layer_sizes : tuple of int, default=(64, 64)
         The widths of the hidden layers.
@@ -96,7 +96,7 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
     def __init__(
         self,
         *,
-        n_components: int = 10,
+        n_components: int = 5,
         hidden_layer_sizes: Any = (64, 64),
         learning_rate: float = 0.005,
         max_iter: int = 10_000,

@@ -9,8 +9,9 @@ from skcde.neural import DDE, RNADE, MixtureDensityNetwork
 
 @pytest.fixture(params=[DDE, MixtureDensityNetwork])
 def model(request):
-    steps = {DDE: 30, MixtureDensityNetwork: 1000}[request.param]
-    return request.param(max_iter=steps, random_state=0)
+    if request.param is DDE:
+        return DDE(n_components=100, max_iter=25, random_state=0)
+    return MixtureDensityNetwork(max_iter=1000, random_state=0)
 
 
 def two_branches(n_rows, seed):
@@ -35,10 +36,12 @@ def test_two_columns_are_learned(model):
 
 def test_an_angle_that_circles_with_x_is_learned(model):
     rng = np.random.default_rng(0)
-    x, noise = rng.uniform(-180, 180, 700), rng.normal(0, 25, 700)
+    x, noise = rng.uniform(-180, 180, 2000), rng.normal(0, 25, 2000)
     X, y = x[:, None], (x + noise) % 360 - 180
-    model.set_params(support=(-180, 180), periodic=True).fit(X[:400], y[:400])
-    assert model.score(X[400:], y[400:]) > norm.logpdf(noise[400:], 0, 25).mean() - 0.15
+    model.set_params(support=(-180, 180), periodic=True).fit(X[:1500], y[:1500])
+    assert (
+        model.score(X[1500:], y[1500:]) > norm.logpdf(noise[1500:], 0, 25).mean() - 0.15
+    )
 
 
 def test_a_uniform_density_keeps_its_edges(model):
