@@ -43,7 +43,9 @@ def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
             "density would be wrong. Fit on y itself (skcde standardises it), or "
             "transform y yourself and add the log Jacobian."
         )
-    if not hasattr(estimator, "log_density"):
+    # Outlier detectors have a score_samples too, but theirs is no log density.
+    theirs = hasattr(estimator, "score_samples") and hasattr(estimator, "sample")
+    if not (theirs or hasattr(estimator, "log_density")):
         raise TypeError(
             f"{type(estimator).__name__} is not a density estimator: it has no "
             "log_density method."
@@ -75,6 +77,7 @@ def log_density(model: Any, X: ArrayLike, y: ArrayLike | None = None) -> np.ndar
         An skcde estimator inside any nesting of ``Pipeline``, searches such as
         ``GridSearchCV``, and ``FrozenEstimator``. Before an unconditional estimator
         only scikit-learn's affine scalers may stand; their Jacobian is added.
+        ``KernelDensity`` and the Gaussian mixtures are accepted too.
     X : array-like of shape (rows, features)
     y : array-like of shape (rows,) or (rows, columns), optional
         Required by conditional estimators, and ignored by the others.
@@ -98,7 +101,7 @@ def log_density(model: Any, X: ArrayLike, y: ArrayLike | None = None) -> np.ndar
     estimator, X, transformers = unwrap(model, X)
     if hasattr(estimator, "predict_distribution"):
         return estimator.log_density(X, y)
-    return sum(map(_log_jacobian, transformers)) + estimator.log_density(X)
+    return sum(map(_log_jacobian, transformers)) + estimator.score_samples(X)
 
 
 def predict_distribution(model: Any, X: ArrayLike) -> Distribution:

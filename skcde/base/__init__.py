@@ -9,6 +9,7 @@ from ._parameters import (
     POSITIVE,
     column_bandwidths,
     is_auto,
+    parsed_support,
 )
 from ._ties import resolution, row_groups
 from ._tuning import (
@@ -40,6 +41,7 @@ __all__ = [
     "column_bandwidths",
     "is_auto",
     "mean_score",
+    "parsed_support",
     "resolution",
     "robust_mean",
     "robust_scale",

@@ -49,9 +49,12 @@ def robust_scale(table: np.ndarray) -> np.ndarray:
 def robust_mean(logs: np.ndarray) -> np.ndarray:
     """Return the mean over the last axis of log densities, so that no outlier rules.
 
-    Each is floored softly, 12 nats under the median.
+    Each is floored softly below the median, deep enough that rare misses count and
+    so that one row in a hundred or more moves the mean by about 0.2 at most.
     """
-    floor = np.median(logs, axis=-1, keepdims=True) - 12
+    floor = np.median(logs, axis=-1, keepdims=True) - np.clip(
+        logs.shape[-1] / 5, 12, 100
+    )
     return np.logaddexp(logs, floor).mean(-1)
 
 
@@ -67,6 +70,10 @@ class Axis:
     def fixed(cls, values: np.ndarray) -> "Axis":
         return cls(values, values, values)
 
+    @property
+    def is_free(self) -> bool:
+        return bool((self.low < self.high).any())
+
 
 def x_axis(X: np.ndarray, factor: float) -> Axis:
     """Return the search for features, from `factor` times a typical distance."""
@@ -81,7 +88,10 @@ def y_axis(Y: np.ndarray, factor: float) -> Axis:
 
 
 def best_bandwidths(
-    score: Callable[[np.ndarray], float], axes: Sequence[Axis], verbose: bool = False
+    score: Callable[[np.ndarray], float],
+    axes: Sequence[Axis],
+    verbose: bool = False,
+    by_column: bool = True,
 ) -> np.ndarray:
     """Return the axes' bandwidths, joined, that raise `score` by coordinate search.
 
@@ -91,7 +101,8 @@ def best_bandwidths(
     start, low, high = map(np.concatenate, zip(*map(astuple, axes), strict=True))
     ends = np.cumsum([len(axis.start) for axis in axes])
     whole = np.split(np.arange(len(start)), ends[:-1])
-    single = [[j] for group in whole if 1 < len(group) <= _MOST_COLUMNS for j in group]
+    groups = [group for group in whole if by_column and 1 < len(group) <= _MOST_COLUMNS]
+    single = [[j] for group in groups for j in group]
     moves: list[tuple[Any, float, float]] = [
         *((group, 2.0, 1e-4) for group in whole * 2),
         *((group, 2.0, 4e-3) for group in single),

@@ -1,6 +1,7 @@
 """What the score-matching estimators share."""
 
 from abc import abstractmethod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._compat import StrOptions
+from .._compat import Interval, StrOptions
 from .._kernels import KERNELS
 from ..base import (
     AUTO,
@@ -22,9 +23,9 @@ from ..base import (
 )
 from ..distributions import Support
 from ._base_measure import BASE_MEASURES
+from ._fitting import Fit, Fitter, candidates
 from ._models import JointFamily
 from ._plan import Plan
-from ._tuning import Fit, fitted
 
 
 class ScoreMatchingMixin:
@@ -48,19 +49,23 @@ class ScoreMatchingMixin:
         support: Support,
         axes: list[Axis],
         plan: Plan,
+        likelihood_weight: Any = 0.0,
     ) -> Fit:
-        fit = fitted(
-            X,
-            Y,
+        rng = check_random_state(self.random_state)
+        weight = None if is_auto(likelihood_weight) else likelihood_weight
+        order = rng.permutation(len(Y))
+        fit = Fitter(
+            X[order],
+            Y[order],
             support,
-            kernel=self.kernel,
-            base_measure=self.base_measure,
-            axes=axes,
-            alpha=None if is_auto(self.alpha) else self.alpha,
-            plan=plan,
-            rng=check_random_state(self.random_state),
-            verbose=self.verbose,
-        )
+            self.kernel,
+            candidates(self.base_measure, weight, axes[-1].is_free, Y, rng),
+            axes,
+            None if is_auto(self.alpha) else self.alpha,
+            plan,
+            rng,
+            self.verbose,
+        ).fit()
         self.alpha_, self.base_measure_ = fit.alpha, fit.base_name
         return fit
 
@@ -69,9 +74,11 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
     """Base of the kernel exponential families for p(x)."""
 
     _parameter_constraints = ScoreMatchingMixin._parameter_constraints | {
-        "bandwidth": BANDWIDTH
+        "bandwidth": BANDWIDTH,
+        "likelihood_weight": [AUTO, Interval(Real, 0, None, closed="left")],
     }
     bandwidth: Any
+    likelihood_weight: Any
     model_: JointFamily
 
     @abstractmethod
@@ -83,10 +90,13 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         plan = self._plan(n, d)
         given = column_bandwidths(self.bandwidth, "bandwidth", d)
         axis = y_axis(X, 0.3 * np.sqrt(d)) if given is None else Axis.fixed(given)
-        fit = self._match_scores(X[:, :0], X, Support.unbounded(d), [axis], plan)
+        fit = self._match_scores(
+            X[:, :0], X, Support.unbounded(d), [axis], plan, self.likelihood_weight
+        )
+        self.likelihood_weight_ = fit.likelihood_weight
         self.bandwidth_ = fit.f.kernel.bandwidth
         seed = check_random_state(self.random_state).randint(2**31)
-        return JointFamily(fit.f, fit.base, seed)
+        return JointFamily(fit.f, fit.centres.base, seed)
 
     def grad_log_density(self, X: ArrayLike) -> np.ndarray:
         """Return the gradient of log p(x), which needs no normaliser.

@@ -14,9 +14,8 @@ import numpy as np
 from .._linalg import NotConverged, RidgeByIteration, RidgePath, cholesky_solution
 from .._runtime import check_memory, row_blocks
 from ._expansion import Expansion, folded_gram
-from ._problem import Problem, all_directions
+from ._problem import LARGEST_PATH, Problem, all_directions
 
-_LARGEST_PATH = 1200  # Unknowns, above which an eigendecomposition costs too much.
 _SKETCH_RANK, _SKETCH_FLOATS = 1000, 75_000_000
 
 
@@ -78,13 +77,10 @@ class ExactSolver:
 
     def __init__(self, problem: Problem, path: bool, solver: str = "dense") -> None:
         self.centres, self.path, self.solver = problem, path, solver
-        self._weights = problem.weights(problem)
-        self._slopes = [base.gradient(problem.Y).T for base in problem.bases]
-        self._h = [
-            problem.expansion(slopes, 1.0).gradient(problem.Y, self._weights).T.ravel()
-            / len(problem)
-            for slopes in self._slopes
-        ]
+        self._weights = problem.weights(problem.X)
+        self._slopes = problem.base.gradient(problem.Y).T
+        n_xi = problem.expansion(self._slopes, 1.0)
+        self._h = n_xi.gradient(problem.Y, self._weights).T.ravel() / len(problem)
 
     def _gram(self) -> np.ndarray:
         return gram_columns(self.centres, self.centres, self._weights)
@@ -107,7 +103,7 @@ class ExactSolver:
 
     def _beta(self, b: np.ndarray, shift: float) -> np.ndarray:
         n, d = self.centres.Y.shape
-        if self.path and n * d <= _LARGEST_PATH:
+        if self.path and n * d <= LARGEST_PATH:
             return self._eigen.solve(b, shift)
         if exact_method(n, d, self.solver) == "cg":
             try:
@@ -127,7 +123,7 @@ class ExactSolver:
                 "matrix. Raise alpha."
             ) from None
 
-    def solve(self, base: int, alpha: float) -> Expansion:
-        slopes, shift = self._slopes[base], len(self.centres) * alpha
-        beta = self._beta(self._h[base] / alpha, shift).reshape(slopes.shape)
+    def solve(self, alpha: float) -> Expansion:
+        slopes, shift = self._slopes, len(self.centres) * alpha
+        beta = self._beta(self._h / alpha, shift).reshape(slopes.shape)
         return self.centres.expansion(beta - slopes / shift, -1 / shift)

@@ -6,17 +6,21 @@ nodes, with the held-out point itself as one of them. That is the ranking object
 of Ma and Collins (2018): cheap, proper in any dimension, and bounded for a spike.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._linalg import log_sum_exp
-from ..distributions import GaussianMixtures, Support
+from ..distributions import GaussianMixtures
 from ._base_measure import BaseMeasure
 from ._expansion import Expansion
 from ._problem import Problem
 
 _OVERSAMPLING = 16
+_DISTANCES = np.array([0.03, 0.06, 0.1])  # In standard deviations.
+_TO_NATS = 50  # Makes shares at such distances vary about as log densities do.
+_MOST_FOR_SCORING = 4096
 
 
 @dataclass(frozen=True)
@@ -31,14 +35,16 @@ class Nodes:
     @classmethod
     def around(
         cls,
-        Y: np.ndarray,
+        problem: Problem,
         measure: BaseMeasure,
-        support: Support,
-        count: int,
+        for_fitting: bool,
         rng: np.random.RandomState,
     ) -> "Nodes":
         """Draw half from `measure` and half near rows, the most isolated among them."""
-        d = Y.shape[1]
+        Y, support, d = problem.Y, problem.support, problem.Y.shape[1]
+        count = 384 if d == 1 else 1024 if problem.X.shape[1] else 4096
+        if for_fitting:
+            count = 1024 if d == 1 else int(np.clip(16 * len(Y), 1024, 16384))
         folded = measure.folded(support)
         some = rng.permutation(len(Y))[:20_000]
         lonely = some[np.argsort(folded.logpdf(Y[some]))[:8]]
@@ -59,6 +65,12 @@ class Nodes:
         unweighted = cls(near_rows, folded, points, np.empty(0))
         return cls(near_rows, folded, points, unweighted.log_weights_at(points))
 
+    def thinned(self) -> "Nodes":
+        """Return no more nodes than scoring needs."""
+        step = -(-len(self.points) // _MOST_FOR_SCORING)
+        log_weights = self.log_weights[::step] + np.log(step)
+        return replace(self, points=self.points[::step], log_weights=log_weights)
+
     def log_weights_at(self, Y: np.ndarray) -> np.ndarray:
         """Return the log weights that `Y` would have as nodes."""
         logs = np.logaddexp(self.near_rows.logpdf(Y[None])[0], self.measure.logpdf(Y))
@@ -66,28 +78,59 @@ class Nodes:
 
 
 class HeldOut:
-    """Rows to score fits on."""
+    """Rows to score fits on, each against all the nodes."""
 
     def __init__(self, rows: Problem, nodes: Nodes) -> None:
         self.rows, self.nodes = rows, nodes.points
         self._own_weights = nodes.log_weights_at(rows.Y)
-        self._at_rows = [base.logpdf(rows.Y) for base in rows.bases]
-        self._at_nodes = [
-            b.logpdf(nodes.points) + nodes.log_weights for b in rows.bases
-        ]
+        self._at_rows = rows.base.logpdf(rows.Y)
+        self._at_nodes = rows.base.logpdf(nodes.points) + nodes.log_weights
 
-    def weights(self, centres: Problem) -> np.ndarray | None:
-        """Return the kernel of x between these rows and a solver's centres."""
-        return centres.x_kernel(self.rows.X, centres.X) if centres.X.shape[1] else None
-
-    def log_densities(
-        self, f: Expansion, base: int, weights: np.ndarray | None
-    ) -> np.ndarray:
-        if weights is None:
-            own, others = f.values(self.rows.Y), f.values(self.nodes)
-        else:
-            own = np.einsum("nm,nm->n", weights, f.terms(self.rows.Y))
-            others = weights @ f.terms(self.nodes).T
-        own += self._at_rows[base]
-        others += self._at_nodes[base]
+    def _normalised(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         return own - np.logaddexp(log_sum_exp(others), own + self._own_weights)
+
+    def base_log_densities(self) -> np.ndarray:
+        return self._normalised(self._at_rows, self._at_nodes)
+
+    def scorer(self, centres: Problem) -> Callable[[Expansion], np.ndarray]:
+        """Return the map from a function on these centres to the rows' log densities."""
+        weights = centres.weights(self.rows.X)
+
+        def log_densities(f: Expansion) -> np.ndarray:
+            if weights is None:
+                own, others = f.values(self.rows.Y), f.values(self.nodes)
+            else:
+                own = np.einsum("nm,nm->n", weights, f.terms(self.rows.Y))
+                others = weights @ f.terms(self.nodes).T
+            others += self._at_nodes
+            return self._normalised(own + self._at_rows, others)
+
+        return log_densities
+
+
+class HeldOutNearby:
+    """Rows to score fits of p(y) on, each against points close to it.
+
+    This sees the shape of the density and not the weights of its modes, so it suits
+    a fit that will be reweighted. It is a bounded relative of the score-matching loss
+    (Ceylan and Gutmann 2018).
+    """
+
+    def __init__(
+        self, rows: Problem, scale: np.ndarray, rng: np.random.RandomState
+    ) -> None:
+        n, d = rows.Y.shape
+        # A row and its rivals are exchangeable draws about a hidden anchor.
+        noise = rng.normal(size=(n, len(_DISTANCES), 3, d))
+        offsets = (noise - noise[:, :, :1]) * _DISTANCES[:, None, None] * scale
+        offsets = np.stack([offsets, -offsets], axis=1)  # Mirrored, to cancel noise.
+        self._shape = offsets.shape[:-1]
+        self._points = (rows.Y[:, None, None, None] + offsets).reshape(-1, d)
+        self._at_points = rows.base.logpdf(self._points)
+
+    def _log_shares(self, f: Expansion) -> np.ndarray:
+        logs = (f.values(self._points) + self._at_points).reshape(self._shape)
+        return _TO_NATS * (logs[..., 0] - log_sum_exp(logs)).mean((1, 2))
+
+    def scorer(self, centres: Problem) -> Callable[[Expansion], np.ndarray]:
+        return self._log_shares

@@ -148,4 +148,4 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
             x_kernel.bandwidth,
             fit.f.kernel.bandwidth,
         )
-        return ConditionalFamily(fit.f, fit.base, x_kernel, fit.centres.X)
+        return ConditionalFamily(fit.f, fit.centres.base, x_kernel, fit.centres.X)

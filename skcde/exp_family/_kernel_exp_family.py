@@ -15,7 +15,7 @@ class KernelExpFamily(JointScoreMatching):
 
     f is the exact minimiser of the penalised score-matching loss (Sriperumbudur et al.
     2017). Memory grows with the square of the rows; beyond a few thousand, use
-    :class:`NystromKEF`. What is left at "auto" is chosen by held-out likelihood.
+    :class:`NystromKEF`. What is left at "auto" is chosen on held-out rows.
 
     Parameters
     ----------
@@ -30,6 +30,11 @@ class KernelExpFamily(JointScoreMatching):
         Gaussian mixture with Student-t tails, which carries the weights of separate
         modes. "auto" tries the last two beside an "auto" bandwidth, and is "student"
         beside a given one.
+    likelihood_weight : float or "auto", default="auto"
+        Score matching cannot see the weights of separate modes. A positive number
+        adds one step that trades its loss against this multiple of the likelihood; 0
+        is pure score matching. "auto" is 4 / bandwidth^2, but 0 beside a given
+        bandwidth or a "mixture" base measure.
     solver : {"auto", "dense", "cg"}, default="auto"
         A Cholesky factorisation in (rows * columns)^2 floats, or preconditioned
         conjugate gradients in rows^2. If those do not converge, "cg" raises an error
@@ -44,6 +49,7 @@ class KernelExpFamily(JointScoreMatching):
     bandwidth_ : ndarray of shape (columns,)
     alpha_ : float
     base_measure_ : str
+    likelihood_weight_ : float
 
     Examples
     --------
@@ -67,6 +73,7 @@ class KernelExpFamily(JointScoreMatching):
         alpha: float | str = "auto",
         kernel: str = "gaussian",
         base_measure: str = "auto",
+        likelihood_weight: float | str = "auto",
         solver: str = "auto",
         random_state: Any = None,
         verbose: bool = False,
@@ -75,6 +82,7 @@ class KernelExpFamily(JointScoreMatching):
         self.alpha = alpha
         self.kernel = kernel
         self.base_measure = base_measure
+        self.likelihood_weight = likelihood_weight
         self.solver = solver
         self.random_state = random_state
         self.verbose = verbose
@@ -85,7 +93,7 @@ class KernelExpFamily(JointScoreMatching):
         check_memory(
             exact_floats(n_rows, n_columns, method),
             f"The exact fit to {n_rows:,} rows of {n_columns} column(s)",
-            f"Use {other}NystromKEF(n_components=300).",
+            f"Use {other}NystromKEF.",
         )
         solver = partial(ExactSolver, solver=self.solver)
         if n_columns <= 2:

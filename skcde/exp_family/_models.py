@@ -73,9 +73,10 @@ class JointFamily(Uncached):
         )
         if chains.standard_error > _LARGE_ERROR:
             warnings.warn(
-                f"The log normaliser has a standard error of {chains.standard_error:.2f} "
-                "nats or more, which every log density shares; gradients are not "
-                "affected. Raise alpha, or use DensityChain, which is normalised exactly.",
+                "The log normaliser has a standard error of at least "
+                f"{chains.standard_error:.2f} nats, which every log density shares; "
+                "gradients are not affected. Raise alpha, or use DensityChain, which "
+                "is normalised exactly.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -15,7 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._linalg import RidgePath, cholesky_solution
 from .._runtime import progress, row_blocks
 from ._expansion import Expansion, folded_gram
-from ._problem import Problem, all_directions
+from ._problem import LARGEST_PATH, Problem, all_directions
 
 _TASK_ROWS = 20_000  # Not tied to n_jobs, so that sums round alike whatever it is.
 
@@ -38,7 +38,7 @@ def centre_directions(n_centres: int, n_columns: int, one_a_centre: bool) -> np.
 def _derivatives(
     rows: Problem, centres: Problem, directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    weights = rows.weights(centres)
+    weights = centres.weights(rows.X)
     return folded_gram(
         rows.y_kernel, rows.support, rows.Y, centres.Y, directions, weights
     )
@@ -47,18 +47,15 @@ def _derivatives(
 def normal_sums(
     rows: Problem, centres: Problem, directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lower triangle of B'B, and n h for each base measure."""
+    """Return the lower triangle of B'B, and n h."""
     size = len(directions) * len(centres)
-    square, linear = (
-        np.zeros((size, size), order="F"),
-        np.zeros((len(rows.bases), size)),
-    )
-    slopes = np.array([base.gradient(rows.Y).T for base in rows.bases])
+    square, linear = np.zeros((size, size), order="F"), np.zeros(size)
+    slopes = rows.base.gradient(rows.Y).T
     for block in row_blocks(len(rows), directions.size):
         gradients, laplacians = _derivatives(rows[block], centres, directions)
         B = gradients.reshape(-1, size)
         square = dsyrk(1.0, B.T, 1.0, square, lower=1, overwrite_c=1)
-        linear += laplacians.ravel() + slopes[..., block].reshape(len(slopes), -1) @ B
+        linear += laplacians.ravel() + slopes[:, block].ravel() @ B
     return square, linear
 
 
@@ -90,19 +87,19 @@ class NystromSolver:
     ) -> None:
         self.centres = centres = problem[np.arange(min(n_centres, len(problem)))]
         self.path = path
-        self._directions = centre_directions(*centres.Y.shape, one_a_centre)
+        self.directions = centre_directions(*centres.Y.shape, one_a_centre)
         square, linear = self._sums(problem, n_jobs, verbose)
         self._h = linear / len(problem)
         self._square = (square + np.tril(square, -1).T) / len(problem)
-        self._gram = inner_products(centres, self._directions)
-        # Nearby centres are nearly dependent; these ridges stand in for a pseudoinverse.
+        self._gram = inner_products(centres, self.directions)
+        # Nearby centres are nearly dependent; the ridges stand in for a pseudoinverse.
         for matrix, ridge in (self._square, 1e-12), (self._gram, 1e-11):
             matrix[np.diag_indices_from(matrix)] += ridge * np.trace(matrix)
 
     def _sums(
         self, problem: Problem, n_jobs: int | None, verbose: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        shared = self.centres, self._directions
+        shared = self.centres, self.directions
         starts = range(0, len(problem), _TASK_ROWS)
         if len(starts) == 1:
             return normal_sums(problem, *shared)
@@ -121,12 +118,16 @@ class NystromSolver:
     def _eigen(self) -> RidgePath:
         return RidgePath(self._square, self._gram)
 
-    def solve(self, base: int, alpha: float) -> Expansion:
-        if self.path:
-            beta = self._eigen.solve(-self._h[base], alpha)
+    def curvature(self, alpha: float) -> np.ndarray:
+        """Return the Hessian of the penalised loss in beta."""
+        return self._square + alpha * self._gram
+
+    def solve(self, alpha: float) -> Expansion:
+        if self.path and len(self._h) <= LARGEST_PATH:
+            beta = self._eigen.solve(-self._h, alpha)
         else:
-            beta = cholesky_solution(self._square + alpha * self._gram, -self._h[base])
-        beta = beta.reshape(len(self._directions), -1)
+            beta = cholesky_solution(self.curvature(alpha), -self._h)
+        beta = beta.reshape(len(self.directions), -1)
         return self.centres.expansion(
-            np.einsum("km,kdm->dm", beta, self._directions), 0.0
+            np.einsum("km,kdm->dm", beta, self.directions), 0.0
         )

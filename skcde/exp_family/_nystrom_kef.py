@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._compat import StrOptions
-from ..base import COUNT
+from ..base import AUTO, COUNT, is_auto
 from ._estimator import JointScoreMatching
 from ._plan import Plan, nystrom_plan
 
@@ -13,12 +13,13 @@ class NystromKEF(JointScoreMatching):
 
     The Nystrom form of :class:`KernelExpFamily` (Sutherland et al. 2018). It takes
     O(rows * centres^2 * columns^3) time, in blocks of rows, so its memory does not
-    grow with them. What is left at "auto" is chosen by held-out likelihood.
+    grow with them. What is left at "auto" is chosen on held-out rows.
 
     Parameters
     ----------
-    n_components : int, default=300
-        The most centres, drawn from the training rows.
+    n_components : int or "auto", default="auto"
+        The most centres, drawn from the training rows. "auto" is 300, or fewer where
+        that would make over 2,000 unknowns.
     bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
         The kernel's sigma on standardised columns.
     alpha : float or "auto", default="auto"
@@ -30,6 +31,11 @@ class NystromKEF(JointScoreMatching):
         Gaussian mixture with Student-t tails, which carries the weights of separate
         modes. "auto" tries the last two beside an "auto" bandwidth, and is "student"
         beside a given one.
+    likelihood_weight : float or "auto", default="auto"
+        Score matching cannot see the weights of separate modes. A positive number
+        adds one step that trades its loss against this multiple of the likelihood; 0
+        is pure score matching. "auto" is 4 / bandwidth^2, but 0 beside a given
+        bandwidth or a "mixture" base measure.
     dimensions : {"all", "random"}, default="all"
         Whether a centre has a derivative along every column, or along one at random,
         which takes O(rows * centres^2 * columns) time.
@@ -45,6 +51,8 @@ class NystromKEF(JointScoreMatching):
     bandwidth_ : ndarray of shape (columns,)
     alpha_ : float
     base_measure_ : str
+    likelihood_weight_ : float
+    n_components_ : int
 
     Examples
     --------
@@ -58,18 +66,19 @@ class NystromKEF(JointScoreMatching):
     """
 
     _parameter_constraints = JointScoreMatching._parameter_constraints | {
-        "n_components": [COUNT],
+        "n_components": [AUTO, COUNT],
         "dimensions": [StrOptions({"all", "random"})],
     }
 
     def __init__(
         self,
-        n_components: int = 300,
+        n_components: Any = "auto",
         *,
         bandwidth: Any = "auto",
         alpha: float | str = "auto",
         kernel: str = "gaussian",
         base_measure: str = "auto",
+        likelihood_weight: float | str = "auto",
         dimensions: str = "all",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -80,16 +89,15 @@ class NystromKEF(JointScoreMatching):
         self.alpha = alpha
         self.kernel = kernel
         self.base_measure = base_measure
+        self.likelihood_weight = likelihood_weight
         self.dimensions = dimensions
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
-        return nystrom_plan(
-            min(self.n_components, n_rows),
-            n_columns,
-            one_a_centre=self.dimensions == "random",
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        one_a_centre, m = self.dimensions == "random", self.n_components
+        if is_auto(m):
+            m = 300 if one_a_centre else min(300, max(2000 // n_columns, 1))
+        self.n_components_ = m = min(m, n_rows)
+        return nystrom_plan(m, n_columns, one_a_centre, self.n_jobs, self.verbose)

@@ -24,6 +24,10 @@ class Plan:
     rough_rows: int
     held_out_rows: int
 
+    def is_rough_enough(self, n_rows: int) -> bool:
+        """Whether the search already saw the real solver on nearly all the rows."""
+        return self.rough_solver is self.solver and n_rows <= 1.25 * self.rough_rows
+
 
 def nystrom_plan(
     n_centres: int,
@@ -48,5 +52,5 @@ def nystrom_plan(
         real,
         rough,
         max(4000 // n_columns, 400),
-        held_out_rows=1000 if n_columns <= 2 else 300,
+        held_out_rows=1000 if n_columns <= 2 else 150,
     )

@@ -10,10 +10,12 @@ from ..distributions import Support
 from ._base_measure import BaseMeasure
 from ._expansion import Expansion
 
+LARGEST_PATH = 1200  # Unknowns, above which an eigendecomposition costs too much.
+
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows, the product kernel and candidate base measures.
+    """Rows, the product kernel and the base measure.
 
     For p(y), `X` has no columns. `Y` lies inside `support`.
     """
@@ -23,7 +25,7 @@ class Problem:
     x_kernel: Kernel
     y_kernel: Kernel
     support: Support
-    bases: tuple[BaseMeasure, ...]
+    base: BaseMeasure
 
     def __len__(self) -> int:
         return len(self.Y)
@@ -40,9 +42,9 @@ class Problem:
             y_kernel=Kernel(self.y_kernel.name, np.minimum(of_y, self.support.length)),
         )
 
-    def weights(self, centres: "Problem") -> np.ndarray | None:
-        """Return the kernel of x against the centres' rows, or None for p(y)."""
-        return self.x_kernel(self.X, centres.X) if self.X.shape[1] else None
+    def weights(self, X: np.ndarray) -> np.ndarray | None:
+        """Return the kernel of x between `X` and these rows, or None for p(y)."""
+        return self.x_kernel(X, self.X) if X.shape[1] else None
 
     def expansion(self, directions: np.ndarray, curvature: float) -> Expansion:
         """Return a function with these rows as its centres."""
@@ -50,11 +52,11 @@ class Problem:
 
 
 class Solver(Protocol):
-    """A problem made ready to be solved for any base measure and penalty."""
+    """A problem made ready to be solved for any penalty."""
 
     centres: Problem
 
-    def solve(self, base: int, alpha: float) -> Expansion:
+    def solve(self, alpha: float) -> Expansion:
         """Return the minimiser of the score-matching loss plus alpha |f|^2 / 2."""
 
 

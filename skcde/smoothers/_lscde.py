@@ -165,7 +165,7 @@ class LSCDE(ConditionalDensityEstimator):
         bandwidth = column_bandwidths(self.bandwidth, "bandwidth", table.shape[1])
         alphas = _ALPHAS if is_auto(self.alpha) else np.array([self.alpha], float)
         order = rng.permutation(len(X))
-        folds = tuning_folds(table, rng, max_train=max(3000, m))
+        folds = tuning_folds(table, rng, max(4000, m), max_held_out=1500)
 
         def basis_at(rows: np.ndarray, bandwidth: np.ndarray) -> Basis:
             of_y = np.minimum(bandwidth[p:], support.length)

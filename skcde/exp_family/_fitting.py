@@ -1,0 +1,197 @@
+"""Fit a kernel exponential family, choosing whatever was left at "auto"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._kernels import Kernel
+from ..base import Axis, robust_mean, robust_scale, tuning_folds
+from ..distributions import Support
+from ._base_measure import (
+    BaseMeasure,
+    gaussian_measure,
+    mixture_measure,
+    student_measure,
+)
+from ._expansion import Expansion
+from ._held_out import HeldOut, HeldOutNearby, Nodes
+from ._plan import Plan
+from ._problem import Problem, Solver
+from ._reweighting import reweighted
+from ._tuning import ALPHAS, Choice, Judge, best_alpha, best_choice
+
+_MOST_ROWS_FOR_ALPHA = 50_000
+_EXPLOSION = 0.25  # Nats by which a fit's own rows may score under expectation.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A base measure, and the weight of the likelihood with it (None for "auto")."""
+
+    name: str
+    measure: BaseMeasure
+    optimism: float  # How much the rows that it was fitted to flatter it.
+    likelihood_weight: float | None
+
+    def weight(self, problem: Problem) -> float:
+        if self.likelihood_weight is not None:
+            return self.likelihood_weight
+        return 4 / float(np.exp(2 * np.log(problem.y_kernel.bandwidth).mean()))
+
+
+def candidates(
+    name: str,
+    likelihood_weight: float | None,
+    searching: bool,
+    Y: np.ndarray,
+    rng: np.random.RandomState,
+) -> list[Candidate]:
+    """Return what to try. Beside a given bandwidth, "auto" means the plain method."""
+    given = likelihood_weight or 0.0
+    weight = likelihood_weight if searching else given
+    if name == "gaussian":
+        return [Candidate(name, gaussian_measure(Y.shape[1]), 0.0, weight)]
+    found = []
+    if name != "mixture":
+        found.append(Candidate("student", student_measure(Y), 0.0, weight))
+    if name == "mixture" or (name == "auto" and searching):
+        found.append(Candidate("mixture", *mixture_measure(Y, rng), given))
+    return found
+
+
+@dataclass(frozen=True)
+class Fit:
+    f: Expansion
+    centres: Problem
+    base_name: str
+    alpha: float
+    likelihood_weight: float
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Standardised rows in random order, and how to fit them.
+
+    `axes` hold the bandwidths of X, if it has columns, and then those of Y. `alpha` is
+    None for "auto".
+    """
+
+    X: np.ndarray
+    Y: np.ndarray
+    support: Support
+    kernel: str
+    candidates: Sequence[Candidate]
+    axes: Sequence[Axis]
+    alpha: float | None
+    plan: Plan
+    rng: np.random.RandomState
+    verbose: bool
+
+    @property
+    def alphas(self) -> np.ndarray:
+        return ALPHAS if self.alpha is None else np.array([self.alpha], float)
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.concatenate([axis.start for axis in self.axes])
+
+    def problem(self, candidate: Candidate) -> Problem:
+        # Only the Gaussian's tails are light enough to sum over a support's images.
+        of_y = "gaussian" if self.support.is_bounded else self.kernel
+        kernels = Kernel(self.kernel, self.start), Kernel(of_y, self.start)
+        base = candidate.measure.folded(self.support)
+        return Problem(self.X, self.support.fold(self.Y), *kernels, self.support, base)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        last = self.candidates[-1]
+        for_fitting = self.candidates[0].likelihood_weight != 0
+        return Nodes.around(self.problem(last), last.measure, for_fitting, self.rng)
+
+    def splits(self, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        table = np.hstack([self.X, self.Y])
+        return tuning_folds(table, self.rng, n_rows, self.plan.held_out_rows)
+
+    @cached_property
+    def rough_splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return self.splits(self.plan.rough_rows)
+
+    def folds(
+        self, candidate: Candidate, splits: list[tuple[np.ndarray, np.ndarray]]
+    ) -> list[tuple[Problem, Judge]]:
+        problem = self.problem(candidate)
+        if candidate.likelihood_weight == 0:
+            nodes = self.nodes.thinned()
+            return [(problem[a], HeldOut(problem[b], nodes)) for a, b in splits]
+        scale = robust_scale(self.Y)
+        return [
+            (problem[a], HeldOutNearby(problem[b], scale, self.rng)) for a, b in splits
+        ]
+
+    def solved(
+        self, candidate: Candidate, problem: Problem, solver: Solver, alpha: float
+    ) -> Expansion:
+        f, weight = solver.solve(alpha), candidate.weight(problem)
+        return reweighted(f, problem, self.nodes, alpha, weight) if weight else f
+
+    def likelihood(self, candidate: Candidate, choice: Choice) -> float:
+        """Return the held-out likelihood, by which the candidates are compared."""
+        if candidate.likelihood_weight == 0:
+            return choice.score - candidate.optimism
+        problem = self.problem(candidate).with_bandwidths(choice.bandwidths)
+        logs = []
+        for train, test in self.rough_splits:
+            solver = self.plan.rough_solver(problem[train], False)
+            f = self.solved(candidate, problem[train], solver, self.alphas[choice.at])
+            judge = HeldOut(problem[test], self.nodes.thinned())
+            logs.append(judge.scorer(solver.centres)(f))
+        return float(robust_mean(np.concatenate(logs))) - candidate.optimism
+
+    def chosen(self) -> tuple[Candidate, Choice]:
+        if self.alpha is not None and not any(axis.is_free for axis in self.axes):
+            return self.candidates[0], Choice(self.start, 0, -np.inf)
+        plan, axes = self.plan, self.axes
+        found: list[tuple[Candidate, Choice]] = []
+        for candidate in self.candidates:
+            # The columns' proportions are searched once, and then carried over.
+            folds = self.folds(candidate, self.rough_splits)
+            choice = best_choice(
+                folds, plan.rough_solver, axes, self.alphas, not found, self.verbose
+            )
+            found.append((candidate, choice))
+            starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(axes) :]
+            axes = [replace(a, start=s) for a, s in zip(axes, starts, strict=True)]
+        if len(found) > 1:
+            candidate, choice = max(found, key=lambda pair: self.likelihood(*pair))
+        if self.alpha is None and not plan.is_rough_enough(len(self.Y)):
+            folds = self.folds(candidate, self.splits(_MOST_ROWS_FOR_ALPHA))
+            choice = best_alpha(
+                folds, plan.solver, choice.bandwidths, ALPHAS, choice.at
+            )
+        return candidate, choice
+
+    def explodes(
+        self, f: Expansion, problem: Problem, centres: Problem, expected: float | None
+    ) -> bool:
+        """Whether `f` fits its own rows worse than expected, or than q0 does.
+
+        Its mass has then gone where no rows are, which the folds need not have seen.
+        """
+        own = HeldOut(problem[: self.plan.held_out_rows], self.nodes.thinned())
+        if expected is None:
+            expected = float(robust_mean(own.base_log_densities()))
+        return not robust_mean(own.scorer(centres)(f)) > expected - _EXPLOSION
+
+    def fit(self) -> Fit:
+        candidate, choice = self.chosen()
+        problem = self.problem(candidate).with_bandwidths(choice.bandwidths)
+        solver = self.plan.solver(problem, False)
+        expected = choice.score if candidate.likelihood_weight == 0 else None
+        for alpha in self.alphas[choice.at :]:
+            f = self.solved(candidate, problem, solver, alpha)
+            if self.alpha or not self.explodes(f, problem, solver.centres, expected):
+                break
+        weight = candidate.weight(problem)
+        return Fit(f, solver.centres, candidate.name, float(alpha), weight)
