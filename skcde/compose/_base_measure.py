@@ -58,14 +58,14 @@ def _em(
     n, k = images.shape[1], len(seeds)
     shares = np.zeros((k, *images.shape))
     shares[np.abs(images[0] - seeds[:, None]).argmin(0), 0, np.arange(n)] = 1
-    last = -np.inf
+    last, bulk = -np.inf, np.ptp(np.quantile(images[0], [0.1, 0.9])) / 2.56
     for _ in range(200):
         counts = shares.sum((1, 2)) + 1e-9
         means = (shares * images).sum((1, 2)) / counts
         squares = np.square(images - means[:, None, None])
         variances = (shares * squares).sum((1, 2)) / counts
         # A component of few values is widened, as if by one more from all the data.
-        variances += least**2 + np.square(images[0].std() / (1 + counts))
+        variances += least**2 + np.square(bulk / (1 + counts))
         logs = np.log(counts / n / np.sqrt(2 * np.pi * variances))[:, None, None]
         logs = logs - squares / (2 * variances[:, None, None])
         totals = log_sum_exp(logs.reshape(-1, n).T)

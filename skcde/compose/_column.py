@@ -11,12 +11,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from .._runtime import progress
-from ..base import row_groups, tuning_folds
-from ..distributions import Densities, Support
-from ..distributions._average import Average
-from ..distributions._located import Located
+from ..base import tuning_folds
+from ..distributions import Average, Densities, Located, Support
 from ._location import Guess, Location, differences, fit_location
-from ._rows import Compression, Rows
+from ._rows import LEAST_ERROR, Compression, n_honest
 from ._scale import Scale, fit_scale
 from ._tilt import Tilt, fit_tilt
 
@@ -90,32 +88,28 @@ def fit_column(
     rng: np.random.RandomState,
     verbose: bool,
 ) -> Column:
-    """Return the model of `y`; `given` and `refine` are as for `fit_location`.
-
-    The rows are in random order.
-    """
-    compression = Compression.of(X)
+    """Return the model of `y`; the arguments are as for `fit_location`."""
+    compression, n = Compression.of(X), n_honest(len(y))
     X = compression(X)
-    table = np.column_stack([X, y])
-    everything = Rows(X, y, row_groups(table))
-    rows, n = everything.honest, everything.n_honest
-    folds = tuning_folds(table[:n], rng, n, max(1500, n // 5))
+    folds = tuning_folds(np.arange(n)[:, None], rng, n, max(1500, n // 5))
     if refine and not X.any():
-        direct = fit_tilt(rows.X, rows.y, _no_votes(n), support, folds, rng)[0]
+        direct = fit_tilt(X[:n], y[:n], _no_votes(n), support, folds, rng)[0]
         return Column(compression, direct, None)
 
     stages = iter(progress(range(4), "Location, scale and tilts", verbose))
     next(stages)
-    location, guess = fit_location(everything, given, refine, support, rng)
+    location, guess = fit_location(X, y, given, refine, support, rng)
+    X, y = X[:n], y[:n]
     next(stages)
-    residuals = differences(rows.y, guess.location, support)
-    scale, scales = fit_scale(rows, residuals, guess, location.tree_inputs, rng)
+    residuals = differences(y, guess.location, support)
+    residuals += rng.normal(0, LEAST_ERROR, n)  # Even an exact fit needs a density.
+    scale, scales = fit_scale(X, residuals, guess, location.tree_inputs, rng)
     next(stages)
     votes, line = _standard_votes(guess, scales, support), Support.unbounded(1)
-    tilt, located_logs = fit_tilt(rows.X, residuals / scales, votes, line, folds, rng)
+    tilt, located_logs = fit_tilt(X, residuals / scales, votes, line, folds, rng)
     located_logs -= np.log(scales[np.hstack([held_out for _, held_out in folds])])
     next(stages)
-    direct, direct_logs = fit_tilt(rows.X, rows.y, guess.votes, support, folds, rng)
+    direct, direct_logs = fit_tilt(X, y, guess.votes, support, folds, rng)
     next(stages, None)
     share = mixing_share(located_logs, direct_logs)
     return Column(compression, direct, Regression(location, scale, tilt, share))

@@ -1,5 +1,6 @@
 """A joint density as a product of conditional ones."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._compat import HasMethods, StrOptions
 from .._runtime import progress
 from ..base import DensityEstimator, validated_X
-from ..distributions import Units
+from ..distributions import Units, constant_columns
 from ._parents import ancestral_order, parent_positions
 from ._residual_kcef import ResidualKCEF
 from ._seeding import seeded_clone
@@ -94,7 +95,7 @@ class DensityChain(DensityEstimator):
     Each value of the row (1, -1) is common, but the second is odd given the first:
 
     >>> import numpy as np
-    >>> from skcde.compose import DensityChain
+    >>> from skcde import DensityChain
     >>> rng = np.random.default_rng(0)
     >>> X = rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], 300)
     >>> chain = DensityChain(random_state=0).fit(X)
@@ -127,13 +128,12 @@ class DensityChain(DensityEstimator):
         self.verbose = verbose
 
     def _learn_units(self, X: np.ndarray) -> np.ndarray:
-        """Keep the user's units, in which the factors' `support` is given.
+        """Keep the user's units and ties: the factors need them, and their `support`.
 
-        Ties are spread here, for one warning in all, unless that could cross a bound.
+        Only a constant column, which no factor would take, is spread out here.
         """
-        if getattr(self.estimator, "support", None) is None:
-            standardised = super()._learn_units(X)
-            X = self.x_units_.restore(standardised)
+        spread = super()._learn_units(X)
+        X = np.where(constant_columns(X), self.x_units_.restore(spread), X)
         self.x_units_ = Units(np.zeros(X.shape[1]), np.ones(X.shape[1]))
         return X
 
@@ -148,11 +148,13 @@ class DensityChain(DensityEstimator):
         estimator = ResidualKCEF() if self.estimator is None else self.estimator
         rng = check_random_state(self.random_state)
         factors = [seeded_clone(estimator, rng) for _ in labels]
-        fits = Parallel(n_jobs=self.n_jobs)(
+        tasks = (
             delayed(_fitted)(factors[j], _context(X, self.parents_[j]), X[:, j], label)
             for j, label in enumerate(progress(labels, "Factors", self.verbose))
         )
-        self.estimators_ = list(fits)
+        with warnings.catch_warnings():  # There has been one warning for all columns.
+            warnings.filterwarnings("ignore", "y looks discrete")
+            self.estimators_ = Parallel(n_jobs=self.n_jobs)(tasks)
         return Factors(self.estimators_, self.parents_, order)
 
     def log_density_by_column(self, X: ArrayLike) -> np.ndarray:

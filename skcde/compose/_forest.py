@@ -80,11 +80,11 @@ def _tree(
 
 
 def _splits(
-    groups: np.ndarray, n_trees: int, rng: np.random.RandomState
+    n_rows: int, n_trees: int, rng: np.random.RandomState
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each tree's training and held-out rows, from repeated cross-validation."""
     for _ in range(n_trees // _FOLDS):
-        folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
+        folds = rng.permutation(n_rows) % _FOLDS
         for fold in range(_FOLDS):
             train = np.flatnonzero(folds != fold)
             if len(train) > _MAX_TREE_ROWS:
@@ -95,7 +95,6 @@ def _splits(
 def fit_forest(
     X: np.ndarray,
     y: np.ndarray,
-    groups: np.ndarray,
     n_honest: int,
     rng: np.random.RandomState,
     n_trees: int = 96,
@@ -104,12 +103,12 @@ def fit_forest(
 ) -> tuple[Forest, np.ndarray]:
     """Return a forest, and its first `n_honest` rows' votes from trees without them.
 
-    Those votes are (n_honest, n_trees / 4). Rows that share a label in `groups` are
-    left out together. `columns` is the share of the columns tried at a split.
+    Those votes are (n_honest, n_trees / 4). `columns` is the share of the columns
+    that a split tries.
     """
     X = X.astype(np.float32)
     trees, votes = [], np.empty((n_honest, n_trees // _FOLDS))
-    for index, (train, held_out) in enumerate(_splits(groups, n_trees, rng)):
+    for index, (train, held_out) in enumerate(_splits(len(y), n_trees, rng)):
         trees.append(_tree(X[train], y[train], leaf, columns, rng))
         held_out = held_out[held_out < n_honest]
         votes[held_out, index // _FOLDS] = trees[-1].votes(X[held_out])[:, 0]
@@ -117,7 +116,7 @@ def fit_forest(
 
 
 def relevant_columns(
-    X: np.ndarray, y: np.ndarray, groups: np.ndarray, rng: np.random.RandomState
+    X: np.ndarray, y: np.ndarray, rng: np.random.RandomState
 ) -> np.ndarray:
     """Return which columns trees need to predict `y`, or all if none stands out.
 
@@ -127,7 +126,7 @@ def relevant_columns(
         return np.ones(1, bool)
     X, y = X[:_SCREENING_ROWS].astype(np.float32), y[:_SCREENING_ROWS]
     rises = np.zeros(X.shape)
-    for train, held_out in _splits(groups[: len(y)], _SCREENING_TREES, rng):
+    for train, held_out in _splits(len(y), _SCREENING_TREES, rng):
         tree, rows = _tree(X[train], y[train], 3, 1.0, rng), X[held_out]
         errors = np.abs(tree.votes(rows)[:, 0] - y[held_out])
         for j in np.unique(tree.column[tree.column >= 0]):

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..distributions import Densities, Support
-from ..distributions._chained import N_PATHS, Chained
+from ..distributions import Chained, Densities, Support
 from ._column import Column, fit_column
 
 
@@ -57,8 +56,7 @@ class Links:
 
     @property
     def width(self) -> int:
-        # A marginal holds N_PATHS rows for each; blocks have room for four times this.
-        return max(link.width for link in self.links) * N_PATHS // 4
+        return Chained.width(self.links)
 
     def densities(self, X: np.ndarray) -> Densities:
         return Chained(self.links, X, self.support)
@@ -67,6 +65,7 @@ class Links:
 def fit_links(
     rows: np.ndarray,
     Y: np.ndarray,
+    groups: np.ndarray,
     support: Support,
     has_regressor: bool,
     rng: np.random.RandomState,
@@ -74,14 +73,15 @@ def fit_links(
 ) -> Link | Links:
     """Return the model of `Y`, from `rows` whose predictions were made without them.
 
+    `groups`, shaped as `Y`, labels the copies of a row alike, and one of each is used.
     The user's regressor never sees earlier columns of y, so for a later column the
     default learners refine its prediction.
     """
-    order = rng.permutation(len(Y))
-    rows, Y, links = rows[order], Y[order], []
-    for j, y in enumerate(Y.T):
-        X, given = _inputs_and_given(np.hstack([rows, Y[:, :j]]), j, support)
-        refine = j > 0 or not has_regressor
-        column = fit_column(X, y, given, refine, support.column(j), rng, verbose)
+    links = []
+    for j in range(Y.shape[1]):
+        used = rng.permutation(np.unique(groups[:, j], return_index=True)[1])
+        X, given = _inputs_and_given(np.hstack([rows[used], Y[used, :j]]), j, support)
+        refine, own = j > 0 or not has_regressor, support.column(j)
+        column = fit_column(X, Y[used, j], given, refine, own, rng, verbose)
         links.append(Link(column, j, support))
     return links[0] if len(links) == 1 else Links(tuple(links), support)

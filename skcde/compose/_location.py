@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 
 from ..distributions import Support
 from ._forest import Forest, fit_forest, relevant_columns
-from ._rows import Rows
+from ._rows import LEAST_ERROR, n_honest
 from ._smoother import Effort, Smoother, fit_smoother
 
 _FIRST_PASS, _NOISE, _FINAL = (
@@ -21,7 +21,6 @@ _FIRST_PASS, _NOISE, _FINAL = (
     Effort(150, 25, 800),
 )
 _N_DIRECTIONS = 4
-_LEAST_ERROR = 1e-5
 
 
 class Guess(NamedTuple):
@@ -40,7 +39,7 @@ def differences(y: np.ndarray, centre: np.ndarray, support: Support) -> np.ndarr
 def log_sizes(residuals: np.ndarray) -> tuple[np.ndarray, float]:
     """Return centred logs of |residuals|, softened near 0, and their typical size."""
     sizes = np.abs(residuals)
-    typical = max(np.minimum(sizes, np.quantile(sizes, 0.95)).mean(), _LEAST_ERROR)
+    typical = max(np.minimum(sizes, np.quantile(sizes, 0.95)).mean(), LEAST_ERROR)
     logs = np.log(sizes / typical + 0.15)
     return logs - logs.mean(), typical
 
@@ -83,7 +82,7 @@ class Location:
 
 def _student_weights(residuals: np.ndarray) -> np.ndarray:
     """Return the roots of the weights that make least squares a Student-t fit."""
-    unit = 3 * max(float(np.median(np.abs(residuals))), _LEAST_ERROR)
+    unit = 3 * max(float(np.median(np.abs(residuals))), LEAST_ERROR)
     return 1 / np.hypot(unit, residuals)
 
 
@@ -105,37 +104,38 @@ def _without_outliers(y: np.ndarray) -> np.ndarray:
 
 
 def _weighted_smoother(
-    rows: Rows, y: np.ndarray
+    X: np.ndarray, y: np.ndarray
 ) -> tuple[Smoother, np.ndarray, np.ndarray]:
     """Return a smoother that trusts noisy regions and outliers less.
 
     With it come its predictions for all rows, and its variance for the honest ones.
     """
-    X, n = rows.X, rows.n_honest
-    ones, copies = np.ones(n), rows.honest.copies
-    first, left_out, _ = fit_smoother(X[:n], y[:n], ones, copies, _FIRST_PASS)
+    n = n_honest(len(y))
+    ones = np.ones(n)
+    first, left_out, _ = fit_smoother(X[:n], y[:n], ones, _FIRST_PASS)
     residuals = y - np.append(left_out, first(X)[n:])
-    noise = fit_smoother(X[:n], log_sizes(residuals[:n])[0], ones, copies, _NOISE)[0]
+    noise = fit_smoother(X[:n], log_sizes(residuals[:n])[0], ones, _NOISE)[0]
     scale = np.exp(noise(X).clip(-4, 4))
     w = _student_weights(residuals / scale) / scale
     w /= np.sqrt(np.mean(w**2))
-    smoother, left_out, variance = fit_smoother(X, y, w, rows.copies, _FINAL)
+    smoother, left_out, variance = fit_smoother(X, y, w, _FINAL)
     return smoother, np.append(left_out, smoother(X)[n:]), variance
 
 
 def _tree_inputs(
-    rows: Rows, y: np.ndarray, smoother: Smoother | None, rng: np.random.RandomState
+    X: np.ndarray, y: np.ndarray, smoother: Smoother | None, rng: np.random.RandomState
 ) -> TreeInputs:
-    columns = np.flatnonzero(relevant_columns(rows.X, y, rows.groups, rng))
+    columns = np.flatnonzero(relevant_columns(X, y, rng))
     if smoother is None or smoother.features.A.ndim == 1:
         return TreeInputs(columns, np.empty((len(columns), 0)))
     A = smoother.features.A[columns]
-    axes = np.linalg.svd(rows.honest.X[:, columns] @ A, full_matrices=False)[2]
+    axes = np.linalg.svd(X[: n_honest(len(X)), columns] @ A, full_matrices=False)[2]
     return TreeInputs(columns, A @ axes[:_N_DIRECTIONS].T)
 
 
 def fit_location(
-    rows: Rows,
+    X: np.ndarray,
+    y: np.ndarray,
     given: np.ndarray,
     refine: bool,
     support: Support,
@@ -143,19 +143,20 @@ def fit_location(
 ) -> tuple[Location, Guess]:
     """Return the location, and what it says of each honest row when fitted without it.
 
-    `given` are honest predictions. Unless they are to be refined they are the location,
-    and the forests only cast their votes.
+    The rows are in random order. `given` are honest predictions; unless they are to be
+    refined they are the location, and the forests only cast their votes.
     """
-    n, y = rows.n_honest, _without_outliers(rows.y)
+    n = n_honest(len(y))
     smoother, pilot, variance = None, given, np.zeros(n)
     if refine:
-        target = _without_outliers(differences(rows.y, given, support))
-        smoother, smooth, variance = _weighted_smoother(rows, target)
+        target = _without_outliers(differences(y, given, support))
+        smoother, smooth, variance = _weighted_smoother(X, target)
         pilot = given + smooth
-    tree_inputs = _tree_inputs(rows, y, smoother, rng)
-    inputs, residuals = tree_inputs(rows.X), differences(y, pilot, support)
-    direct, direct_votes = fit_forest(inputs, y, rows.groups, n, rng)
-    mend, mend_votes = fit_forest(inputs, residuals, rows.groups, n, rng, columns=0.5)
+    y = _without_outliers(y)
+    tree_inputs = _tree_inputs(X, y, smoother, rng)
+    inputs, residuals = tree_inputs(X), differences(y, pilot, support)
+    direct, direct_votes = fit_forest(inputs, y, n, rng)
+    mend, mend_votes = fit_forest(inputs, residuals, n, rng, columns=0.5)
     votes = np.stack([direct_votes, pilot[:n, None] + mend_votes])
     candidates = _candidates(pilot[:n], votes)
     stack = stacking_weights(candidates, y[:n]) if refine else np.array([1.0, 0, 0])

@@ -8,10 +8,10 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.utils import check_random_state
 
 from .._compat import HasMethods
-from ..base import ConditionalDensityEstimator, robust_scale, row_groups, validated_X
+from ..base import ConditionalDensityEstimator, robust_scale, validated_X
 from ..distributions import ConditionalModel, Support, Units
 from ._links import fit_links
-from ._rows import rounded
+from ._rows import copy_groups, rounded
 from ._seeding import seeded_clone
 
 _FOLDS = 5
@@ -64,12 +64,12 @@ class ResidualKCEF(ConditionalDensityEstimator):
 
     >>> import numpy as np
     >>> from sklearn.linear_model import LinearRegression
-    >>> from skcde.compose import ResidualKCEF
+    >>> from skcde import ResidualKCEF
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(500, 1))
-    >>> y = rng.normal(3 * X[:, 0] + 4 * (rng.random(500) < 0.2), 0.3)
+    >>> y = rng.normal(3 + 2 * X[:, 0] + 4 * (rng.random(500) < 0.2), 0.3)
     >>> model = ResidualKCEF(LinearRegression(), random_state=0).fit(X, y)
-    >>> dist = model.predict_distribution([[1.0]])
+    >>> dist = model.predict_distribution([[0.0]])
     >>> dist.hdr(0.95)[0].mean(axis=1).round()
     array([3., 7.])
     >>> dist.cdf(5.0).round(1)
@@ -110,23 +110,29 @@ class ResidualKCEF(ConditionalDensityEstimator):
             # The priors are in units of y's bulk, which no outlier sways.
             bulk, units = Units(np.median(Y, axis=0), robust_scale(Y)), self.y_units_
             self.y_units_ = Units(units.restore(bulk.mean), units.scale * bulk.scale)
-            given = self._cross_fit(X, y, inputs)
+            raw = np.asarray(y, dtype=float).reshape(Y.shape)  # With its ties.
+            raw = self.support_.wrap(raw, self.y_units_.mean)
+            groups = np.column_stack(
+                [
+                    copy_groups(np.hstack([inputs, raw[:, :j]]), column)
+                    for j, column in enumerate(raw.T)
+                ]
+            )
+            given = self._cross_fit(X, raw, groups[:, 0])
             self.model_ = self._fit(
                 np.hstack([inputs, given]),
                 rounded(bulk.standardise(Y)),
                 self.support_.standardised(self.y_units_),
+                groups,
             )
         return self
 
-    def _cross_fit(self, X: ArrayLike, y: ArrayLike, inputs: np.ndarray) -> np.ndarray:
-        """Fit `estimators_`, and return their predictions of rows they have not seen."""
-        Y = np.asarray(y, dtype=float).reshape(len(inputs), -1)
+    def _cross_fit(self, X: ArrayLike, Y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Fit `estimators_`, and return their predictions of rows they had not seen."""
         self.estimators_: list[Any] = []
         if self.estimator is None:
             return np.zeros(Y.shape)
         rng = check_random_state(self.random_state)
-        Y = self.support_.wrap(Y, self.y_units_.mean)
-        groups = row_groups(np.hstack([inputs, Y]))
         folds = PredefinedSplit(rng.permutation(groups.max() + 1)[groups] % _FOLDS)
         predictions = []
         for column in Y.T:
@@ -144,9 +150,14 @@ class ResidualKCEF(ConditionalDensityEstimator):
             )
         return rounded(self.y_units_.standardise(given))
 
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> ConditionalModel:
-        rng = check_random_state(self.random_state)
-        return fit_links(X, Y, support, bool(self.estimators_), rng, self.verbose)
+    def _fit(  # type: ignore[override]
+        self, X: np.ndarray, Y: np.ndarray, support: Support, groups: np.ndarray
+    ) -> ConditionalModel:
+        rng, has_regressor = (
+            check_random_state(self.random_state),
+            bool(self.estimators_),
+        )
+        return fit_links(X, Y, groups, support, has_regressor, rng, self.verbose)
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
         inputs = super()._inputs(X)

@@ -1,12 +1,13 @@
 """Training rows in the form that the learners of `ResidualKCEF` share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from ..base import robust_scale
+from ..base import robust_scale, row_groups
 
+#: The narrowest density, in robust standard deviations; well above `rounded`'s step.
+LEAST_ERROR = 1e-5
 _MAX_HONEST = 40_000
 _BULK = 3.0  # Robust standard deviations beyond which a column is compressed.
 
@@ -18,6 +19,23 @@ def rounded(values: np.ndarray) -> np.ndarray:
     user's units, which moves the last bits, would give another fit.
     """
     return np.round(values * 2**20) / 2**20
+
+
+def _equal_pairs(labels: np.ndarray) -> float:
+    counts = np.bincount(labels)
+    return counts @ (counts - 1.0)
+
+
+def copy_groups(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return a label a row, shared by copies: a copy would give a held-out row away.
+
+    Equal rows are copies if equal x mostly means equal y, far beyond chance. Otherwise
+    they are coincidences, which carry information, and each row is its own group.
+    """
+    groups, n = row_groups(np.column_stack([X, y])), len(y)
+    share = _equal_pairs(groups) / max(_equal_pairs(row_groups(X)), 1)
+    chance = _equal_pairs(row_groups(y[:, None])) / (n * (n - 1))
+    return groups if share > max(0.5, 4 * chance) else np.arange(n)
 
 
 @dataclass(frozen=True)
@@ -43,29 +61,9 @@ class Compression:
         return rounded((inner + np.arcsinh(U - inner)) * self.gain)
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Inputs and one target, in random order.
+def n_honest(n_rows: int) -> int:
+    """Return how many of the shuffled rows get predictions made without them.
 
-    `groups` labels the copies of a row alike, counting from 0 in order of appearance.
-    The first `n_honest` rows get predictions made without them, and only they are
-    used to fit what depends on those.
+    All rows teach the location; only these teach what depends on its errors.
     """
-
-    X: np.ndarray
-    y: np.ndarray
-    groups: np.ndarray
-
-    @property
-    def n_honest(self) -> int:
-        return min(len(self.y), _MAX_HONEST)
-
-    @cached_property
-    def honest(self) -> "Rows":
-        n = self.n_honest
-        return Rows(self.X[:n], self.y[:n], self.groups[:n])
-
-    @cached_property
-    def copies(self) -> np.ndarray:
-        """How often each of the first `n_honest` rows occurs."""
-        return np.bincount(self.groups)[self.groups[: self.n_honest]]
+    return min(n_rows, _MAX_HONEST)

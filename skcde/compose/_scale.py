@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from ..distributions import Support
+from ._base_measure import fit_base_measure
 from ._forest import Forest, fit_forest
 from ._location import Guess, TreeInputs, log_sizes
-from ._rows import Rows
 from ._smoother import Effort, Smoother, fit_smoother
 
 _EFFORT = Effort(80, 15, 300)
@@ -52,6 +53,23 @@ def student_slopes(
     return free[:-1], free[-1] - centre @ free[:-1]
 
 
+def _best_power(
+    residuals: np.ndarray, logs: np.ndarray, rng: np.random.RandomState
+) -> float:
+    """Return the power of the scale, whose `logs` are centred, that suits best.
+
+    A needless scale costs a Student-t little, but blurs narrow modes. So the powers are
+    judged under mixtures, with a handicap for the slopes that were fitted.
+    """
+
+    def merit(power: float) -> float:
+        z = residuals * np.exp(-power * logs)
+        base = fit_base_measure(z, Support.unbounded(1), rng)
+        return base(z[:, None]).sum() - 3 * len(base.weights) - 3 * power
+
+    return max((0.0, 0.5, 1.0), key=merit)
+
+
 @dataclass(frozen=True)
 class Scale:
     """The log of s(x) / `typical` is linear in the signs, within `limits`."""
@@ -72,20 +90,19 @@ class Scale:
 
 
 def fit_scale(
-    rows: Rows,
+    X: np.ndarray,
     residuals: np.ndarray,
     guess: Guess,
     tree_inputs: TreeInputs,
     rng: np.random.RandomState,
 ) -> tuple[Scale, np.ndarray]:
-    """Return the scale of honest `residuals`, and its honest values for `rows`."""
+    """Return the scale of honest `residuals`, and its honest value at each."""
     target, typical = log_sizes(residuals)
     n = len(target)
-    smoother, smooth, _ = fit_smoother(rows.X, target, np.ones(n), rows.copies, _EFFORT)
+    smoother, smooth, _ = fit_smoother(X, target, np.ones(n), _EFFORT)
     forest, votes = fit_forest(
-        tree_inputs(rows.X),
+        tree_inputs(X),
         target,
-        rows.groups,
         n,
         rng,
         n_trees=64,
@@ -94,6 +111,12 @@ def fit_scale(
     )
     signs = _signs(smooth, votes, guess, typical)
     slopes, intercept = student_slopes(signs, residuals / typical)
+    logs = signs @ slopes + intercept
+    power, middle = (
+        _best_power(residuals / typical, logs - logs.mean(), rng),
+        logs.mean(),
+    )
+    slopes, intercept = power * slopes, middle + power * (intercept - middle)
     logs = signs @ slopes + intercept
     limits = logs.min(), logs.max() + 2
     scale = Scale(smoother, tree_inputs, forest, typical, slopes, intercept, limits)

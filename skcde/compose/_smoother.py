@@ -6,6 +6,7 @@ import numpy as np
 
 from .._runtime import row_blocks
 from ._features import Features, learned_metric
+from ._rows import n_honest
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,11 @@ class Smoother:
 
 
 def fit_smoother(
-    X: np.ndarray, y: np.ndarray, w: np.ndarray, copies: np.ndarray, effort: Effort
+    X: np.ndarray, y: np.ndarray, w: np.ndarray, effort: Effort
 ) -> tuple[Smoother, np.ndarray, np.ndarray]:
-    """Return the fit to all rows, and `with_variance` of each first one, left out.
+    """Return the fit to all rows, and `with_variance` of each honest one, left out.
 
-    The rows are in random order, with noise proportional to 1 / `w`. `copies` says, for
-    each of the first rows, how often it occurs: its copies are left out with it.
+    The rows are in random order, with noise proportional to 1 / `w`.
     """
     A, log_ridge = learned_metric(
         X, y[:, None], w, effort.metric_centres, effort.mixing_steps
@@ -57,12 +57,12 @@ def fit_smoother(
     variances = 1 / (squares[:, None] + np.exp(log_ridge + np.arange(-3, 4)))
     weights = (moment @ axes)[:, None] * variances
 
-    n = len(copies)
+    n = n_honest(len(y))
     fitted, variance = np.empty((2, n, weights.shape[1]))
     for block in row_blocks(n, 2 * m):
         F = features(X[block]) @ axes
         fitted[block], variance[block] = F @ weights, np.square(F) @ variances
-    unexplained = np.maximum(1 - variance * (copies * w[:n] ** 2)[:, None], 1e-6)
+    unexplained = np.maximum(1 - variance * w[:n, None] ** 2, 1e-6)
     residuals = (y[:n, None] - fitted) / unexplained
     best = np.square(residuals * w[:n, None]).sum(0).argmin()
     smoother = Smoother(

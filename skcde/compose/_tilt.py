@@ -22,6 +22,7 @@ from ._features import Features, learned_metric
 _N_CENTRES = 300
 _METRIC_TERMS = 4  # The metric is learned by regressing this many smoothest terms.
 _ALPHAS = 4.0 ** np.arange(4, -5, -1)
+_MARGIN = 1.0  # Held-out nats, in all, by which a weaker penalty must win.
 
 
 class Weights(NamedTuple):
@@ -110,7 +111,7 @@ def tuned_weights(
     for alpha in _ALPHAS:
         fits = [p[0].solved(alpha, fit) for p, fit in zip(parts, fits, strict=True)]
         gains = np.hstack([p[1].gains(fit) for p, fit in zip(parts, fits, strict=True)])
-        if gains.mean() > best.mean():
+        if gains.sum() > best.sum() + _MARGIN:
             best_alpha, best_fit, best = alpha, fits[0], gains
         elif alpha < 10 and gains.mean() < best.mean() - 0.002:
             break

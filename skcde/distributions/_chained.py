@@ -1,18 +1,34 @@
 """Densities of several columns as products of one-column conditionals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.stats import qmc
 
-from .._linalg import log_sum_exp
 from .._runtime import row_blocks
 from ._densities import Densities
 from ._distribution import ConditionalModel
+from ._mixtures import GaussianMixtures
 from ._support import Support
 
-#: The fixed draws of the earlier columns over which a later one's marginal averages.
-N_PATHS = 128
+_PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
+_POINTS_A_PATH = 8
+_NEIGHBOURS = 32  # A kernel is half as wide as this many points, on the denser side.
+
+
+def _path_uniforms(column: int) -> np.ndarray:
+    """Return evenly spread uniforms (paths, 1 + 2 column): a spare, then draws'."""
+    points = qmc.Sobol(1 + 2 * column, rng=0).random(_PATHS)
+    return (np.floor(points * _PATHS) + 0.5) / _PATHS
+
+
+def _kernel_widths(points: np.ndarray) -> np.ndarray:
+    """Return a width for each sorted point (rows, m), counting fewer near the ends."""
+    rank = np.arange(points.shape[1])
+    reach = np.minimum(rank, rank[::-1]).clip(2, _NEIGHBOURS)
+    padded = np.pad(points, ((0, 0), (2, 2)), constant_values=(-np.inf, np.inf))
+    below, above = padded[:, rank + 2 - reach], padded[:, rank + 2 + reach]
+    return np.minimum(points - below, above - points) / 2 + 1e-9
 
 
 class Chained(Densities):
@@ -28,6 +44,11 @@ class Chained(Densities):
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @staticmethod
+    def width(factors: Sequence[ConditionalModel]) -> int:
+        """Return the floats that a row takes, with the points of a marginal."""
+        return max(factor.width for factor in factors) + 16 * _PATHS * _POINTS_A_PATH
 
     def _given(self, earlier: np.ndarray) -> np.ndarray:
         """Return a factor's rows (rows * k, ...) for `earlier` (rows, k, j)."""
@@ -57,57 +78,47 @@ class Chained(Densities):
             Y = np.dstack([Y, np.vstack(draws).reshape(len(self), -1)])
         return Y
 
+    def _along_paths(
+        self, column: int, summary: Callable[[Densities, slice], np.ndarray]
+    ) -> np.ndarray:
+        """Return summaries (rows, paths, k) of a later column given fixed draws."""
+        given = self._given(self.draw(_path_uniforms(column)[None, :, 1:]))
+        factor = self.factors[column]
+        parts = [
+            summary(factor.densities(given[block]), block)
+            for block in row_blocks(len(given), factor.width)
+        ]
+        return np.vstack(parts).reshape(len(self), _PATHS, -1)
+
     def marginal(self, column: int) -> Densities:
+        """Return the first column exactly, and a later one as a narrow kernel estimate.
+
+        Its centres are evenly spread quantiles of the conditionals along the paths.
+        """
         if column == 0:
             return self.factors[0].densities(self.X)
-        uniforms = qmc.Sobol(2 * column, scramble=False).random(N_PATHS) + 0.5 / N_PATHS
-        given = self._given(self.draw(uniforms[None]))
-        return _Pooled(self.factors[column].densities(given))
+        offsets = np.tile(_path_uniforms(column)[:, :1], (len(self), 1))
+        levels = offsets + np.arange(_POINTS_A_PATH)
+        points = self._along_paths(
+            column,
+            lambda densities, at: densities.quantile(levels[at] / _POINTS_A_PATH),
+        )
+        points = np.sort(points.reshape(len(self), -1), axis=1)
+        return GaussianMixtures(
+            np.zeros(points.shape),
+            points[..., None],
+            _kernel_widths(points)[..., None],
+            self.support.column(column),
+        )
+
+    def _later_moments(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        if self.support.periodic[column]:
+            return self.marginal(column).moments()
+        each = self._along_paths(column, lambda d, _: np.hstack(d.moments()))
+        means, variances = each[..., :1], each[..., 1:]
+        return means.mean(1), variances.mean(1) + means.var(1)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        each = [self.marginal(j).moments() for j in range(len(self.factors))]
-        means, variances = zip(*each, strict=True)
+        later = map(self._later_moments, range(1, len(self.factors)))
+        means, variances = zip(self.marginal(0).moments(), *later, strict=True)
         return np.hstack(means), np.hstack(variances)
-
-
-class _Pooled(Densities):
-    """The averages of each `N_PATHS` consecutive rows of `paths`."""
-
-    def __init__(self, paths: Densities) -> None:
-        self.paths, self.support = paths, paths.support
-
-    def __len__(self) -> int:
-        return len(self.paths) // N_PATHS
-
-    def _spread(self, values: np.ndarray) -> np.ndarray:
-        return values if len(values) == 1 else values.repeat(N_PATHS, axis=0)
-
-    def _gathered(self, values: np.ndarray) -> np.ndarray:
-        """Return values (paths' rows, k) as (rows, k, N_PATHS)."""
-        return values.reshape(len(self), N_PATHS, -1).swapaxes(1, 2)
-
-    def logpdf(self, Y: np.ndarray) -> np.ndarray:
-        logs = [
-            log_sum_exp(self._gathered(self.paths.logpdf(self._spread(Y[:, block]))))
-            for block in row_blocks(Y.shape[1], 8 * len(self.paths))
-        ]
-        return np.hstack(logs) - np.log(N_PATHS)
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self._gathered(self.paths.cdf(self._spread(y))).mean(-1)
-
-    def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        each = self._gathered(self.paths.quantile(self._spread(levels)))
-        return each.min(-1), each.max(-1), each.mean(-1)
-
-    def knots(self) -> np.ndarray:
-        levels = np.linspace(0, 1, 9).clip(1e-9, 1 - 1e-9)[None]
-        return np.sort(self.paths.quantile(levels).reshape(len(self), -1), axis=1)
-
-    def rule(self) -> tuple[np.ndarray, np.ndarray]:
-        points, weights = self.paths.rule()
-        shape = len(self), -1
-        return points.reshape(*shape, 1), weights.reshape(shape) / N_PATHS
-
-    def draw(self, uniforms: np.ndarray) -> np.ndarray:
-        return self.quantile(uniforms[..., 0].clip(1e-15))[..., None]

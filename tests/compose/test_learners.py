@@ -14,6 +14,7 @@ from skcde.compose._column import mixing_share
 from skcde.compose._features import Features, learned_metric, negative_log_evidence
 from skcde.compose._forest import _tree, fit_forest, relevant_columns
 from skcde.compose._location import stacking_weights
+from skcde.compose._rows import copy_groups
 from skcde.compose._smoother import Effort, fit_smoother
 from skcde.compose._tilt import Problem, Weights
 from skcde.distributions import Support
@@ -35,18 +36,24 @@ def test_a_packed_tree_predicts_as_scikit_learn_does(rng):
     assert_allclose(packed.votes(new)[:, 0], tree.predict(new), rtol=1e-6)
 
 
-def test_honest_votes_know_neither_a_row_nor_its_copy(rng):
-    X, y = rng.randn(60, 2).repeat(2, axis=0), np.arange(60.0).repeat(2)
-    forest, votes = fit_forest(X, y, y.astype(int), 100, rng, n_trees=8)
-    assert votes.shape == (100, 2)
-    assert (votes != y[:100, None]).all()
-    assert_array_equal((forest.votes(X) == y[:, None]).sum(1), 6)
+def test_honest_votes_come_from_the_trees_without_the_row(rng):
+    X, y = rng.randn(60, 2), np.arange(60.0)
+    forest, votes = fit_forest(X, y, 50, rng, n_trees=8)
+    every = forest.votes(X)[:50]
+    assert_array_equal(every[every != y[:50, None]].reshape(50, 2), votes)
+
+
+def test_copies_are_grouped_and_coincidences_are_not(rng):
+    X, y = rng.randn(50, 1).repeat(2, axis=0), rng.randn(50).repeat(2)
+    assert_array_equal(copy_groups(X, y), np.arange(50).repeat(2))
+    assert_array_equal(copy_groups(X.round(), y.round()), np.arange(100))
+    assert_array_equal(copy_groups(X.round(), 1.0 * (y > 1.5)), np.arange(100))
 
 
 def test_screening_finds_an_interaction_among_noise(rng):
     X = rng.uniform(-1, 1, (1000, 6))
     y = np.sign(X[:, 1] * X[:, 4]) + 0.1 * rng.randn(1000)
-    assert np.flatnonzero(relevant_columns(X, y, np.arange(1000), rng)).tolist() == [
+    assert np.flatnonzero(relevant_columns(X, y, rng)).tolist() == [
         1,
         4,
     ]
@@ -86,19 +93,15 @@ def test_the_metric_finds_the_one_direction_that_matters(rng):
     assert abs(np.linalg.svd(A)[0][:, 0] @ direction) > 0.99
 
 
-def test_leave_one_out_equals_refitting_without_the_copies(rng):
-    X = rng.randn(30, 1)[[*range(30), 3]]
-    y = np.sin(2 * X[:, 0]) + 0.2 * rng.randn(30)[[*range(30), 3]]
-    w, copies = 1 + X[:, 0] ** 2 / 4, 1 + (X[3] == X)[:, 0]
-    smoother, left_out, _ = fit_smoother(X, y, w, copies, Effort(5, 0, 5))
+def test_leave_one_out_equals_refitting(rng):
+    X = rng.randn(30, 1)
+    y, w = np.sin(2 * X[:, 0]) + 0.2 * rng.randn(30), 1 + X[:, 0] ** 2 / 4
+    smoother, left_out, _ = fit_smoother(X, y, w, Effort(5, 0, 5))
     B = smoother.features(X) * w[:, None]
     precision = np.linalg.inv(smoother.root @ smoother.root.T)
-    for row in (0, 3):
-        out = (X[row] == X)[:, 0]
-        weights = np.linalg.solve(
-            precision - B[out].T @ B[out], B[~out].T @ (w * y)[~out]
-        )
-        assert left_out[row] == pytest.approx(B[row] @ weights / w[row], abs=1e-5)
+    for b, target, expected in zip(B, w * y, w * left_out, strict=True):
+        weights = np.linalg.solve(precision - np.outer(b, b), (w * y) @ B - target * b)
+        assert b @ weights == pytest.approx(expected, abs=1e-4)
 
 
 def test_stacking_weighs_independent_errors_by_their_precision(rng):

@@ -61,6 +61,29 @@ def test_copies_and_a_memorising_regressor_make_no_spike(rng, estimator):
     assert shortfall(X[rows], y[rows], logs, 300, estimator=estimator) < 0.2
 
 
+def test_rows_repeated_so_often_that_y_looks_discrete(rng):
+    X = rng.normal(size=(330, 2))
+    truth = stats.norm(X[:, 0], 0.5)
+    y = truth.rvs(random_state=1)
+    rows = np.append(np.arange(30).repeat(10), np.arange(30, 330))
+    with pytest.warns(UserWarning, match="looks discrete"):
+        assert shortfall(X[rows], y[rows], truth.logpdf(y)[rows], 300) < 0.5
+
+
+def test_an_exact_regressor_gives_a_narrow_density_that_covers_new_rows(rng):
+    X = rng.normal(size=(100, 1))
+    model = ResidualKCEF(LinearRegression(), random_state=0).fit(X[:50], 2 * X[:50, 0])
+    assert model.log_density(X[50:], 2 * X[50:, 0]).min() > 8
+
+
+def test_one_wild_target_spoils_nothing(rng):
+    X = rng.normal(size=(400, 1))
+    truth = stats.norm(X[:, 0], 0.5)
+    y = truth.rvs(random_state=1)
+    logs, y[0] = truth.logpdf(y), 1e6
+    assert shortfall(X, y, logs, 200) < 0.08
+
+
 def test_more_columns_than_rows_stay_calibrated(rng):
     X = rng.normal(size=(440, 100))
     truth = stats.norm(0.3 * X[:, 0], 1)

@@ -8,10 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from skcde.distributions import GaussianMixtures, Support
-from skcde.distributions._average import Average
-from skcde.distributions._chained import Chained
-from skcde.distributions._located import Located
+from skcde.distributions import Average, Chained, GaussianMixtures, Located, Support
 
 LINE = Support.unbounded(1)
 SUPPORTS = {
@@ -78,10 +75,11 @@ def test_average_is_the_mixture():
 class Step:
     """A random walk's step from the last column of its rows."""
 
+    scale: float = 1.0
     width = 10
 
     def densities(self, X):
-        return normals(X[:, -1], 1.0)
+        return normals(X[:, -1], self.scale)
 
 
 @pytest.fixture
@@ -115,6 +113,8 @@ def test_chained_marginals(walks, column):
     assert_allclose(walks.marginal(column).cdf(y), expected, atol=0.005)
 
 
-def test_a_pooled_marginal_is_consistent():
-    chain = Chained([Step()] * 2, np.array([[1.0]]), Support.unbounded(2))
-    assert_consistent(chain.marginal(1))
+def test_the_marginal_of_a_determined_column_is_smooth():
+    chain = Chained([Step(), Step(1e-6)], np.array([[0.0]]), Support.unbounded(2))
+    y = np.linspace(-1.5, 1.5, 50)
+    pdf = np.exp(chain.marginal(1).logpdf(y[None, :, None]))
+    assert_allclose(pdf[0], stats.norm.pdf(y), rtol=0.1)
