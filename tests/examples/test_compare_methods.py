@@ -1,0 +1,99 @@
+import gzip
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("pandas")
+pytest.importorskip("matplotlib")
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CLEAN = "site,dose,growth\nnorth,1200.5,2.25\nSüd,-0.5,3\nnorth,,4.5\n"
+GERMAN = "site;dose;growth\nnorth;1.200,5;2,25\nSüd;-0,5;3\nnorth;;4,5\n"
+SAME_TABLE = {
+    "clean": CLEAN.encode(),
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "decimal commas in windows-1252": GERMAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": ("Plant growth in the trial\n\n" + CLEAN).encode(),
+    "empty rows": CLEAN.replace("\nS", "\n\n,,\nS").encode(),
+    "missing marks": CLEAN.replace(",,", ",n/a,").encode(),
+    "missing target": (CLEAN + "north,7,?\n").encode(),
+    "total": (CLEAN + "Total,1200,9.75\n").encode(),
+    "spellings": CLEAN.replace("north,,", " North.,,").encode(),
+    "quoted thousands": CLEAN.replace("1200.5", '"1,200.5"').encode(),
+    "trailing separators": CLEAN.replace("\n", ",\n").encode(),
+}
+
+
+@pytest.fixture
+def script(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.chdir(tmp_path)
+    return importlib.import_module("compare_methods")
+
+
+@pytest.mark.parametrize("name", SAME_TABLE)
+def test_the_same_table_however_it_is_written(script, name):
+    Path("table").write_bytes(SAME_TABLE[name])
+    X, y = script.read_table("table", "growth")
+    assert y.tolist() == [2.25, 3, 4.5]
+    assert X["site"].tolist() == ["north", "Süd", "north"]
+    np.testing.assert_equal(X["dose"].to_numpy(), [1200.5, -0.5, np.nan])
+
+
+@pytest.mark.parametrize(("mark", "value"), [(".", 1.234), (",", 1234)])
+def test_an_unclear_decimal_mark_is_an_option(script, mark, value):
+    Path("table").write_text("x;growth\n1;1.234\n")
+    assert script.read_table("table", "growth", mark)[1].tolist() == [value]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a header"),
+        ("x,growth\n", "no rows"),
+        ("x,grwth\n1,2\n", "Did you mean 'grwth'"),
+        ("x;growth\n1;1.234\n", "--decimal"),
+        ("x,growth\n1,2\n\n2,3\nabout 3,4\n", "Line 5 has 'about 3'.*'x'"),
+        ("x,growth\n1,2\n1,5,2,5\n", "Line 3 has more fields"),
+        ('x,growth\n"1,2\n', "quotation marks"),
+        ("x,x,growth\n1,2,3\n", r"repeats \['x'\]"),
+        ("x,growth\n1,tall\n", "holds text, such as 'tall'"),
+        ("x,growth\n1,\n", "'growth' is empty"),
+        ("x,growth\n1,2\n1,3\n", "No column is left"),
+        ("x,growth\n1,2\n2,3\n", "2 distinct usable row"),
+        ("x,growth\n" + "".join(f"{x},1\n" for x in range(12)), "constant"),
+        ("PK\3\4", "not a text file"),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(script, text, message):
+    Path("table").write_text(text)
+    with pytest.raises(SystemExit, match=message):
+        script.main(["table", "--target", "growth"])
+
+
+def test_the_bundled_data_give_a_table_and_a_picture(script, capsys):
+    script.main(["--methods", "LSCDE", "EpsilonKDE"])
+    lines = capsys.readouterr().out.splitlines()
+    scores = [float(line.split()[1]) for line in lines if line.startswith(("LS", "Ep"))]
+    assert len(scores) == 2
+    assert min(scores) > -1.42  # A normal density that ignores alcohol.
+    assert Path("compare_methods.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("with_numbers", [True, False])
+def test_it_says_what_it_did_to_a_file(script, capsys, with_numbers):
+    rng = np.random.default_rng(0)
+    doses = ["", *rng.normal(size=39)] if with_numbers else [1] * 40
+    rows = [f"p{i},{'ab'[i % 2]},{x},{rng.normal()}" for i, x in enumerate(doses)]
+    Path("table").write_text("\n".join(["id,site,dose,growth", *rows, "q,a,1,"]))
+    script.main(["table", "--target", "growth", "--methods", "EpsilonKDE"])
+    printed = capsys.readouterr().out
+    assert "Dropped 1 row(s) with no 'growth'" in printed
+    assert "Dropped the column 'id': it is text with 40 values" in printed
+    assert "Encoded the text column 'site'" in printed
+    assert ("Filled 1 missing value(s) of 'dose'" in printed) == with_numbers
+    assert Path("compare_methods.png").exists()
