@@ -1,0 +1,86 @@
+"""How proposals learn their length and their shape."""
+
+import math
+
+import numpy as np
+
+_PROBE = 0.25  # Trial lengths are this far above and below the current log length.
+_HOPELESS, _PATIENCE = -20.0, 15
+
+
+class JumpLength:
+    """A length that climbs the expected squared jump, ever more slowly.
+
+    The usual rule, a target for the acceptance rate, shrinks the length to nothing
+    when noise in the target keeps the rate below it however short the jump.
+    """
+
+    def __init__(self, length: float, longest: float = math.inf) -> None:
+        self.length, self.longest = length, longest
+        self._n_updates = self._n_hopeless = 0
+        self._acceptance = 0.3
+
+    @property
+    def _sign(self) -> int:
+        return 1 if self._n_updates % 2 else -1
+
+    @property
+    def trial(self) -> float:
+        """The length to try next: by turns longer and shorter."""
+        return self.length * math.exp(self._sign * _PROBE)
+
+    def update(self, log_ratio: float) -> None:
+        """Learn from the log acceptance ratio of a jump of the `trial` length."""
+        acceptance = math.exp(min(log_ratio, 0.0))
+        reward = acceptance * math.exp(2 * self._sign * _PROBE) / self._acceptance
+        move = self._sign * min(reward, 10.0)
+        self._n_hopeless = self._n_hopeless + 1 if log_ratio < _HOPELESS else 0
+        if self._n_hopeless >= _PATIENCE:
+            move = -5.0
+        self._n_updates += 1
+        gain = 2 * (20 + self._n_updates) ** -0.75
+        self.length = min(self.length * math.exp(gain * move), self.longest)
+        self._acceptance += 0.02 * (max(acceptance, 0.01) - self._acceptance)
+
+
+class Moments:
+    """The running mean and covariance of a chain, which fade its start.
+
+    The state of iteration t has weight t.
+    """
+
+    def __init__(self, n_dimensions: int) -> None:
+        self.mean = np.zeros(n_dimensions)
+        self.covariance = np.zeros((n_dimensions, n_dimensions))
+        self._n_states = self._n_moves = 0
+        self._mean_log = 0.0
+        self._last = np.full(n_dimensions, np.nan)
+
+    def update(self, x: np.ndarray, log_target: float) -> None:
+        self._n_states += 1
+        self._n_moves += (x != self._last).any()
+        share, offset = 2 / (self._n_states + 1), x - self.mean
+        self.mean, self._last = self.mean + share * offset, x
+        self.covariance += share * np.outer(offset, offset)
+        self.covariance *= 1 - share
+        self._mean_log += share * (log_target - self._mean_log)
+
+    def forget_climb(self, log_target: float) -> None:
+        """Keep the memory short while it is of much lower places than the present."""
+        if log_target > self._mean_log + 10 + len(self.mean):
+            self._n_states = min(self._n_states, 20 * len(self.mean))
+            self._n_moves = min(self._n_moves, 5 + 2 * len(self.mean))
+
+    def root(self) -> np.ndarray | None:
+        """Return L, where L L' is the covariance, or None before the chain has moved.
+
+        Correlations are shrunk while there are few distinct states, which would
+        otherwise trap the chain near their span.
+        """
+        d, scale = len(self.mean), np.sqrt(self.covariance.diagonal())
+        if self._n_moves < 5 + d or not scale.all():
+            return None
+        shrinkage = max(1 / (1 + (self._n_moves / (2 * d * d)) ** 3), 1e-10)
+        correlation = (1 - shrinkage) * self.covariance / np.outer(scale, scale)
+        np.fill_diagonal(correlation, 1.0)
+        return scale[:, None] * np.linalg.cholesky(correlation)

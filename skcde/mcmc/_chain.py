@@ -1,0 +1,129 @@
+"""The Metropolis-Hastings loop that every sampler runs."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state, check_scalar
+
+from .._runtime import check_memory, progress
+from ._result import MCMCResult, effective_sample_size
+
+LogTarget = Callable[[np.ndarray], float]
+
+
+@dataclass(frozen=True)
+class History:
+    """A chain so far. Row t + 1 of `states` answers row t + 1 of `proposals`."""
+
+    states: np.ndarray
+    state_logs: np.ndarray
+    proposals: np.ndarray
+    proposal_logs: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def first(self, n: int) -> "History":
+        return History(*(array[:n] for array in vars(self).values()))
+
+
+class Proposer(Protocol):
+    def propose(self, x: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return a point, and log q(x | point) - log q(point | x)."""
+
+    def adapt(self, history: History, log_ratio: float) -> None:
+        """Learn from the last iteration, which had this log acceptance ratio."""
+
+
+def _value(log_target: LogTarget, x: np.ndarray) -> float:
+    answer = log_target(x.copy())
+    value = np.asarray(answer)
+    if value.size != 1 or value.dtype.kind not in "fiu":
+        raise TypeError(f"log_target must return one number; got {answer!r} at {x}.")
+    if not value.item() < math.inf:
+        raise ValueError(
+            f"log_target returned {value.item()} at {x}. Return -inf where the density "
+            "is zero."
+        )
+    return float(value.item())
+
+
+def _chain(
+    log_target: LogTarget,
+    x: np.ndarray,
+    n_iter: int,
+    proposer: Proposer,
+    rng: np.random.Generator,
+    verbose: bool,
+) -> History:
+    """Run one chain. A state keeps its value, so that noisy estimates are valid."""
+    value = _value(log_target, x)
+    if value == -math.inf:
+        raise ValueError(f"log_target is -inf at x0 = {x}. Start where it is finite.")
+    states, logs = np.tile(x, (n_iter + 1, 1)), np.full(n_iter + 1, value)
+    history = History(states, logs, states.copy(), logs.copy())
+    for t in progress(range(1, n_iter + 1), "Sampling", verbose):
+        point, correction = proposer.propose(x)
+        if not np.abs(point).max() < 1e100:
+            raise ValueError(
+                f"The chain ran off to {point}: exp(log_target) must have a finite "
+                "integral."
+            )
+        proposed = _value(log_target, point)
+        log_ratio = proposed - value + correction
+        if log_ratio > -rng.standard_exponential():
+            x, value = point, proposed
+        history.states[t], history.state_logs[t] = x, value
+        history.proposals[t], history.proposal_logs[t] = point, proposed
+        proposer.adapt(history.first(t + 1), log_ratio)
+    return history
+
+
+def sampled(
+    make_proposer: Callable[[int, int, np.random.Generator], Proposer],
+    log_target: LogTarget,
+    x0: ArrayLike,
+    n_samples: int,
+    n_warmup: int,
+    random_state: Any,
+    verbose: bool,
+) -> MCMCResult:
+    """Run a chain a start, with ``make_proposer(dimensions, n_warmup, rng)``."""
+    if not callable(log_target):
+        raise TypeError(f"log_target must be a function; got {log_target!r}.")
+    check_scalar(n_samples, "n_samples", Integral, min_val=1)
+    check_scalar(n_warmup, "n_warmup", Integral, min_val=0)
+    starts = check_array(np.atleast_2d(x0), dtype=np.float64, input_name="x0")
+    n_iter, d = n_warmup + n_samples, starts.shape[1]
+    check_memory(
+        3 * len(starts) * n_iter * (d + 1),
+        f"Sampling {n_iter:,} iterations",
+        "Lower n_samples.",
+    )
+    rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
+    chains = [
+        _chain(log_target, x, n_iter, make_proposer(d, n_warmup, rng), rng, verbose)
+        for x in starts
+    ]
+    states = np.array([chain.states[n_warmup:] for chain in chains])
+    samples, moved = states[:, 1:], np.diff(states, axis=1).any(2)
+    if n_samples >= 100 and not moved.any(1).all():
+        warnings.warn(
+            "A chain accepted no proposal after its warm-up. Check that log_target is "
+            "finite around x0, and that its noise is no more than about 2 nats.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return MCMCResult(
+        samples=samples,
+        log_target=np.array([chain.state_logs[-n_samples:] for chain in chains]),
+        acceptance_rate=float(moved.mean()),
+        ess=np.array([effective_sample_size(samples[..., j]) for j in range(d)]),
+    )
