@@ -1,6 +1,6 @@
 """Density and conditional density estimation for scikit-learn."""
 
-from . import datasets, metrics, model_selection, plot
+from . import datasets, mcmc, metrics, model_selection, plot
 from ._compare import Comparison, compare
 from ._wrappers import log_density, predict_distribution
 from .compose import DensityChain, ResidualKCEF
@@ -33,6 +33,7 @@ __all__ = [
     "compare",
     "datasets",
     "log_density",
+    "mcmc",
     "metrics",
     "model_selection",
     "plot",

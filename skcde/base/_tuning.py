@@ -95,7 +95,7 @@ def best_bandwidths(
 ) -> np.ndarray:
     """Return the axes' bandwidths, joined, that raise `score` by coordinate search.
 
-    Whole axes are scaled, then single columns, then whole axes in finer steps. A
+    All are scaled, then whole axes, then single columns, then axes in finer steps. A
     single column must gain more, because many small moves would fit noise.
     """
     start, low, high = map(np.concatenate, zip(*map(astuple, axes), strict=True))
@@ -104,7 +104,9 @@ def best_bandwidths(
     groups = [group for group in whole if by_column and 1 < len(group) <= _MOST_COLUMNS]
     single = [[j] for group in groups for j in group]
     moves: list[tuple[Any, float, float]] = [
-        *((group, 2.0, 1e-4) for group in whole * 2),
+        *((group, 2.0, 1e-4) for group in [np.arange(len(start)), *whole]),
+        *((group, 4.0, 1e-4) for group in whole[-1:]),  # Over a dip, for the target.
+        *((group, 2.0, 1e-4) for group in [np.arange(len(start)), *whole]),
         *((group, 2.0, 4e-3) for group in single),
         *((group, 2**0.5, 1e-3) for group in whole),
         *((group, 2.0, 4e-3) for group in single),

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ._mesh import Mesh, box_rule
+from ._mesh import ORDER, Mesh, box_rule
 
 _NEGLIGIBLE = 36.0  # Nats below a row's heaviest box, at which a box is dropped.
 _MINOR = 16.0  # The same, at which it is no longer halved.
@@ -85,7 +85,8 @@ def resolved_cells(logs: np.ndarray, mesh: Mesh) -> tuple[Cells, np.ndarray]:
         [
             rule.degrees.any(1),  # how far g can be from its mean
             (rule.degrees * (rule.degrees + 1) / 2).sum(1) / np.sqrt(d),  # its slope
-            rule.degrees.max(1) == rule.degrees.max(),  # the interpolation error
+            # The interpolation error. A symmetric g has no term of the last degree.
+            np.choose((ORDER - 1 - rule.degrees.max(1)).clip(0, 2), [1.0, 0.1, 0.0]),
         ]
     )
     cells = Cells(

@@ -1,5 +1,6 @@
 """Fit a kernel exponential family, choosing whatever was left at "auto"."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from ._base_measure import (
 )
 from ._expansion import Expansion
 from ._held_out import HeldOut, HeldOutNearby, Nodes
+from ._models import JointFamily
 from ._plan import Plan
 from ._problem import Problem, Solver
 from ._reweighting import reweighted
@@ -179,10 +181,19 @@ class Fitter:
 
         Its mass has then gone where no rows are, which the folds need not have seen.
         """
-        own = HeldOut(problem[: self.plan.held_out_rows], self.nodes.thinned())
+        rows, nodes = problem[: self.plan.held_out_rows], self.nodes.thinned()
+        own, d = HeldOut(rows, nodes), self.Y.shape[1]
         if expected is None:
             expected = float(robust_mean(own.base_log_densities()))
-        return not robust_mean(own.scorer(centres)(f)) > expected - _EXPLOSION
+        logs = own.scorer(centres)(f)
+        if not self.X.shape[1]:
+            joint = JointFamily(f, problem.base, seed=0)
+            if d > 2 and joint.rises_far_above(rows.Y, nodes.points):
+                return True
+            if d <= 2:  # The nodes can miss a narrow ridge that quadrature finds.
+                with warnings.catch_warnings(action="ignore"):
+                    logs = joint.logpdf(rows.Y)
+        return not robust_mean(logs) > expected - _EXPLOSION
 
     def fit(self) -> Fit:
         candidate, choice = self.chosen()

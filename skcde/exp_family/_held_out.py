@@ -50,8 +50,13 @@ class Nodes:
         lonely = some[np.argsort(folded.logpdf(Y[some]))[:8]]
         rows = np.concatenate([some[:128], lonely, Y.argmin(0), Y.argmax(0)])
         spread = np.linalg.norm(measure.roots, axis=2).max(0)
-        scales = np.array([0.1, 0.1, 0.3, 1.0]).repeat(len(rows))[:, None] * spread
-        means = np.tile(Y[rows], (4, 1))
+        near = np.array([0.1, 0.1, 0.3, 1.0]).repeat(len(rows))[:, None] * spread
+        # A wide kernel can make the density explode far beyond the rows.
+        far = np.geomspace(2, 40, len(rows) // 2)[:, None] * np.ones(d)
+        means, scales = (
+            np.vstack([np.tile(Y[rows], (4, 1)), 0 * far]),
+            np.vstack([near, far]),
+        )
         near_rows = GaussianMixtures(np.zeros((1, len(means))), means, scales, support)
         half = count * (_OVERSAMPLING if d == 1 else 1) // 2
         draws = near_rows.draw(rng.random((1, half, 2 * d)))[0]
@@ -93,7 +98,7 @@ class HeldOut:
         return self._normalised(self._at_rows, self._at_nodes)
 
     def scorer(self, centres: Problem) -> Callable[[Expansion], np.ndarray]:
-        """Return the map from a function on these centres to the rows' log densities."""
+        """Return the map from f on these centres to the rows' log densities."""
         weights = centres.weights(self.rows.X)
 
         def log_densities(f: Expansion) -> np.ndarray:

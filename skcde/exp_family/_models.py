@@ -61,6 +61,21 @@ class JointFamily(Uncached):
     def gradient(self, X: np.ndarray) -> np.ndarray:
         return self.f.gradient(X) + self.base.gradient(X)
 
+    def rises_far_above(self, rows: np.ndarray, starts: np.ndarray) -> bool:
+        """Whether climbing from `starts` finds a peak too high to be the rows' own."""
+        X = starts[:: 1 + len(starts) // 512]
+        heights, steps = self.unnormalised(X), np.full((len(X), 1), 0.5)
+        for _ in range(25):
+            slopes = self.gradient(X)
+            lengths = np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
+            trial = X + steps * slopes / lengths
+            higher = (trial_heights := self.unnormalised(trial)) > heights
+            X = np.where(higher[:, None], trial, X)
+            steps *= np.where(higher[:, None], 1.5, 0.4)
+            heights = np.maximum(heights, trial_heights)
+        # A Gaussian's peak is d / 2 nats above its typical row.
+        return bool(heights.max() > self.unnormalised(rows).max() + 3 + X.shape[1] / 2)
+
     @cached_property
     def _integration(self) -> Tilted | Chains:
         f = self.f
