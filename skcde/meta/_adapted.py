@@ -5,8 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base import ConditionalDensityEstimator, validated_X, validated_y
-from ..base._parameters import parsed_support
+from ..base import ConditionalDensityEstimator, parsed_support, validated_X, validated_y
 from ..distributions import Support
 from ._networks import Networks, TaskModel
 

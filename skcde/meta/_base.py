@@ -12,6 +12,7 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 from sklearn.utils.validation import check_is_fitted
 
 from .._nn import train
+from .._runtime import check_memory
 from ..base import (
     AUTO,
     COUNT,
@@ -92,8 +93,7 @@ class MetaLearner(ConditionalDensityEstimator):
         self
         """
         with self._fitting():
-            for size in self.hidden_layer_sizes:
-                check_scalar(size, "hidden_layer_sizes", Integral, min_val=1)
+            self._check_sizes()
             features, self.tasks_, task = split_off_tasks(
                 self, X, self.task_column, reset=True
             )
@@ -157,7 +157,7 @@ class MetaLearner(ConditionalDensityEstimator):
 
         A task seen in `fit` is conditioned on its training rows. A new task is
         conditioned on ``n_context`` of its rows here, a fixed random choice, and
-        only its other rows are scored.
+        only its other rows, if it has any, are scored.
 
         Parameters
         ----------
@@ -193,6 +193,16 @@ class MetaLearner(ConditionalDensityEstimator):
 
     def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> TaskModel:
         return self.networks_.condition(X, Y)
+
+    def _check_sizes(self) -> None:
+        for size in self.hidden_layer_sizes:
+            check_scalar(size, "hidden_layer_sizes", Integral, min_val=1)
+        sizes = np.array([*self.hidden_layer_sizes, 4 * self.n_components], dtype=float)
+        check_memory(
+            20 * sizes[1:] @ sizes[:-1] + 10 * sizes[-1] ** 2 + 5000 * sizes.sum(),
+            "Training these networks",
+            "Lower n_components or hidden_layer_sizes; a few hundred at most is usual.",
+        )
 
     def _tasks(
         self, X: ArrayLike

@@ -17,7 +17,8 @@ def split_off_tasks(
 
     Labels come in order of first appearance, so their type and values do not matter.
     """
-    if task_column is not None and not hasattr(X, "columns") and not issparse(X):
+    is_frame = hasattr(X, "isetitem") or hasattr(X, "with_columns")  # pandas, polars
+    if task_column is not None and not is_frame and not issparse(X):
         X = np.array(X, dtype=X.dtype if _is_numeric_array(X) else object)
     if task_column is None or issparse(X) or len(X.shape) != 2:
         features = validated_X(estimator, X, reset=reset)

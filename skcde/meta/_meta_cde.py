@@ -47,6 +47,7 @@ class MetaCDE(MetaLearner):
         task's y, with a third network for the normaliser.
     alpha : float or "auto", default="auto"
         The ridge penalty. "auto" learns it, as a power of the context's size.
+        Training is in single precision, so numbers below 1e-4 act as 1e-4.
     hidden_layer_sizes : sequence of int, default=(64,)
         The hidden layers of each network.
     n_components : int, default=24
@@ -78,7 +79,7 @@ class MetaCDE(MetaLearner):
 
     Examples
     --------
-    >>> from skcde.meta import MetaCDE
+    >>> from skcde import MetaCDE
     >>> from skcde.datasets import make_cosine_tasks
     >>> X, y, _ = make_cosine_tasks(30, n_samples=60, random_state=0)
     >>> meta = MetaCDE(task_column=0, support=(0, 1), max_iter=100, random_state=0)

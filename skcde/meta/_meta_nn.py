@@ -56,7 +56,7 @@ class MetaNN(MetaLearner):
 
     Examples
     --------
-    >>> from skcde.meta import MetaNN
+    >>> from skcde import MetaNN
     >>> from skcde.datasets import make_cosine_tasks
     >>> X, y, _ = make_cosine_tasks(30, n_samples=60, random_state=0)
     >>> meta = MetaNN(task_column=0, support=(0, 1), max_iter=100, random_state=0)

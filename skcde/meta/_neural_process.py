@@ -54,7 +54,7 @@ class NeuralProcess(MetaLearner):
 
     Examples
     --------
-    >>> from skcde.meta import NeuralProcess
+    >>> from skcde import NeuralProcess
     >>> from skcde.datasets import make_cosine_tasks
     >>> X, y, _ = make_cosine_tasks(30, n_samples=60, random_state=0)
     >>> meta = NeuralProcess(task_column=0, max_iter=100, random_state=0)

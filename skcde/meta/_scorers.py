@@ -18,6 +18,7 @@ State = tuple[Parameter, ...]
 
 # Adam moves every weight at one rate; the logs of the penalties need a higher one.
 _DIAL_SPEED = 5.0
+_MIN_ALPHA = 1e-4  # about the rounding error of a float32 Gram matrix
 
 
 def ridge(
@@ -131,10 +132,12 @@ class KernelEmbedding(Scorer):
         The first two are the ridge penalties, unless ``alpha`` fixes them.
         """
         size = (np.log1p(n)[:, None] - 3) / 2
-        values = np.exp(np.clip(_DIAL_SPEED * self.dials(size), -7, 12))
-        slope = _DIAL_SPEED * values * ((values > 1e-3) & (values < 1e5))
+        logs = _DIAL_SPEED * self.dials(size)
+        clipped = np.clip(logs, -7, 12)
+        values = np.exp(clipped)
+        slope = _DIAL_SPEED * values * (clipped == logs)
         if self.alpha is not None:
-            values[:, :2], slope[:, :2] = self.alpha, 0
+            values[:, :2], slope[:, :2] = max(self.alpha, _MIN_ALPHA), 0
         return values, lambda d_values: self.dials.backward(size, d_values * slope)
 
 

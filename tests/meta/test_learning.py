@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from skcde import MetaCDE, MetaNN, NeuralProcess
 from skcde.datasets import make_cosine_tasks
-from skcde.meta import MetaCDE, MetaNN, NeuralProcess
 
 
 def test_default_comes_near_the_true_density_of_new_cosine_tasks():

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skcde.meta import MetaCDE, MetaNN, NeuralProcess
+from skcde import MetaCDE, MetaNN, NeuralProcess
 from skcde.model_selection import FewShotSplit
 
 rng = np.random.default_rng(0)
@@ -143,3 +143,16 @@ def test_grid_search_over_groups(piped):
 def test_bad_task_columns_are_named(column, table, message):
     with pytest.raises(ValueError, match=message):
         quick(task_column=column).fit(table, y)
+
+
+def test_bad_network_sizes_are_refused_at_once():
+    with pytest.raises(ValueError, match="hidden_layer_sizes"):
+        quick(hidden_layer_sizes=(8, 0)).fit(X, y)
+    with pytest.raises(MemoryError, match=r"GB.*Lower n_components"):
+        quick(n_components=10**7).fit(X, y)
+
+
+@pytest.mark.parametrize("alpha", [1e-30, 1e30])
+def test_extreme_penalties_give_a_finite_density(alpha):
+    meta = quick(alpha=alpha).fit(X, y)
+    assert np.isfinite(meta.log_density(X[:5], y[:5])).all()
