@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 
+from skcde import MetaCDE
 from skcde._nn import Adam
 from skcde.datasets import make_cosine_tasks
 from skcde.distributions import Support
-from skcde.meta import MetaCDE
 from skcde.meta._encoding import fit_encoding
 from skcde.meta._episodes import TaskTable
 
