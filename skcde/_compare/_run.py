@@ -196,7 +196,9 @@ def _scores_or_error(
             model, X, y, cv=[fold], scoring=scorers, n_jobs=1, error_score="raise"
         )
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        # cross_validate raises a model's bad parameter again, as if it were its own.
+        first = error.__cause__ if type(error.__cause__) is type(error) else error
+        return f"{type(first).__name__}: {first}"
     scores = [result[f"test_{name}"][0] for name in scorers]
     if np.isnan(scores).any():
         return "a score is NaN."

@@ -3,8 +3,18 @@
 import numpy as np
 
 from ..distributions import Densities
+from ..distributions._densities import padded
 
+_KNOTS = 600
 _FLOOR = 60.0  # Nats below the peak, at which a density is taken as zero.
+
+
+def _respaced(knots: np.ndarray) -> np.ndarray:
+    """Return one row's knots made up to twice as dense if few, or thinned if many."""
+    knots = np.unique(knots)
+    step = np.clip(len(knots) / _KNOTS, 0.5, 4.0)
+    ranks = np.arange(len(knots))
+    return np.interp(np.arange(0, ranks[-1] + step, step), ranks, knots)
 
 
 def _around_peak(knots: np.ndarray, logs: np.ndarray) -> np.ndarray:
@@ -20,8 +30,7 @@ class Profile:
     """Each row's log density at its knots, taken as linear between them."""
 
     def __init__(self, densities: Densities) -> None:
-        knots = densities.knots()
-        knots = np.hstack([knots, (knots[:, 1:] + knots[:, :-1]) / 2])
+        knots = padded([_respaced(row) for row in densities.knots()])
         logs = densities.logpdf(knots[..., None])
         more = _around_peak(knots, logs)
         knots = np.hstack([knots, more])

@@ -25,9 +25,20 @@ def _from_log_density(
     function: Callable[[np.ndarray], np.ndarray], values: np.ndarray
 ) -> np.ndarray:
     """Return f'^2 / 2 + f'' at one column's `values`, by central differences."""
-    step = _steps(values)
-    left, centre, right = (function(values + sign * step) for sign in (-1, 0, 1))
-    return ((right - left) ** 2 / 8 + (left - 2 * centre + right)) / step**2
+    centre = function(values)
+
+    def estimate(step: np.ndarray) -> np.ndarray:
+        left, right = function(values - step), function(values + step)
+        return ((right - left) ** 2 / 8 + (left - 2 * centre + right)) / step**2
+
+    fine, coarse = (estimate(factor * _steps(values)) for factor in (1, 8))
+    rounding = 1e-11 / _steps(values).min() ** 2
+    if np.abs(fine - coarse).mean() > 0.1 * np.abs(fine).mean() + rounding:
+        raise ValueError(
+            "The score-matching loss needs a smooth log density, and this one has "
+            "jumps, as a chain of trees or of neighbours does. Use log_likelihood."
+        )
+    return fine
 
 
 def _conditional_terms(distribution: Distribution, y: Any) -> np.ndarray:
@@ -82,7 +93,8 @@ def score_matching_loss(
     error of the gradient of log p, less a constant. Derivatives are central
     differences, in y for a conditional model. An estimator with ``grad_log_density``
     is never asked for its normaliser, unless a transformer stands before it. The loss
-    cannot see the weights of modes that an empty gap separates.
+    cannot see the weights of modes that an empty gap separates. It is refused for a
+    bounded y, and for a log density that is found to have jumps.
 
     Parameters
     ----------

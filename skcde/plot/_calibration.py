@@ -77,7 +77,7 @@ class PITDisplay(Display):
             ax.axhspan(*bins * _chance_band(len(self.values), 1 / bins), **_BAND)
         style = {"label": self.name, "linewidth": 2, "baseline": None} | style
         self.stairs_ = ax.stairs(heights, edges, **style)
-        top = max(2, 1.3 * ax.dataLim.y1)
+        top = max(2, 1.35 * ax.dataLim.y1)
         ax.set(xlabel="PIT value", ylabel="density", xlim=(0, 1), ylim=(0, top))
         ax.legend(frameon=False, loc="upper center")
         return self

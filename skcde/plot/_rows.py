@@ -9,10 +9,18 @@ from numpy.typing import ArrayLike
 
 from .._tables import as_table, column_name
 from ..conformal import ConformalRegion
+from ..distributions import Distribution
 from ..metrics._rows import observed
 from ._base import Display, one_column_distribution, target_points, wrapped
 
 _MOST_ROWS, _POINTS = 30, 600
+
+
+def _visible_points(distribution: Distribution) -> np.ndarray:
+    """Return the rows' quantiles, but for those in a tail too low to be seen."""
+    points = distribution.quantile(np.linspace(0.002, 0.998, 100))
+    heights = np.transpose([distribution.pdf(y) for y in points.T])
+    return points[heights > 0.01 * heights.max(1, keepdims=True)]
 
 
 @dataclass(eq=False, repr=False)
@@ -141,7 +149,7 @@ class DistributionDisplay(Display):
             regions = estimator.predict_region(table, coverage)
         else:
             regions = distribution.hdr(coverage)
-        shown = [distribution.quantile([0.002, 0.998]), *regions]
+        shown = [_visible_points(distribution), *regions]
         values = None
         if y is not None:
             values = wrapped(observed(y, distribution), distribution)[:, 0]

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcde import EpsilonKDE
-from skcde._compare import compare as compare_aloud
+from skcde import compare as compare_aloud
 from skcde.model_selection import FewShotSplit
 
 rng = np.random.default_rng(0)
@@ -97,7 +97,7 @@ def test_failures_are_reported_beside_the_others():
     models = {"bad": kde(-1.0), "point": LinearRegression(), **MODELS}
     result = compare(models, X, y, cv=2)
     assert result.best == "right"
-    assert "bandwidth" in result.errors["bad"]
+    assert "'bandwidth' parameter of EpsilonKDE" in result.errors["bad"]
     assert "not a density estimator" in result.errors["point"]
     assert "bad failed on 2 of 2 splits" in str(result)
     assert result.to_frame()["error"].notna().tolist() == [False, False, True, True]

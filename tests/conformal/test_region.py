@@ -11,8 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skcde import EpsilonKDE
-from skcde.conformal import ConformalRegion
+from skcde import ConformalRegion, EpsilonKDE
 
 
 def two_modes(n, rng):
@@ -122,3 +121,14 @@ def test_bad_arguments():
         ConformalRegion(LinearRegression()).fit(X, y)
     with pytest.raises(ValueError, match="between 0 and 1"):
         ConformalRegion(sensible()).fit(X, y).predict_region(X, 90)
+
+
+def test_two_modes_need_far_less_length_than_any_interval():
+    rng = np.random.default_rng(0)
+    conformal = ConformalRegion(EpsilonKDE(), random_state=0).fit(*two_modes(600, rng))
+    X, y = two_modes(200, rng)
+    regions = conformal.predict_region(X, 0.9)
+    # The true quantiles, which are the best that quantile regression can learn.
+    interval = 2 * (1 + X + norm.ppf(0.9) * (0.1 + 0.1 * X))
+    assert np.mean([np.diff(r).sum() for r in regions]) < 0.6 * interval.mean()
+    assert covered(regions, y).mean() > 0.84

@@ -4,11 +4,11 @@ from pytest import approx
 from scipy.stats import norm
 from sklearn import config_context
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skcde import EpsilonKDE
-from skcde._compare import compare
+from skcde import EpsilonKDE, compare
 from skcde.base import DensityEstimator
 from skcde.metrics import get_scorer, score_matching_loss
 
@@ -26,6 +26,14 @@ class StandardNormal:
 class Gaussian(DensityEstimator):
     def _fit(self, X):
         return StandardNormal()
+
+
+class Staircase(Gaussian):
+    def _fit(self, X):
+        return self
+
+    def logpdf(self, X):
+        return norm.logpdf(X.round(2)).sum(1)
 
 
 class GradientOnly(Gaussian):
@@ -80,3 +88,13 @@ def test_unconditional_score_matching_loss(model, library):
         table = pytest.importorskip(library).DataFrame({"a": X[:, 0], "b": X[:, 1]})
     expected = ((Z**2 / 2 - 1) / X.var(0)).sum(1).mean()
     assert score_matching_loss(model.fit(table), table) == approx(expected, rel=1e-5)
+
+
+def test_scikit_learns_kde_is_scored_by_its_mean_not_its_sum():
+    [scores] = compare(KernelDensity(), Z, verbose=False).scores.values()
+    assert scores["log_likelihood"] == approx(cross_val_score(KernelDensity(), Z) / 24)
+
+
+def test_score_matching_refuses_a_density_with_jumps():
+    with pytest.raises(ValueError, match="smooth"):
+        score_matching_loss(Staircase().fit(X), X)

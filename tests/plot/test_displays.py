@@ -10,8 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skcde
-from skcde import EpsilonKDE, NystromKEF
-from skcde.conformal import ConformalRegion
+from skcde import ConformalRegion, EpsilonKDE, NystromKEF
 from skcde.plot import (
     ConditionalDensityDisplay,
     ContourDisplay,
@@ -154,6 +153,6 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
 def test_importing_needs_no_optional_package():
     code = (
         "import sys; sys.modules.update(matplotlib=None, pandas=None, tqdm=None);"
-        "import skcde.plot, skcde.metrics, skcde._compare"
+        "import skcde"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
