@@ -78,9 +78,9 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(script, text, message):
 def test_the_bundled_data_give_a_table_and_a_picture(script, capsys):
     script.main(["--methods", "LSCDE", "EpsilonKDE"])
     lines = capsys.readouterr().out.splitlines()
-    scores = [float(line.split()[1]) for line in lines if line.startswith(("LS", "Ep"))]
+    scores = [float(line.split()[4]) for line in lines if line.startswith(("LS", "Ep"))]
     assert len(scores) == 2
-    assert min(scores) > -1.42  # A normal density that ignores alcohol.
+    assert min(scores) > -0.56  # The CRPS of a normal density that ignores alcohol.
     assert Path("compare_methods.png").read_bytes().startswith(b"\x89PNG")
 
 
