@@ -47,8 +47,8 @@ class Column:
 
     @property
     def width(self) -> int:
-        """The floats that a row takes: mostly the tilts' cells, and the votes."""
-        return 2 * self.direct.basis.family.width + 2000 + len(self.compression.gain)
+        """The floats that a row takes: the tilts' cells, votes and features."""
+        return 2 * self.direct.basis.family.width + 4000 + len(self.compression.gain)
 
     def densities(self, X: np.ndarray, given: np.ndarray) -> Densities:
         """Return the densities of a block, whose predictions `given` are (rows,)."""

@@ -12,10 +12,10 @@ from sklearn.tree import ExtraTreeRegressor
 
 from .._runtime import jit, run_over_rows
 
-_FOLDS = 4
+_FOLDS = 2
 _MAX_TREE_ROWS = 30_000
 _MAX_LEAVES = 10_000
-_SCREENING_ROWS, _SCREENING_TREES = 8000, 24
+_SCREENING_ROWS, _SCREENING_TREES = 8000, 16
 
 
 @jit
@@ -97,15 +97,17 @@ def fit_forest(
     y: np.ndarray,
     n_honest: int,
     rng: np.random.RandomState,
-    n_trees: int = 96,
+    n_trees: int = 192,
     leaf: int = 1,
     columns: float = 1.0,
 ) -> tuple[Forest, np.ndarray]:
     """Return a forest, and its first `n_honest` rows' votes from trees without them.
 
-    Those votes are (n_honest, n_trees / 4). `columns` is the share of the columns
-    that a split tries.
+    A tree grows on half of the rows, so that those votes, (n_honest, trees / 2), are
+    nearly as good as the whole forest's: with fewer, intervals come out too wide.
+    `columns` is the share of the columns that a split tries.
     """
+    n_trees = min(n_trees, _FOLDS * len(y))
     X = X.astype(np.float32)
     trees, votes = [], np.empty((n_honest, n_trees // _FOLDS))
     for index, (train, held_out) in enumerate(_splits(len(y), n_trees, rng)):

@@ -15,11 +15,9 @@ from ._forest import Forest, fit_forest, relevant_columns
 from ._rows import LEAST_ERROR, n_honest
 from ._smoother import Effort, Smoother, fit_smoother
 
-_FIRST_PASS, _NOISE, _FINAL = (
-    Effort(100, 15, 300),
-    Effort(60, 0, 100),
-    Effort(150, 25, 800),
-)
+_FIRST_PASS, _NOISE = Effort(100, 15, 300), Effort(60, 0, 100)
+_USUAL, _UTMOST = Effort(150, 25, 800), Effort(450, 25, 2000)
+_STILL_GAINING = 0.88  # An error under this share of the first pass's asks for more.
 _N_DIRECTIONS = 4
 
 
@@ -118,7 +116,14 @@ def _weighted_smoother(
     scale = np.exp(noise(X).clip(-4, 4))
     w = _student_weights(residuals / scale) / scale
     w /= np.sqrt(np.mean(w**2))
-    smoother, left_out, variance = fit_smoother(X, y, w, _FINAL)
+
+    def error(predictions: np.ndarray) -> float:
+        return np.abs(y[:n] - predictions) @ w[:n]
+
+    fits = [fit_smoother(X, y, w, _USUAL)]
+    if n > _FIRST_PASS.centres and error(fits[0][1]) < _STILL_GAINING * error(left_out):
+        fits.append(fit_smoother(X, y, w, _UTMOST))
+    smoother, left_out, variance = min(fits, key=lambda fit: error(fit[1]))
     return smoother, np.append(left_out, smoother(X)[n:]), variance
 
 

@@ -105,7 +105,7 @@ def fit_scale(
         target,
         n,
         rng,
-        n_trees=64,
+        n_trees=60,
         leaf=5,
         columns=0.5,
     )

@@ -40,7 +40,7 @@ def test_honest_votes_come_from_the_trees_without_the_row(rng):
     X, y = rng.randn(60, 2), np.arange(60.0)
     forest, votes = fit_forest(X, y, 50, rng, n_trees=8)
     every = forest.votes(X)[:50]
-    assert_array_equal(every[every != y[:50, None]].reshape(50, 2), votes)
+    assert_array_equal(every[every != y[:50, None]].reshape(50, 4), votes)
 
 
 def test_copies_are_grouped_and_coincidences_are_not(rng):

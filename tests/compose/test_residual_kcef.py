@@ -32,6 +32,13 @@ def test_location_scale_and_skew_among_noise_columns(rng):
     assert shortfall(X, y, truth.logpdf(y), 800) < 0.15
 
 
+def test_mode_weights_across_an_empty_gap(rng):
+    X, y = rng.normal(size=(400, 1)), rng.normal(size=400) + 40 * (np.arange(400) < 40)
+    dist = ResidualKCEF(random_state=0).fit(X, y).predict_distribution(X[:100])
+    assert dist.cdf(20).mean() == pytest.approx(0.9, abs=0.015)
+    assert {len(region) for region in dist.hdr(0.98)} == {2}
+
+
 def test_mode_weights_across_an_empty_gap_follow_x(rng):
     X = rng.uniform(-1, 1, (1000, 1))
     y = rng.normal(size=1000) + 40 * (
