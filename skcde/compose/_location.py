@@ -54,18 +54,35 @@ class TreeInputs:
         return np.hstack([X, X @ self.directions])
 
 
-def _candidates(pilot: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    return np.column_stack([pilot, *votes.mean(2)])
+@dataclass(frozen=True)
+class AngleSmoother:
+    """Smoothers of an angle's cosine and sine, so that it may go round with x."""
+
+    cosine: Smoother
+    sine: Smoother
+    turn: float  # Radians in a unit of y.
+
+    def with_variance(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (cosine, _), (sine, variance) = (
+            s.with_variance(X) for s in (self.cosine, self.sine)
+        )
+        return np.arctan2(sine, cosine) / self.turn, variance
+
+
+def _candidates(pilot: np.ndarray, votes: np.ndarray, support: Support) -> np.ndarray:
+    columns = np.column_stack([pilot, *votes.mean(2)])
+    return support.wrap(columns[..., None], pilot[:, None, None])[..., 0]
 
 
 @dataclass(frozen=True)
 class Location:
     """`stack` weighs the pilot, the forest on y and the corrected pilot."""
 
-    smoother: Smoother | None
+    smoother: Smoother | AngleSmoother | None
     tree_inputs: TreeInputs
     forests: tuple[Forest, Forest]
     stack: np.ndarray
+    support: Support
 
     def __call__(self, X: np.ndarray, given: np.ndarray) -> Guess:
         pilot, variance = given, np.zeros(len(X))
@@ -75,7 +92,9 @@ class Location:
         inputs = self.tree_inputs(X)
         votes = np.stack([forest.votes(inputs) for forest in self.forests])
         votes[1] += pilot[:, None]
-        return Guess(_candidates(pilot, votes) @ self.stack, votes, variance)
+        return Guess(
+            _candidates(pilot, votes, self.support) @ self.stack, votes, variance
+        )
 
 
 def _student_weights(residuals: np.ndarray) -> np.ndarray:
@@ -127,11 +146,29 @@ def _weighted_smoother(
     return smoother, np.append(left_out, smoother(X)[n:]), variance
 
 
+def _pilot_smoother(
+    X: np.ndarray, y: np.ndarray, support: Support
+) -> tuple[Smoother | AngleSmoother, np.ndarray, np.ndarray]:
+    if not support.periodic[0]:
+        return _weighted_smoother(X, _without_outliers(y))
+    turn = 2 * np.pi / support.length[0]
+    cosine, cosines, _ = _weighted_smoother(X, np.cos(turn * y))
+    sine, sines, variance = _weighted_smoother(X, np.sin(turn * y))
+    return (
+        AngleSmoother(cosine, sine, turn),
+        np.arctan2(sines, cosines) / turn,
+        variance,
+    )
+
+
 def _tree_inputs(
-    X: np.ndarray, y: np.ndarray, smoother: Smoother | None, rng: np.random.RandomState
+    X: np.ndarray,
+    y: np.ndarray,
+    smoother: Smoother | AngleSmoother | None,
+    rng: np.random.RandomState,
 ) -> TreeInputs:
     columns = np.flatnonzero(relevant_columns(X, y, rng))
-    if smoother is None or smoother.features.A.ndim == 1:
+    if not isinstance(smoother, Smoother) or smoother.features.A.ndim == 1:
         return TreeInputs(columns, np.empty((len(columns), 0)))
     A = smoother.features.A[columns]
     axes = np.linalg.svd(X[: n_honest(len(X)), columns] @ A, full_matrices=False)[2]
@@ -154,8 +191,7 @@ def fit_location(
     n = n_honest(len(y))
     smoother, pilot, variance = None, given, np.zeros(n)
     if refine:
-        target = _without_outliers(differences(y, given, support))
-        smoother, smooth, variance = _weighted_smoother(X, target)
+        smoother, smooth, variance = _pilot_smoother(X, y - given, support)
         pilot = given + smooth
     y = _without_outliers(y)
     tree_inputs = _tree_inputs(X, y, smoother, rng)
@@ -163,7 +199,8 @@ def fit_location(
     direct, direct_votes = fit_forest(inputs, y, n, rng)
     mend, mend_votes = fit_forest(inputs, residuals, n, rng, columns=0.5)
     votes = np.stack([direct_votes, pilot[:n, None] + mend_votes])
-    candidates = _candidates(pilot[:n], votes)
-    stack = stacking_weights(candidates, y[:n]) if refine else np.array([1.0, 0, 0])
-    location = Location(smoother, tree_inputs, (direct, mend), stack)
+    candidates = _candidates(pilot[:n], votes, support)
+    near = support.wrap(y[:n, None], pilot[:n, None])[:, 0]
+    stack = stacking_weights(candidates, near) if refine else np.array([1.0, 0, 0])
+    location = Location(smoother, tree_inputs, (direct, mend), stack, support)
     return location, Guess(candidates @ stack, votes, variance)

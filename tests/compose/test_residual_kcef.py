@@ -133,7 +133,7 @@ def test_an_angle_that_goes_round_with_x(rng):
     X = rng.uniform(0, 2 * np.pi, (1200, 1))
     truth = stats.vonmises(20, loc=X[:, 0])
     y = truth.rvs(random_state=0)
-    assert shortfall(X, y, truth.logpdf(y), 600, periodic=True) < 0.12
+    assert shortfall(X, y, truth.logpdf(y), 600, periodic=True) < 0.06
 
 
 @pytest.mark.parametrize("estimator", [None, LinearRegression()])
