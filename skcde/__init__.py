@@ -1,15 +1,19 @@
 """Density and conditional density estimation for scikit-learn."""
 
-from . import datasets, mcmc, metrics, model_selection, plot
-from ._compare import Comparison, compare
-from ._wrappers import log_density, predict_distribution
-from .compose import DensityChain, ResidualKCEF
-from .conformal import ConformalRegion
-from .distributions import Distribution
-from .exp_family import KCEF, KernelExpFamily, NystromKEF
-from .meta import MetaCDE, MetaNN, NeuralProcess
-from .neural import DDE, RNADE, MixtureDensityNetwork
-from .smoothers import LSCDE, EpsilonKDE
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import datasets, mcmc, metrics, model_selection, plot
+    from ._compare import Comparison, compare
+    from ._wrappers import log_density, predict_distribution
+    from .compose import DensityChain, ResidualKCEF
+    from .conformal import ConformalRegion
+    from .distributions import Distribution
+    from .exp_family import KCEF, KernelExpFamily, NystromKEF
+    from .meta import MetaCDE, MetaNN, NeuralProcess
+    from .neural import DDE, RNADE, MixtureDensityNetwork
+    from .smoothers import LSCDE, EpsilonKDE
 
 __version__ = "0.1.0"
 
@@ -39,3 +43,29 @@ __all__ = [
     "plot",
     "predict_distribution",
 ]
+
+# Names are imported on first use, so that a program pays only for what it needs.
+_HOMES = {
+    "_compare": ("Comparison", "compare"),
+    "_wrappers": ("log_density", "predict_distribution"),
+    "compose": ("DensityChain", "ResidualKCEF"),
+    "conformal": ("ConformalRegion",),
+    "distributions": ("Distribution",),
+    "exp_family": ("KCEF", "KernelExpFamily", "NystromKEF"),
+    "meta": ("MetaCDE", "MetaNN", "NeuralProcess"),
+    "neural": ("DDE", "RNADE", "MixtureDensityNetwork"),
+    "smoothers": ("LSCDE", "EpsilonKDE"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
+    if name in __all__:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

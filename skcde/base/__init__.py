@@ -13,6 +13,7 @@ from ._parameters import (
 )
 from ._ties import resolution, row_groups
 from ._tuning import (
+    WIDEST,
     Axis,
     Folds,
     best_bandwidths,
@@ -31,6 +32,7 @@ __all__ = [
     "COUNT",
     "FORMAT_VERSION",
     "POSITIVE",
+    "WIDEST",
     "Axis",
     "ConditionalDensityEstimator",
     "DensityEstimator",

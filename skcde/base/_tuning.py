@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._runtime import progress
+from ..distributions import Support
 from ._ties import resolution, row_groups
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
+WIDEST = 8.0  # The widest bandwidth tried for a target.
 _MOST_COLUMNS = 24  # Above this, the columns of an axis share one factor.
 
 
@@ -49,12 +51,11 @@ def robust_scale(table: np.ndarray) -> np.ndarray:
 def robust_mean(logs: np.ndarray) -> np.ndarray:
     """Return the mean over the last axis of log densities, so that no outlier rules.
 
-    Each is floored softly below the median, deep enough that rare misses count and
-    so that one row in a hundred or more moves the mean by about 0.2 at most.
+    Each is floored softly 30 to 100 nats below the median: deep enough that rare
+    misses count, and shallow enough that no bandwidth grows to reach a lone row.
     """
-    floor = np.median(logs, axis=-1, keepdims=True) - np.clip(
-        logs.shape[-1] / 5, 12, 100
-    )
+    depth = np.clip(logs.shape[-1] / 5, 30, 100)
+    floor = np.median(logs, axis=-1, keepdims=True) - depth
     return np.logaddexp(logs, floor).mean(-1)
 
 
@@ -81,10 +82,12 @@ def x_axis(X: np.ndarray, factor: float) -> Axis:
     return Axis(factor * np.sqrt(X.shape[1]) * scale, 2e-3 * scale, 100 + 0 * scale)
 
 
-def y_axis(Y: np.ndarray, factor: float) -> Axis:
+def y_axis(Y: np.ndarray, factor: float, support: Support | None = None) -> Axis:
     """Return the search for a target, which stops at the step between its values."""
-    low = np.clip(resolution(Y), 1e-6, 1.0)
-    return Axis(factor * robust_scale(Y), low, 8 + 0 * low)
+    length = (support or Support.unbounded(Y.shape[1])).length
+    high = np.minimum(WIDEST, length / 3)  # Wider, a folded kernel is nearly flat.
+    low = np.clip(resolution(Y), 1e-6, np.minimum(1.0, high / 2))
+    return Axis(factor * robust_scale(Y), low, high)
 
 
 def best_bandwidths(

@@ -5,9 +5,9 @@ it is evaluated once, on a mesh that all rows share, and each row then halves th
 boxes that hold a peak by interpolating g, which needs no further evaluations.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -23,7 +23,6 @@ _MOST_HALVINGS = {1: 40, 2: 9}
 class Cells:
     """Boxes that belong to rows, with g at each one's nodes."""
 
-    n_rows: int
     row: np.ndarray  # (cells,)
     low: np.ndarray  # (cells, d)
     size: np.ndarray  # (cells, d)
@@ -31,89 +30,103 @@ class Cells:
 
     def __getitem__(self, index: np.ndarray) -> "Cells":
         parts = self.row, self.low, self.size, self.logs
-        return Cells(self.n_rows, *(part[index] for part in parts))
+        return Cells(*(part.take(index, axis=0) for part in parts))
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
         arrays = zip(*((c.row, c.low, c.size, c.logs) for c in parts), strict=True)
-        return cls(parts[0].n_rows, *map(np.concatenate, arrays))
+        return cls(*map(np.concatenate, arrays))
 
     def halves(self) -> "Cells":
         rule = box_rule(self.low.shape[1])
         count = len(rule.corners)
         low = self.low[:, None] + self.size[:, None] * rule.corners
         return Cells(
-            self.n_rows,
             self.row.repeat(count),
             low.reshape(-1, self.low.shape[1]),
             (self.size / 2).repeat(count, axis=0),
             (self.logs @ rule.to_halves).reshape(-1, len(rule.weights)),
         )
 
-    @cached_property
-    def _scaled_mass(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's largest g, and the cells' and rows' mass relative to it."""
-        top = np.full(self.n_rows, -np.inf)
-        # Column by column, because NumPy is slow to reduce a short last axis.
-        np.maximum.at(top, self.row, np.asfortranarray(self.logs).max(1))
-        values = np.exp(np.maximum(self.logs - top[self.row, None], -700.0))
-        mass = values @ box_rule(self.low.shape[1]).weights * self.size.prod(1)
-        return top, mass, np.bincount(self.row, mass, self.n_rows)
 
-    @property
-    def log_integrals(self) -> np.ndarray:
-        """The log of each row's integral of exp(g)."""
-        top, _, total = self._scaled_mass
-        return top + np.log(total)
+@dataclass(frozen=True)
+class Integrals:
+    """Each row's log integral of exp(g), and the cells on which it was taken.
 
-    @property
-    def shares(self) -> np.ndarray:
-        """Each cell's share of its row's integral."""
-        _, mass, total = self._scaled_mass
-        return mass / total[self.row]
-
-
-def resolved_cells(logs: np.ndarray, mesh: Mesh) -> tuple[Cells, np.ndarray]:
-    """Return cells on which the rule is accurate, and each row's relative error.
-
-    `logs` is g at the mesh's nodes, (rows, nodes). The error is what halving cannot
-    cure: g itself varies too fast for the mesh.
+    `errors` are relative, and are what halving cannot cure: g itself varies too fast
+    for the mesh. Most callers need no cells, so they are only gathered on demand.
     """
+
+    log_integrals: np.ndarray
+    errors: np.ndarray
+    gather: Callable[[], Cells]
+
+    def replaced(self, rows: np.ndarray, other: "Integrals") -> "Integrals":
+        """Return these integrals, with `other`'s in the place of some rows."""
+        logs, errors = self.log_integrals.copy(), self.errors.copy()
+        logs[rows], errors[rows] = other.log_integrals, other.errors
+
+        def gather() -> Cells:
+            old, new = self.gather(), other.gather()
+            kept = old[np.flatnonzero(~np.isin(old.row, rows))]
+            return Cells.joined([kept, replace(new, row=rows[new.row])])
+
+        return Integrals(logs, errors, gather)
+
+
+@cache
+def _measures(d: int) -> np.ndarray:
+    """Return the map from the sizes of Legendre coefficients to three bounds on g."""
+    degrees = box_rule(d).degrees
+    swing = degrees.any(1)  # How far g can be from its mean.
+    slope = (degrees * (degrees + 1) / 2).sum(1) / np.sqrt(d)
+    # Of interpolation. A symmetric g has no term of the last degree.
+    error = np.choose((ORDER - 1 - degrees.max(1)).clip(0, 2), [1.0, 0.05, 0.0])
+    return np.array([swing, slope, error])
+
+
+def adaptive_integrals(logs: np.ndarray, mesh: Mesh) -> Integrals:
+    """Integrate exp(g), where `logs` (rows, nodes) is g at the mesh's nodes."""
     n_rows, (n_boxes, d) = len(logs), mesh.low.shape
-    rule = box_rule(d)
-    measures = np.column_stack(
-        [
-            rule.degrees.any(1),  # how far g can be from its mean
-            (rule.degrees * (rule.degrees + 1) / 2).sum(1) / np.sqrt(d),  # its slope
-            # The interpolation error. A symmetric g has no term of the last degree.
-            np.choose((ORDER - 1 - rule.degrees.max(1)).clip(0, 2), [1.0, 0.1, 0.0]),
-        ]
-    )
+    rule, top = box_rule(d), logs.max(1)
     cells = Cells(
-        n_rows,
         np.arange(n_rows).repeat(n_boxes),
         np.tile(mesh.low, (n_rows, 1)),
         np.tile(mesh.size, (n_rows, 1)),
         logs.reshape(n_rows * n_boxes, -1),
     )
+    log_volume = np.tile(np.log(mesh.size).sum(1), n_rows)
     heaviest = np.full(n_rows, -np.inf)  # A lower bound on the log integral.
-    finished, errors, inherited = [], [], None
+    total, wrong = np.zeros((2, n_rows))  # In units of exp(top).
+    finished: list[tuple[Cells, np.ndarray]] = []
+    inherited = None
     for halvings_left in range(_MOST_HALVINGS[d], -1, -1):
-        coefficients = cells.logs @ rule.to_legendre
-        least = coefficients[:, 0] + np.log(cells.size.prod(1))
-        swing, slope, error = (np.abs(coefficients, out=coefficients) @ measures).T
-        error = error if inherited is None else inherited
+        work = rule.to_legendre.T @ cells.logs.T
+        least = work[0] + log_volume
+        swing, slope, error = _measures(d) @ np.abs(work, out=work)
+        error = np.minimum(error, 1.0) if inherited is None else inherited
         np.maximum.at(heaviest, cells.row, least)
         deficit = heaviest[cells.row] - least - swing
         rough = (slope > _STEEPEST) & (deficit < _MINOR)
         if not halvings_left:
             error, rough = np.where(rough, 1.0, error), np.zeros_like(rough)
-        kept = np.flatnonzero(~rough & (deficit < _NEGLIGIBLE))
-        finished.append(cells[kept])
-        errors.append(error[kept])
+        if inherited is not None:  # Halving can find a peak above all the nodes.
+            before = top.copy()
+            np.maximum.at(top, cells.row, least - log_volume)
+            total, wrong = np.exp(before - top) * (total, wrong)
+        kept = ~rough & (deficit < _NEGLIGIBLE)
+        np.subtract(cells.logs.T, top[cells.row] - log_volume, out=work)
+        mass = kept * (rule.weights @ np.exp(work.clip(-700, 700, out=work), out=work))
+        total = total + np.bincount(cells.row, mass, n_rows)
+        wrong = wrong + np.bincount(cells.row, mass * error, n_rows)
+        finished.append((cells, kept))
         if not rough.any():
             break
-        cells, inherited = cells[rough].halves(), error[rough].repeat(2**d)
-    cells = Cells.joined(finished)
-    error = np.minimum(np.concatenate(errors), 1.0)
-    return cells, np.bincount(cells.row, cells.shares * error, n_rows)
+        at = np.flatnonzero(rough)
+        cells, inherited = cells[at].halves(), error[at].repeat(2**d)
+        log_volume = log_volume[at].repeat(2**d) - d * np.log(2)
+
+    def gather() -> Cells:
+        return Cells.joined([some[np.flatnonzero(kept)] for some, kept in finished])
+
+    return Integrals(top + np.log(total), wrong / total, gather)

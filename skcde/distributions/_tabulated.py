@@ -1,11 +1,12 @@
 """Densities of one or two columns whose log is a polynomial on each of many cells."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from .._runtime import row_blocks
-from ._cells import Cells, resolved_cells
+from ._cells import Cells, adaptive_integrals
 from ._densities import Densities
 from ._mesh import NODES, ORDER, WEIGHTS, Mesh, box_rule, interpolation
 from ._search import chosen_indices, count_below, increasing_root
@@ -61,15 +62,20 @@ class Tabulated(Densities):
 
     def __init__(self, cells: Cells, support: Support) -> None:
         order = np.lexsort((cells.low[:, 0], cells.row))
-        self.counts = np.bincount(cells.row, minlength=cells.n_rows)
+        self.counts = np.bincount(cells.row)
         place, last = np.arange(self.counts.max()), self.counts[:, None] - 1
         starts = np.cumsum(self.counts) - self.counts
         index = order[starts[:, None] + np.minimum(place, last)]
-        self.shares = np.where(place <= last, cells.shares[index], 0.0)
         self.low, self.size = cells.low[index], cells.size[index]
-        self.logs = cells.logs[index] - cells.log_integrals[:, None, None]
+        self.logs = cells.logs[index]
+        self.logs -= self.logs.max((1, 2), keepdims=True)
+        mass = np.exp(self.logs) @ box_rule(support.n_columns).weights
+        mass *= np.where(place <= last, self.size.prod(2), 0.0)
+        total = mass.sum(1, keepdims=True)
+        self.shares = mass / total
+        self.logs -= np.log(total)[..., None]
         self.support = support
-        self._rows = np.arange(cells.n_rows)[:, None]
+        self._rows = np.arange(len(self.counts))[:, None]
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -141,9 +147,7 @@ class Tabulated(Densities):
         for row, count in enumerate(self.counts):
             low, size = self.low[row, :count, column], self.size[row, :count, column]
             cells = _summed_cells(low, size, logs[row, :count])
-            parts.append(
-                Cells(len(self), cells.row + row, cells.low, cells.size, cells.logs)
-            )
+            parts.append(replace(cells, row=cells.row + row))
         return Tabulated(Cells.joined(parts), self.support.column(column))
 
 
@@ -160,4 +164,4 @@ def _summed_cells(low: np.ndarray, size: np.ndarray, logs: np.ndarray) -> Cells:
     t = (nodes[node] - low[cell]) / size[cell]
     values = np.exp(_polynomial(_powers(logs)[:, cell], t))
     total = np.bincount(node, values, len(nodes))
-    return resolved_cells(np.log(total + np.exp(_FLOOR))[None], mesh)[0]
+    return adaptive_integrals(np.log(total + np.exp(_FLOOR))[None], mesh).gather()

@@ -3,21 +3,24 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._linalg import thin_factors
 from .._runtime import Uncached, block_floats, row_blocks
-from ._cells import Cells, resolved_cells
+from ._cells import Integrals, adaptive_integrals
 from ._densities import Densities
 from ._mesh import Landmarks, Mesh
 from ._particles import Particles, Proposal
 from ._support import Support
 from ._tabulated import Tabulated
 
-_TOLERANCE = {1: 3e-4, 2: 3e-3}  # On an error estimate about ten times too large.
+_TOLERANCE = {1: 1e-3, 2: 3e-3}  # The estimate is 10 to 100 times too large.
 _FINEST = {1: 64, 2: 4}
+# Many smooth terms of one column have a low rank, which many rows repay finding.
+_ROWS_TO_COMPRESS, _LARGEST_TO_COMPRESS = 1000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,10 @@ class TiltedFamily(Uncached):
         return self.basis(self.nodes), self.log_base(self.nodes)
 
     @cached_property
+    def _factors(self) -> tuple[np.ndarray, ...]:
+        return thin_factors(self._at_nodes[0].T)
+
+    @cached_property
     def _finer(self) -> "TiltedFamily":
         return replace(self, fineness=2 * self.fineness)
 
@@ -87,30 +94,30 @@ class TiltedFamily(Uncached):
         if len(self.nodes) * self.n_terms > 8 * block_floats():
             return self.unnormalised(weights, self.nodes[None])
         terms, log_base = self._at_nodes
-        logs = weights @ terms.T
+        if len(weights) >= _ROWS_TO_COMPRESS and terms.size <= _LARGEST_TO_COMPRESS:
+            logs = reduce(np.matmul, self._factors, weights)
+        else:
+            logs = weights @ terms.T
         logs += log_base
         return logs
 
-    def cells(self, weights: np.ndarray) -> Cells:
-        """Return each row's cells, from a finer mesh for the rows that need one."""
+    def integrals(self, weights: np.ndarray) -> Integrals:
+        """Integrate each row, on a finer mesh for the rows that need one."""
         d = self.support.n_columns
-        cells, errors = resolved_cells(self.on_nodes(weights), self.mesh)
-        coarse = errors > _TOLERANCE[d]
-        if not coarse.any():
-            return cells
-        if self.fineness >= _FINEST[d]:
+        result = adaptive_integrals(self.on_nodes(weights), self.mesh)
+        coarse = np.flatnonzero(result.errors > _TOLERANCE[d])
+        if len(coarse) and self.fineness >= _FINEST[d]:
             warnings.warn(
                 "The density is too irregular to normalise accurately (relative error "
-                f"up to {errors.max():.1g}). Raise alpha or the bandwidth.",
+                f"up to {result.errors.max():.1g}). Raise alpha or the bandwidth.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-            return cells
-        parts, rows = [cells[~coarse[cells.row]]], np.flatnonzero(coarse)
-        for block in row_blocks(len(rows), self._finer.width):
-            finer = self._finer.cells(weights[rows[block]])
-            parts.append(replace(finer, row=rows[block][finer.row]))
-        return Cells.joined(parts)
+        elif len(coarse):
+            for block in row_blocks(len(coarse), self._finer.width):
+                rows = coarse[block]
+                result = result.replaced(rows, self._finer.integrals(weights[rows]))
+        return result
 
 
 class Tilted(Densities):
@@ -126,16 +133,18 @@ class Tilted(Densities):
         return self.family.unnormalised(self.weights[[row]], points[None])[0]
 
     @cached_property
-    def _integration(self) -> Cells | Particles:
+    def _integration(self) -> Integrals | Particles:
         family = self.family
         if self.support.n_columns <= 2:
-            return family.cells(self.weights)
+            return family.integrals(self.weights)
         return Particles(family.proposal, family.on_nodes(self.weights), self._row_logs)
 
     @cached_property
     def _summary(self) -> Tabulated | Particles:
         result = self._integration
-        return Tabulated(result, self.support) if isinstance(result, Cells) else result
+        if isinstance(result, Particles):
+            return result
+        return Tabulated(result.gather(), self.support)
 
     @property
     def log_normalisers(self) -> np.ndarray:

@@ -89,9 +89,10 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         n, d = X.shape
         plan = self._plan(n, d)
         given = column_bandwidths(self.bandwidth, "bandwidth", d)
+        support = Support.unbounded(d)
         axis = y_axis(X, 0.3 * np.sqrt(d)) if given is None else Axis.fixed(given)
         fit = self._match_scores(
-            X[:, :0], X, Support.unbounded(d), [axis], plan, self.likelihood_weight
+            X[:, :0], X, support, [axis], plan, self.likelihood_weight
         )
         self.likelihood_weight_ = fit.likelihood_weight
         self.bandwidth_ = fit.f.kernel.bandwidth

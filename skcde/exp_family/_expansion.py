@@ -10,7 +10,7 @@ from .._kernels import Kernel
 from .._runtime import row_blocks
 from ..distributions import Support
 
-_REACH = 8.0  # Bandwidths, beyond which the image of a centre is not felt.
+_REACH = 7.5  # Bandwidths, beyond which the image of a centre is not felt.
 
 
 def images(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .._kernels import Kernel
-from ..base import Axis, robust_mean, robust_scale, tuning_folds
+from ..base import WIDEST, Axis, robust_mean, robust_scale, tuning_folds
 from ..distributions import Support
 from ._base_measure import (
     BaseMeasure,
@@ -93,7 +93,11 @@ class Fitter:
 
     @property
     def alphas(self) -> np.ndarray:
-        return ALPHAS if self.alpha is None else np.array([self.alpha], float)
+        if self.alpha is not None:
+            return np.array([self.alpha], float)
+        # A kernel far wider than the rows can bend among them only by towering
+        # thousands of nats high elsewhere, so it is not let try.
+        return ALPHAS * max(1.0, self.axes[-1].start.min() / WIDEST) ** 2
 
     @property
     def start(self) -> np.ndarray:
@@ -170,7 +174,7 @@ class Fitter:
         if self.alpha is None and not plan.is_rough_enough(len(self.Y)):
             folds = self.folds(candidate, self.splits(_MOST_ROWS_FOR_ALPHA))
             choice = best_alpha(
-                folds, plan.solver, choice.bandwidths, ALPHAS, choice.at
+                folds, plan.solver, choice.bandwidths, self.alphas, choice.at
             )
         return candidate, choice
 

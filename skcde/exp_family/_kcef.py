@@ -140,7 +140,7 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         of_y = column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1])
         axes = [
             x_axis(X, 0.7) if of_x is None else Axis.fixed(of_x),
-            y_axis(Y, 1.0) if of_y is None else Axis.fixed(of_y),
+            y_axis(Y, 1.0, support) if of_y is None else Axis.fixed(of_y),
         ]
         fit = self._match_scores(X, Y, support, axes, plan)
         x_kernel = fit.centres.x_kernel

@@ -196,7 +196,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
                 np.log(np.take_along_axis(totals, sizes - 1, 1) / sizes).T
             )
 
-        axis = y_axis(Y, 0.3) if bandwidth is None else Axis.fixed(bandwidth)
+        axis = y_axis(Y, 0.3, support) if bandwidth is None else Axis.fixed(bandwidth)
         bandwidth = best_bandwidths(lambda b: scores(b).max(), [axis], self.verbose)
         i, j = divmod(int(scores(bandwidth).round(8).argmax()), len(minimums))
         return float(epsilons[i]), int(minimums[j]), bandwidth

@@ -180,7 +180,7 @@ class LSCDE(ConditionalDensityEstimator):
             return robust_mean(np.hstack(logs))
 
         if bandwidth is None:
-            axes = [x_axis(X, 0.3), y_axis(Y, 0.3)]
+            axes = [x_axis(X, 0.3), y_axis(Y, 0.3, support)]
             bandwidth = best_bandwidths(lambda b: scores(b).max(), axes, self.verbose)
         self.bandwidth_ = bandwidth
         self.alpha_ = alphas[scores(self.bandwidth_).argmax() if len(alphas) > 1 else 0]

@@ -25,7 +25,7 @@ _HASTY = {
     "LSCDE": {"bandwidth": 0.5},
     "KernelExpFamily": {"bandwidth": 1.5, "alpha": 0.3},
     "NystromKEF": {"bandwidth": 1.5, "alpha": 0.3, "n_components": 10},
-    "DensityChain": {"estimator": skcde.EpsilonKDE()},
+    "DensityChain": {"estimator": skcde.LSCDE(bandwidth=0.5, alpha=0.01)},
     "DDE": {"max_iter": 2},
     "MixtureDensityNetwork": _TINY_NETWORK,
     "RNADE": _TINY_NETWORK,
