@@ -28,6 +28,12 @@ class TableError(Exception):
     """A file that cannot be used. The message says why."""
 
 
+def no_such_column(name, header):
+    close = get_close_matches(name, header, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return TableError(f"No column is named {name!r}; the header has {header}.{hint}")
+
+
 def decoded(path, say):
     try:
         data = Path(path).read_bytes()
@@ -78,9 +84,7 @@ def find_header(lines, target):
         return -number, separator
     if len(seen) < 2:
         raise TableError("It needs a header line and at least two columns.")
-    close = get_close_matches(target, seen, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise TableError(f"No column is named {target!r}; the header has {seen}.{hint}")
+    raise no_such_column(target, seen)
 
 
 def cells(text, target, say):
@@ -177,7 +181,8 @@ def numbers_or_text(column, decimal, say):
         line = is_number.idxmin()
         raise TableError(
             f"Line {line} has {text[line]!r} in the numeric column {column.name!r} "
-            f"(decimal mark {decimal!r}). Correct it, or leave the cell empty."
+            f"(decimal mark {decimal!r}). Correct it, leave the cell empty, or pass "
+            f"--drop {column.name!r}."
         )
     if len(units) > 1:
         raise TableError(f"Column {column.name!r} mixes the units {sorted(units)}.")
@@ -187,18 +192,29 @@ def numbers_or_text(column, decimal, say):
     return digits.str.replace(",", ".").astype(float).reindex(column.index)
 
 
-def read_table(path, target, decimal=None, say=print):
+def column_named(name, table):
+    """Return the header's own spelling of a column's name."""
+    for column in sorted(table, key=lambda column: column != name):
+        if key(column) == key(name):
+            return column
+    raise no_such_column(name, list(table))
+
+
+def read_table(path, target, decimal=None, drop=(), say=print):
     """Return the features and the target. Whatever is changed is passed to `say`."""
     table, separator = cells(decoded(path, say), target, say)
     table = data_rows(table, say)
     if table.empty:
         raise TableError("It has no rows below the header.")
+    dropped = [column_named(name, table) for name in drop]
+    target = column_named(target, table)
+    if target in dropped:
+        raise TableError(f"The target {target!r} cannot be dropped.")
+    table = table.drop(columns=dropped)
     decimal = decimal or decimal_mark(table, separator)
     if decimal == ",":
         say("Read commas as decimal marks.")
     table = pd.DataFrame({n: numbers_or_text(table[n], decimal, say) for n in table})
-    if target not in table:
-        target = next(name for name in table if key(name) == key(target))
     y = table.pop(target).dropna()
     if y.empty or y.dtype != float:
         what = "is empty" if y.empty else f"holds text, such as {y.iloc[0]!r}"

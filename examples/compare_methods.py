@@ -37,6 +37,7 @@ def parse_arguments(argv):
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="a CSV or TSV file with a header")
     add("--target", metavar="COLUMN", help="the column to predict from the others")
+    add("--drop", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
     add("--decimal", choices=[".", ","], metavar="MARK", help="if the file is unclear")
     add("--methods", nargs="+", choices=METHODS, default=METHODS, metavar="NAME",
         help=f"some of: {', '.join(METHODS)}")  # fmt: skip
@@ -63,7 +64,7 @@ def load(options):
         wines = load_wine(as_frame=True).data
         X, y = wines[["alcohol"]], wines["flavanoids"]
     else:
-        X, y = read_table(options.file, options.target, options.decimal)
+        X, y = read_table(options.file, options.target, options.decimal, options.drop)
     if len(y) > options.max_rows:
         print(f"Using {options.max_rows:,} of {len(y):,} rows; see --max-rows.")
         y = y.sample(options.max_rows, random_state=0)

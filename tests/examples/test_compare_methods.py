@@ -50,6 +50,13 @@ def test_an_unclear_decimal_mark_is_an_option(script, mark, value):
     assert script.read_table("table", "growth", mark)[1].tolist() == [value]
 
 
+def test_a_dropped_column_is_not_parsed(script):
+    Path("table").write_text("Flat,x,growth\n1,1,2\n2,2,3\n2A,3,4\n")
+    assert list(script.read_table("table", "growth", drop=["flat"])[0]) == ["x"]
+    with pytest.raises(script.TableError, match="No column is named 'flats'"):
+        script.read_table("table", "growth", drop=["flats"])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
