@@ -153,6 +153,6 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
 def test_importing_needs_no_optional_package():
     code = (
         "import sys; sys.modules.update(matplotlib=None, pandas=None, tqdm=None);"
-        "import skcde"
+        "import skcde.plot, skcde.metrics, skcde._compare"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
