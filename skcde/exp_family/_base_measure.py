@@ -106,9 +106,9 @@ def gaussian_measure(n_columns: int) -> BaseMeasure:
 
 
 def student_measure(Y: np.ndarray) -> BaseMeasure:
-    """Return a Student-t about the bulk of `Y`, and half as wide again."""
+    """Return a Student-t about the bulk of `Y`, and twice as wide."""
     some = Y[:: 1 + len(Y) // 20_000]
-    root = np.diag(1.5 * robust_scale(some))
+    root = np.diag(2 * robust_scale(some))
     return BaseMeasure.single(np.median(some, axis=0), root, _DEGREES)
 
 

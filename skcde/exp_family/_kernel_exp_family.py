@@ -1,5 +1,6 @@
 """The kernel exponential family, solved exactly."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ from .._compat import StrOptions
 from .._runtime import check_memory
 from ._estimator import JointScoreMatching
 from ._exact import ExactSolver, exact_floats, exact_method
-from ._plan import Plan
+from ._plan import Plan, nystrom_plan
 
 
 class KernelExpFamily(JointScoreMatching):
@@ -98,4 +99,6 @@ class KernelExpFamily(JointScoreMatching):
         solver = partial(ExactSolver, solver=self.solver)
         if n_columns <= 2:
             return Plan(solver, solver, rough_rows=800 // n_columns, held_out_rows=500)
-        return Plan(solver, partial(ExactSolver, solver="cg"), 400, held_out_rows=120)
+        # With more columns, each step of a search would be a large iterative solve.
+        rough = nystrom_plan(min(n_rows, 500), n_columns, one_a_centre=True)
+        return replace(rough, solver=solver)

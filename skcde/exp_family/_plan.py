@@ -33,8 +33,8 @@ def nystrom_plan(
     n_centres: int,
     n_columns: int,
     one_a_centre: bool,
-    n_jobs: int | None,
-    verbose: bool,
+    n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> Plan:
     """Return the plan of a Nystrom fit, or refuse one that cannot fit in memory."""
     each = 1 if one_a_centre else n_columns

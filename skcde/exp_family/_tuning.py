@@ -25,15 +25,25 @@ class Choice:
     bandwidths: np.ndarray
     at: int  # The position of alpha.
     score: float
+    is_flat: bool = False  # The kernel added nothing, so `at` says nothing either.
+
+
+def _scanned(score: Callable[[int], float], size: int) -> int:
+    """Return the best of every third index, up to where the fit is q0 alone."""
+    tried = list(range(0, min(size, 24), 3))
+    while tried[-1] + 3 < size and not _is_flat(score, tried[-2], size):
+        tried.append(tried[-1] + 3)
+    return max(tried, key=lambda at: round(score(at), 4))
+
+
+def _is_flat(score: Callable[[int], float], at: int, size: int) -> bool:
+    """Whether the score is already that of the largest alpha."""
+    return score(at) > -np.inf and abs(score(at) - score(size - 1)) < 5e-3
 
 
 def peak(score: Callable[[int], float], start: int | None, size: int) -> int:
     """Return the index at which `score` peaks, climbing from `start` or a scan."""
-    at = (
-        max(range(0, size, 3), key=lambda i: round(score(i), 4))
-        if start is None
-        else start
-    )
+    at = _scanned(score, size) if start is None else start
     while at < size - 1 and score(at) == -np.inf:
         at = min(at + 2, size - 1)
     for step in (2, -2, 1, -1):
@@ -67,7 +77,9 @@ def best_alpha(
         return float(robust_mean(np.concatenate(logs)))
 
     at = peak(score, start, len(alphas))
-    return Choice(bandwidths, at, score(at))
+    return Choice(
+        bandwidths, at, score(at), start is None and _is_flat(score, at, len(alphas))
+    )
 
 
 def best_choice(
@@ -82,7 +94,8 @@ def best_choice(
     tried: list[Choice] = []
 
     def score(bandwidths: np.ndarray) -> float:
-        start = max(tried, key=lambda choice: choice.score).at if tried else None
+        best = max(tried, key=lambda choice: choice.score, default=None)
+        start = None if best is None or best.is_flat else best.at
         tried.append(best_alpha(folds, solver, bandwidths, alphas, start))
         return tried[-1].score
 
