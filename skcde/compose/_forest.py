@@ -5,9 +5,10 @@ the memory, in a form that does not depend on its version.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.tree import ExtraTreeRegressor
 
 from .._runtime import jit, run_over_rows
@@ -100,18 +101,27 @@ def fit_forest(
     n_trees: int = 192,
     leaf: int = 1,
     columns: float = 1.0,
+    blur: float = 0.0,
 ) -> tuple[Forest, np.ndarray]:
     """Return a forest, and its first `n_honest` rows' votes from trees without them.
 
     A tree grows on half of the rows, so that those votes, (n_honest, trees / 2), are
     nearly as good as the whole forest's: with fewer, intervals come out too wide.
-    `columns` is the share of the columns that a split tries.
+    `columns` is the share of the columns that a split tries. Each tree is shifted by
+    its own amount; these have mean 0 and standard deviation `blur`.
     """
     n_trees = min(n_trees, _FOLDS * len(y))
+    pairs = n_trees // _FOLDS
+    shifts = blur * ndtri((np.arange(pairs) + 0.5) / pairs).repeat(_FOLDS)
     X = X.astype(np.float32)
-    trees, votes = [], np.empty((n_honest, n_trees // _FOLDS))
+    trees, votes = [], np.empty((n_honest, pairs))
     for index, (train, held_out) in enumerate(_splits(len(y), n_trees, rng)):
-        trees.append(_tree(X[train], y[train], leaf, columns, rng))
+        tree = _tree(X[train], y[train], leaf, columns, rng)
+        trees.append(
+            replace(
+                tree, value=tree.value + (tree.column < 0) * np.float32(shifts[index])
+            )
+        )
         held_out = held_out[held_out < n_honest]
         votes[held_out, index // _FOLDS] = trees[-1].votes(X[held_out])[:, 0]
     return Forest.joined(trees), votes

@@ -197,7 +197,10 @@ def fit_location(
     tree_inputs = _tree_inputs(X, y, smoother, rng)
     inputs, residuals = tree_inputs(X), differences(y, pilot, support)
     direct, direct_votes = fit_forest(inputs, y, n, rng)
-    mend, mend_votes = fit_forest(inputs, residuals, n, rng, columns=0.5)
+    # Leaving a row out moves the pilot a little away from it. Beside very narrow modes
+    # that shift in the votes would give the row's mode away, unless they are blurred.
+    blur = 0.1 * float(np.median(np.abs(residuals)))
+    mend, mend_votes = fit_forest(inputs, residuals, n, rng, columns=0.5, blur=blur)
     votes = np.stack([direct_votes, pilot[:n, None] + mend_votes])
     candidates = _candidates(pilot[:n], votes, support)
     near = support.wrap(y[:n, None], pilot[:n, None])[:, 0]

@@ -39,6 +39,13 @@ def test_mode_weights_across_an_empty_gap(rng):
     assert {len(region) for region in dist.hdr(0.98)} == {2}
 
 
+def test_very_narrow_modes_do_not_follow_a_useless_column(rng):
+    y = rng.normal(size=200) + 300 * (np.arange(200) % 2)
+    X = np.random.default_rng(9).normal(size=(200, 1))
+    dist = ResidualKCEF(random_state=0).fit(X, y).predict_distribution(X + 0.01)
+    assert dist.cdf(150).std() < 0.08
+
+
 def test_mode_weights_across_an_empty_gap_follow_x(rng):
     X = rng.uniform(-1, 1, (1000, 1))
     y = rng.normal(size=1000) + 40 * (
