@@ -23,17 +23,23 @@ _LARGEST_DUAL = 10.0
 
 
 class Adversary:
-    """The sampler y = noise + network(x, noise), with noise from q0, and its dual."""
+    """The sampler y = noise + reach * network(x, noise), and its dual.
+
+    The noise comes from q0, and `reach` is the width of q0's features: the dual could
+    not keep track of a sampler that jumped across them.
+    """
 
     def __init__(
         self,
         n_features: int,
         base_draws: np.ndarray,
+        reach: np.ndarray | float,
         support: Support,
         sizes: Sequence[int],
         rng: np.random.Generator,
     ) -> None:
         self.base_draws, self.support, self.rng = base_draws, support, rng
+        self.reach = reach
         d, n_circle = support.n_columns, len(circle_columns(support))
         self.sampler = flat_network([n_features + d, *sizes, d], rng)
         self.dual = flat_network([n_features + n_circle, *sizes, 1], rng)
@@ -49,7 +55,8 @@ class Adversary:
     def draw(self, X: np.ndarray) -> np.ndarray:
         """Return one y for each row."""
         noise = self._noise(len(X))
-        return self.support.fold(noise + self.sampler(np.hstack([X, noise])))
+        shift = self.sampler(np.hstack([X, noise]))
+        return self.support.fold(noise + self.reach * shift)
 
     def log_ratios(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
         """Return nu(x, y), the estimate of log(g / q0), for each row."""
@@ -68,16 +75,17 @@ class Adversary:
     ) -> None:
         """Add the sampler's gradient of mean (nu - f), at its draws for some `rows`."""
         shift, tape = self.sampler.forward(np.hstack([X[rows], noise]))
-        Y = self.support.fold(noise + shift)
+        free = noise + self.reach * shift
+        Y = self.support.fold(free)
         inputs = self._dual_inputs(X[rows], Y)
         nu, dual_tape = self.dual.forward(inputs)
         grad = self.dual.backward(dual_tape, np.ones_like(nu), input_grad=True)
         self._dual_adam.grads[:] = 0
         grad = grad[:, X.shape[1] :] - slope(rows, inputs[:, X.shape[1] :])
         if self.support.is_bounded:
-            reflection = np.sign(self.support.fold(noise + shift + 1e-7) - Y)
+            reflection = np.sign(self.support.fold(free + 1e-7) - Y)
             grad = reflection * through_circles(grad, Y, self.support)
-        self.sampler.backward(tape, grad / len(rows))
+        self.sampler.backward(tape, self.reach * grad / len(rows))
 
     def follow(self, X: np.ndarray, slope: Slope, learning_rate: float) -> None:
         """Move the sampler towards q0 exp(f) on the rows of `X`."""

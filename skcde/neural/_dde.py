@@ -1,6 +1,6 @@
 """A conditional kernel exponential family, fitted by the doubly dual embedding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class BaseMeasure:
     def parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The means and the scale of each group of Gaussians."""
         middle, scale = self.bulk.mean[None], self.bulk.scale
-        near = self.centres, np.minimum(self.bandwidth, 0.7 * scale)
+        near = self.centres, self.bandwidth
         return [near, (middle, 1.5 * scale), (middle, np.full_like(scale, 4.0))]
 
     def mixture(self) -> GaussianMixtures:
@@ -99,6 +99,9 @@ def exponent_bandwidths(
     for i, value in enumerate(given):
         if value is not None:
             axes[i] = Axis.fixed(value / _WIDENING[i])
+    # y goes first, or a narrow y would drag x along into a poor local optimum.
+    first = best_bandwidths(score, [Axis.fixed(axes[0].start), axes[1]])
+    axes[1] = replace(axes[1], start=first[p:])
     chosen = np.split(best_bandwidths(score, axes), [p])
     return [_WIDENING[i] * chosen[i] if v is None else v for i, v in enumerate(given)]
 
@@ -220,8 +223,11 @@ class DDE(ConditionalDensityEstimator):
         # The networks, and so the whole fit, see y in the units of its bulk.
         bulk = bulk_units(Y)
         box = support.standardised(bulk)
-        base = BaseMeasure(Y[centres], marginal_bandwidth(Y[centres]), bulk, support)
+        smoothing = np.minimum(marginal_bandwidth(Y[centres]), 0.7 * bulk.scale)
+        smoothing = np.clip(0.3 * self.bandwidth_y_, smoothing, 2 * bulk.scale)
+        base = BaseMeasure(Y[centres], smoothing, bulk, support)
         noise = base.mixture().draw(rng.random((1, _BASE_DRAWS, 2 * Y.shape[1])))[0]
+        reach = base.bandwidth / bulk.scale
         x_bumps = Bumps(X[centres], self.bandwidth_x_, Support.unbounded(X.shape[1]))
         steps = progress(range(self.max_iter), "Training", self.verbose)
         coefficients = saddle_coefficients(
@@ -230,7 +236,7 @@ class DDE(ConditionalDensityEstimator):
             bulk.standardise(Y),
             x_bumps,
             Bumps(bulk.standardise(Y[centres]), self.bandwidth_y_ / bulk.scale, box),
-            Adversary(X.shape[1], bulk.standardise(noise), box, sizes, rng),
+            Adversary(X.shape[1], bulk.standardise(noise), reach, box, sizes, rng),
             alpha=self.alpha_,
             learning_rate=self.learning_rate,
             decays=(cosine_decay(step / self.max_iter) for step in steps),

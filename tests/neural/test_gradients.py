@@ -83,7 +83,7 @@ def test_rnade_gradient(rnade):
 
 
 def random_adversary(support, rng):
-    adversary = Adversary(2, rng.normal(size=(50, 3)), support, [5], rng)
+    adversary = Adversary(2, rng.normal(size=(50, 3)), 0.7, support, [5], rng)
     for network in adversary.sampler, adversary.dual:
         network.layers[-1].weight.value *= 50
     return adversary
@@ -114,7 +114,7 @@ def test_sampler_gradient(support, rng):
         adversary.sampler_backward(
             X, np.arange(20), noise, lambda *at: bumps.slope(weights, *at)
         )
-        Y = support.fold(noise + adversary.sampler(np.hstack([X, noise])))
+        Y = support.fold(noise + 0.7 * adversary.sampler(np.hstack([X, noise])))
         return np.mean(adversary.log_ratios(X, Y) - (weights * bumps(Y)).sum(1))
 
     assert gradient_error(loss, adversary.sampler.parameters) < 1e-5
@@ -123,7 +123,7 @@ def test_sampler_gradient(support, rng):
 def test_the_sampler_and_the_dual_reach_a_known_saddle_point(rng):
     # q0 = N(0, 1) and f = x y give N(x, 1), so nu = x y - x^2 / 2.
     adversary = Adversary(
-        1, rng.normal(size=(9999, 1)), Support.unbounded(1), [16], rng
+        1, rng.normal(size=(9999, 1)), 1.0, Support.unbounded(1), [16], rng
     )
     X = np.array([[-1.0], [1.0]])
     for rate in np.linspace(0.02, 0.001, 100):
