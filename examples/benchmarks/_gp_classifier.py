@@ -30,11 +30,11 @@ def laplace_fit(K, y):
     """Return a, s and L of the Gaussian approximation to the latent values' posterior.
 
     Its mean is K a and its precision K^-1 + diag(s^2), and L L' = I + s K s.
-    Importance sampling is unbiased around any such Gaussian, so two Newton steps from
-    a rough guess are enough.
+    Importance sampling is unbiased around any such Gaussian, so a fixed four Newton
+    steps are enough. Fewer leave it too narrow, and the weights heavy-tailed.
     """
     latent = 2 * (K @ y) / (K.sum(axis=1) + 2)
-    for _ in range(2):
+    for _ in range(4):
         miss = expit(-y * latent)
         s = np.sqrt(miss * (1 - miss))
         B = K * s

@@ -21,7 +21,7 @@ from skcde.mcmc import adaptive_metropolis, kernel_hmc, random_walk
 N_WARMUP, N_SAMPLES = 1000, 5000
 WALKS = {
     f"random walk, step {step}": partial(random_walk, step_size=step)
-    for step in ("auto", 0.6, 0.8, 1.05)
+    for step in ("auto", 0.6, 1.0)
 }
 SAMPLERS = {
     "kernel HMC": kernel_hmc,

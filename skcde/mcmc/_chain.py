@@ -113,8 +113,8 @@ def sampled(
         for x in starts
     ]
     states = np.array([chain.states[n_warmup:] for chain in chains])
-    samples, moved = states[:, 1:], np.diff(states, axis=1).any(2)
-    if n_samples >= 100 and not moved.any(1).all():
+    samples, moved = states[:, 1:], np.any(np.diff(states, axis=1), axis=2)
+    if n_samples >= 100 and not np.any(moved, axis=1).all():
         warnings.warn(
             "A chain accepted no proposal after its warm-up. Check that log_target is "
             "finite around x0, and that its noise is no more than about 2 nats.",
