@@ -29,6 +29,7 @@ def train(
     check_every: int = 50,
     patience: int = 10,
     tol: float = 1e-4,
+    margin: float = 0.0,
     clip: float = 1.0,
     weight_decay: float = 0.0,
     verbose: bool = False,
@@ -40,11 +41,12 @@ def train(
     first step and then every ``check_every`` steps. When ``patience`` checks in a
     row fail to lower it by ``tol``, training returns to the best values, brings the
     rate down to zero over half as many checks, and stops: a stall at a high rate
-    is often only noise. With ``validation_loss=None`` all the steps are taken.
+    is often only noise. The starting values are kept unless they are beaten by
+    ``margin``. With ``validation_loss=None`` all the steps are taken.
     """
     adam = Adam(parameters, clip, weight_decay)
     best_values = adam.values.copy()
-    best = validation_loss() if validation_loss else math.inf
+    best = validation_loss() - margin if validation_loss else math.inf
     losses: list[float] = []
     held_out: list[float] = []
     start, stop, rate = 0, max_iter, learning_rate

@@ -28,7 +28,7 @@ from ._episodes import Curriculum, rank_in_task, rows_of_tasks
 from ._labels import check_task_sizes, split_off_tasks, task_position
 from ._networks import Networks, Objective, TaskModel
 
-_X_BUMPS, _BUMPS_A_Y_COLUMN, _MAX_Y_BUMPS = 16, 32, 128
+_MAX_X_BUMPS, _BUMPS_A_Y_COLUMN, _MAX_Y_BUMPS = 16, 32, 128
 
 
 class MetaLearner(ConditionalDensityEstimator):
@@ -42,6 +42,9 @@ class MetaLearner(ConditionalDensityEstimator):
         "learning_rate": [POSITIVE],
         "max_iter": [AUTO, COUNT],
     }
+    # An untrained energy model is the pooled marginal of y. Training must beat it by
+    # the nats, over all held-out rows, that the best of many checks gains by luck.
+    _chance_gain = 3.0
 
     def __init__(
         self,
@@ -224,9 +227,10 @@ class MetaLearner(ConditionalDensityEstimator):
         curriculum = Curriculum(
             X.astype(np.float32), Y.astype(np.float32), task, self.n_context, rng
         )
-        y_bumps = min(_BUMPS_A_Y_COLUMN * Y.shape[1], _MAX_Y_BUMPS)
+        x_bumps = min(np.sqrt(len(X)) / 4, _MAX_X_BUMPS)
+        y_bumps = min(np.sqrt(len(X)), _BUMPS_A_Y_COLUMN * Y.shape[1], _MAX_Y_BUMPS)
         period = np.where(support.periodic, support.length, np.inf)
-        encode_x = fit_encoding(X, np.full(X.shape[1], np.inf), _X_BUMPS, rng)
+        encode_x = fit_encoding(X, np.full(X.shape[1], np.inf), x_bumps, rng)
         encode_y = fit_encoding(Y, period, y_bumps, rng)
         objective = self._objective(encode_x, encode_y, Y, support, rng)
         n_steps = (
@@ -241,6 +245,7 @@ class MetaLearner(ConditionalDensityEstimator):
             max_iter=n_steps,
             learning_rate=self.learning_rate,
             check_every=max(n_steps // 40, 10),
+            margin=self._chance_gain / max(curriculum.n_held_out, 1),
             weight_decay=weight_decay(len(X)),
             verbose=self.verbose,
         )

@@ -70,13 +70,12 @@ def unroll(points: np.ndarray, period: np.ndarray) -> np.ndarray:
 
 
 def fit_encoding(
-    points: np.ndarray, period: np.ndarray, max_bumps: int, rng: np.random.Generator
+    points: np.ndarray, period: np.ndarray, max_bumps: float, rng: np.random.Generator
 ) -> Encoding:
     """Centre bumps by k-means, each as wide as the gap to its neighbours."""
-    n_bumps = min(max_bumps, int(np.sqrt(len(points))))
     points = points[rng.permutation(len(points))[:_MAX_ROWS]]
     unrolled = snapped(unroll(points, period))
-    n_bumps = min(n_bumps, len(np.unique(unrolled, axis=0)))
+    n_bumps = min(int(max_bumps), len(np.unique(unrolled, axis=0)))
     if n_bumps < 2:
         return Encoding(period, points[:1].astype(float), np.ones(1))
     means = k_means(unrolled, n_bumps, n_init=1, random_state=rng.integers(2**31))[0]

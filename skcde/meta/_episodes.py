@@ -75,6 +75,8 @@ class Curriculum:
         The largest context seen in training.
     held_out : list of Episode
         Empty if there are too few rows to spare any.
+    n_held_out : int
+        The rows that they draw on.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class Curriculum:
         self._n_tasks = int(min(_TASKS_A_STEP, 2 + len(task) // rows_an_episode.max()))
         shares = np.sqrt(self._table.sizes * rows_an_episode)
         self._cumulative_shares = np.cumsum(shares) / shares.sum()
+        self.n_held_out = int(spared.sum())
         self.held_out: list[Episode] = []
         if spared.any():
             table, labels = _sub_table(X, Y, task, spared, rng)

@@ -15,7 +15,7 @@ class NeuralProcess(MetaLearner):
     The context gives a Gaussian over a latent z, and y is Gaussian given x and z.
     Training raises the evidence lower bound. The predicted density is the mixture
     over 32 fixed draws of z. Since one z serves a whole task, it suits tasks in which
-    y is a function of x plus noise, and misses several modes at one x.
+    y is a function of x plus noise. Its output has, in effect, one mode at each x.
 
     Parameters
     ----------
@@ -63,6 +63,8 @@ class NeuralProcess(MetaLearner):
     >>> task.log_density(X_new[20:, 1:], y_new[20:]).shape
     (110,)
     """
+
+    _chance_gain = 0.0  # Untrained, it is no estimate of anything.
 
     def _objective(
         self,

@@ -66,3 +66,15 @@ def test_train_stops_early_at_the_best_held_out_value(capsys):
 def test_train_refuses_a_loss_that_is_never_finite():
     with pytest.raises(ValueError, match="not finite"):
         train([Parameter([0.0])], lambda: np.nan, None, max_iter=5, learning_rate=0.1)
+
+
+@pytest.mark.parametrize(("margin", "expected"), [(0.5, 1), (1.5, 0)])
+def test_train_keeps_the_start_unless_it_is_beaten_by_the_margin(margin, expected):
+    x = Parameter([0.0])
+    loss = pull_towards(x, 1)
+
+    def held_out():
+        return (x.value[0] - 1) ** 2
+
+    train([x], loss, held_out, max_iter=200, learning_rate=0.1, margin=margin)
+    assert x.value[0] == pytest.approx(expected, abs=1e-3)
