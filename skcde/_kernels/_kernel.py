@@ -15,7 +15,7 @@ _COLUMNS_FOR_BLAS = 16
 
 def _plain(array: np.ndarray) -> np.ndarray:
     """Return the one array type that the loops are compiled for."""
-    return np.require(array, np.float64, "CWE")
+    return np.require(array, np.float64, ["C", "W", "E"])
 
 
 def _plain_weights(weights: np.ndarray | None) -> np.ndarray:
@@ -108,6 +108,6 @@ class Kernel:
         """
         k, d, m = directions.shape
         out = np.empty((d, len(Y), k, m))
-        arrays = _plain(directions), _plain_weights(weights), out
+        arrays = _plain(directions), directions.any(2), _plain_weights(weights), out
         sums = self._run(_loops.fill_gram, Y, centres, *arrays, repeats=2 * k)
         return out, np.einsum("kdm,dm->km", directions, sum(sums))

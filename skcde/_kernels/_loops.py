@@ -211,13 +211,17 @@ def fill_gram(
     Y: np.ndarray,
     centres: np.ndarray,
     directions: np.ndarray,
+    used: np.ndarray,
     weights: np.ndarray,
     out: np.ndarray,
 ) -> np.ndarray:
-    """Fill `out` (d, n, k, m) with d_yi D_e k; return the rows' sum of d_ci Lap k."""
+    """Fill `out` (d, n, k, m) with d_yi D_e k; return the rows' sum of d_ci Lap k.
+
+    `used` (k, d) marks the components of the directions that are not all zero.
+    """
     d, m = centres.shape
     v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
-    along, total = np.empty(m), p.sum()
+    along, total = np.empty((len(directions), m)), p.sum()
     p1, p2, p3, norm = phi[1], phi[2], phi[3], sums[1]
     gradient = np.zeros((d, m))
     for a in range(start, stop):
@@ -225,11 +229,23 @@ def fill_gram(
         _profile(kind, sums[0], phi)
         _weigh(phi, weights, a)
         for j in range(len(directions)):
-            _project(v, directions[j], along)
+            for b in range(m):
+                along[j, b] = 0.0
             for i in range(d):
-                vi, ei, pi, row = v[i], directions[j, i], p[i], out[i, a, j]
-                for b in range(m):
-                    row[b] = -p2[b] * vi[b] * along[b] - p1[b] * pi * ei[b]
+                if used[j, i]:
+                    vi, ei, row = v[i], directions[j, i], along[j]
+                    for b in range(m):
+                        row[b] -= p2[b] * vi[b] * ei[b]
+        for i in range(d):
+            for j in range(len(directions)):
+                vi, aj, ei, pi = v[i], along[j], directions[j, i], p[i]
+                row = out[i, a, j]
+                if used[j, i]:
+                    for b in range(m):
+                        row[b] = vi[b] * aj[b] - p1[b] * pi * ei[b]
+                else:
+                    for b in range(m):
+                        row[b] = vi[b] * aj[b]
         for i in range(d):
             vi, gi, bend = v[i], gradient[i], total + 2.0 * p[i]
             for b in range(m):

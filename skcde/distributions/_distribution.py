@@ -236,7 +236,7 @@ class Distribution:
         u = np.atleast_1d(_numbers(levels, "levels"))
         if u.ndim != 1 or ((u < 0) | (u > 1)).any():
             raise ValueError(
-                f"levels must be a list of numbers in [0, 1], got {levels}."
+                f"levels must be a list of numbers in [0, 1], got {levels!r}."
             )
         inner = np.where((u > 0) & (u < 1), u, 0.5)[None]
         y = self._restored(self._collect(u.shape, lambda d: d.quantile(inner)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
@@ -44,13 +45,14 @@ def box_rule(d: int) -> BoxRule:
     degrees = np.array(list(product(range(ORDER), repeat=d)))
     corners = np.array(list(product(range(2), repeat=d)))
     half = [interpolation((NODES + side) / 2).T for side in (-1, 1)]
+    kron: Any = np.kron
     return BoxRule(
         nodes=(NODES[degrees] + 1) / 2,
         weights=(WEIGHTS[degrees] / 2).prod(1),
-        to_legendre=reduce(np.kron, [_TO_LEGENDRE.T] * d),
+        to_legendre=reduce(kron, [_TO_LEGENDRE.T] * d),
         degrees=degrees,
         corners=corners / 2,
-        to_halves=np.hstack([reduce(np.kron, [half[c] for c in at]) for at in corners]),
+        to_halves=np.hstack([reduce(kron, [half[c] for c in at]) for at in corners]),
     )
 
 

@@ -110,7 +110,9 @@ class Particles(Densities):
         self.points = np.tile(np.pad(proposal.nodes, spare, "edge"), (len(logs), 1, 1))
         ratios = np.full(self.points.shape[:2], -np.inf)
         ratios[:, :_N_SHARED] = logs - proposal.logs - np.log(_N_SHARED)
-        for row in np.flatnonzero(_effective_size(_normalised(ratios)) < _ENOUGH):
+        for row in np.flatnonzero(
+            _effective_size(_normalised(ratios)) < _ENOUGH
+        ).tolist():
             for _ in range(3):
                 ratios[row] = self._adapt(row, proposal, logs[row], ratios[row])
                 if _effective_size(_normalised(ratios[row])) >= _ENOUGH:

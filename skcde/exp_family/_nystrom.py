@@ -87,7 +87,9 @@ class NystromSolver:
     ) -> None:
         self.centres = centres = problem[np.arange(min(n_centres, len(problem)))]
         self.path = path
-        self.directions = centre_directions(*centres.Y.shape, one_a_centre)
+        self.directions = centre_directions(
+            len(centres), centres.Y.shape[1], one_a_centre
+        )
         square, linear = self._sums(problem, n_jobs, verbose)
         self._h = linear / len(problem)
         self._square = (square + np.tril(square, -1).T) / len(problem)
