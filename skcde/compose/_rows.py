@@ -23,7 +23,7 @@ def rounded(values: np.ndarray) -> np.ndarray:
 
 def _equal_pairs(labels: np.ndarray) -> float:
     counts = np.bincount(labels)
-    return counts @ (counts - 1.0)
+    return float(counts @ (counts - 1.0))
 
 
 def copy_groups(X: np.ndarray, y: np.ndarray) -> np.ndarray:
