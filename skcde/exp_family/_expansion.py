@@ -24,13 +24,14 @@ def images(
     if not support.is_bounded:
         return
     reach = _REACH * kernel.bandwidth
-    signs, shifts = support.images(reach)
-    for sign, shift in zip(signs[1:], shifts[1:], strict=True):
-        moved = sign * centres + shift
-        outside = np.maximum(support.low - moved, moved - support.high).clip(0)
-        felt = np.flatnonzero(np.square(outside / reach).sum(1) < 1)
-        if len(felt):
-            yield felt, moved[felt], sign[:, None]
+    signs, shifts = (part[1:, None] for part in support.images(reach))
+    moved = signs * centres + shifts
+    outside = np.maximum(support.low - moved, moved - support.high).clip(0)
+    are_felt = np.square(outside / reach).sum(2) < 1
+    for image in np.flatnonzero(are_felt.any(1)):
+        is_felt = are_felt[image]
+        felt = slice(None) if is_felt.mean() > 0.4 else is_felt  # A slice is quicker.
+        yield felt, moved[image, felt], signs[image].T
 
 
 def folded_gram(

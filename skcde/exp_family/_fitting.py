@@ -51,13 +51,13 @@ def candidates(
     rng: np.random.RandomState,
 ) -> list[Candidate]:
     """Return what to try. Beside a given bandwidth, "auto" means the plain method."""
-    given = likelihood_weight or 0.0
-    weight = likelihood_weight if searching else given
-    if name == "gaussian":
-        return [Candidate(name, gaussian_measure(Y.shape[1]), 0.0, weight)]
-    found = []
+    given, found = likelihood_weight or 0.0, []
     if name != "mixture":
-        found.append(Candidate("student", student_measure(Y), 0.0, weight))
+        gaussian = name == "gaussian"
+        measure = gaussian_measure(Y.shape[1]) if gaussian else student_measure(Y)
+        weights = [given, None] if searching and likelihood_weight is None else [given]
+        label = name if gaussian else "student"
+        found += [Candidate(label, measure, 0.0, weight) for weight in weights]
     if name == "mixture" or (name == "auto" and searching):
         found.append(Candidate("mixture", *mixture_measure(Y, rng), given))
     return found
@@ -113,7 +113,7 @@ class Fitter:
     @cached_property
     def nodes(self) -> Nodes:
         last = self.candidates[-1]
-        for_fitting = self.candidates[0].likelihood_weight != 0
+        for_fitting = any(each.likelihood_weight != 0 for each in self.candidates)
         return Nodes.around(self.problem(last), last.measure, for_fitting, self.rng)
 
     def splits(self, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -161,14 +161,21 @@ class Fitter:
         plan, axes = self.plan, self.axes
         found: list[tuple[Candidate, Choice]] = []
         for candidate in self.candidates:
-            # The columns' proportions are searched once, and then carried over.
-            folds = self.folds(candidate, self.rough_splits)
+            # The columns' proportions are searched once for each kind of judge.
+            is_plain = candidate.likelihood_weight == 0
+            afresh = not (found and is_plain)
             choice = best_choice(
-                folds, plan.rough_solver, axes, self.alphas, not found, self.verbose
+                self.folds(candidate, self.rough_splits),
+                plan.rough_solver,
+                self.axes if afresh else axes,
+                self.alphas,
+                afresh,
+                self.verbose,
             )
             found.append((candidate, choice))
-            starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(axes) :]
-            axes = [replace(a, start=s) for a, s in zip(axes, starts, strict=True)]
+            if is_plain:
+                starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(axes) :]
+                axes = [replace(a, start=s) for a, s in zip(axes, starts, strict=True)]
         if len(found) > 1:
             candidate, choice = max(found, key=lambda pair: self.likelihood(*pair))
         if self.alpha is None and not plan.is_rough_enough(len(self.Y)):

@@ -91,6 +91,9 @@ class HeldOut:
         self._at_rows = rows.base.logpdf(rows.Y)
         self._at_nodes = rows.base.logpdf(nodes.points) + nodes.log_weights
 
+    def __len__(self) -> int:
+        return len(self.rows)
+
     def _normalised(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         return own - np.logaddexp(log_sum_exp(others), own + self._own_weights)
 
@@ -132,6 +135,9 @@ class HeldOutNearby:
         self._shape = offsets.shape[:-1]
         self._points = (rows.Y[:, None, None, None] + offsets).reshape(-1, d)
         self._at_points = rows.base.logpdf(self._points)
+
+    def __len__(self) -> int:
+        return self._shape[0]
 
     def _log_shares(self, f: Expansion) -> np.ndarray:
         logs = (f.values(self._points) + self._at_points).reshape(self._shape)

@@ -1,7 +1,7 @@
 """Choose the bandwidths and alpha of a problem on held-out rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
@@ -12,10 +12,15 @@ from ._expansion import Expansion
 from ._problem import Problem, Solver
 
 ALPHAS = 10 ** (np.arange(-21, 37) / 3)
+# The held-out nats, in all, that the best of many fits gains on q0 by luck. A fit with
+# no more than that is noise, which barely moves the density but spoils its gradient.
+_CHANCE_GAIN = 2.5
 
 
 class Judge(Protocol):
     """Held-out rows, which give a fit one score a row."""
+
+    def __len__(self) -> int: ...
 
     def scorer(self, centres: Problem) -> Callable[[Expansion], np.ndarray]: ...
 
@@ -59,10 +64,13 @@ def best_alpha(
     alphas: np.ndarray,
     start: int | None,
 ) -> Choice:
-    """Return the best of `alphas` for these bandwidths, factorising once a fold."""
-    solvers = [
-        solver(rows.with_bandwidths(bandwidths), len(alphas) > 1) for rows, _ in folds
-    ]
+    """Return the best of `alphas` for these bandwidths.
+
+    A scan takes one eigendecomposition a fold. A climb from `start` needs so few
+    alphas that a Cholesky factorisation for each is cheaper.
+    """
+    scan = start is None and len(alphas) > 1
+    solvers = [solver(rows.with_bandwidths(bandwidths), scan) for rows, _ in folds]
     scorers = [
         judge.scorer(s.centres) for s, (_, judge) in zip(solvers, folds, strict=True)
     ]
@@ -102,4 +110,9 @@ def best_choice(
     best = best_bandwidths(score, axes, verbose, by_column=by_column)
     if not tried:
         score(best)
-    return min(tried, key=lambda choice: np.abs(np.log(choice.bandwidths / best)).sum())
+    choice = min(tried, key=lambda each: np.abs(np.log(each.bandwidths / best)).sum())
+    flat = best_alpha(folds, solver, tried[0].bandwidths, alphas[-1:], 0)
+    n_held_out = sum(len(judge) for _, judge in folds)
+    if len(alphas) > 1 and choice.score < flat.score + _CHANCE_GAIN / n_held_out:
+        return replace(flat, at=len(alphas) - 1, is_flat=True)
+    return choice

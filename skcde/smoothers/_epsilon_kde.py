@@ -24,7 +24,6 @@ from ..base import (
     y_axis,
 )
 from ..distributions import GaussianMixtures, Support
-from ._folded import folded_gaussian
 
 _TIE = 1 + 1e-7  # Rows this close in distance are in or out of a ball together.
 _TUNING_ROWS, _TUNING_NEIGHBORS = 1000, 1000
@@ -66,6 +65,24 @@ class NeighborModel(Uncached):
         means[used] = self.Y[np.concatenate(balls)]
         logs = np.where(used, 0.0, -np.inf)
         return GaussianMixtures(logs, means, self.bandwidth, self.support)
+
+
+def folded_gaussian(
+    A: np.ndarray, B: np.ndarray, scale: np.ndarray, support: Support
+) -> np.ndarray:
+    """Return the density at `A` of N(B, scale^2) folded into the support.
+
+    `A` and `B` broadcast against each other, with the columns last.
+    """
+    A, B, density = support.fold(A), support.fold(B), np.ones(())
+    for j, width in enumerate(scale):
+        signs, shifts = support.column(j).images(8 * width)
+        total = np.zeros(())
+        for sign, shift in zip(signs[:, 0], shifts[:, 0], strict=True):
+            squares = np.square((A[..., j] - (sign * B[..., j] + shift)) / width)
+            total = total + np.exp(np.maximum(-0.5 * squares, -300.0 / len(scale)))
+        density = density * total / (width * np.sqrt(2 * np.pi))
+    return density
 
 
 def other_neighbors(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

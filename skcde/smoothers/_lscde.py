@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.utils import check_random_state
 
 from .._kernels import Kernel
@@ -25,9 +24,10 @@ from ..base import (
     y_axis,
 )
 from ..distributions import GaussianMixtures, Support
-from ._folded import folded_gaussian
 
 _ALPHAS = np.logspace(1, -7, 17)
+_X_FLOOR = 1e-12  # So that a row far from all centres is not left to the nearest.
+_Y_FLOOR = 1e-130
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,20 @@ class Basis:
     y_bandwidth: np.ndarray
     support: Support
 
-    def log_x_kernel(self, X: np.ndarray) -> np.ndarray:
-        scale = self.x_bandwidth
-        return -0.5 * cdist(X / scale, self.x_centres / scale, "sqeuclidean")
+    def x_kernel(self, X: np.ndarray) -> np.ndarray:
+        values = Kernel("gaussian", self.x_bandwidth)(X, self.x_centres)
+        values += _X_FLOOR
+        return values
 
     def y_density(self, Y: np.ndarray, widening: float = 1.0) -> np.ndarray:
         """Return the kernel of y divided by its integral, (rows, centres)."""
-        scale = widening * self.y_bandwidth
-        return folded_gaussian(Y[:, None], self.y_centres, scale, self.support)
+        scale, support = widening * self.y_bandwidth, self.support
+        Y, centres = support.fold(Y), support.fold(self.y_centres)
+        total = np.full((len(Y), len(centres)), _Y_FLOOR)
+        for signs, shifts in zip(*support.images(8 * scale), strict=True):
+            total += Kernel("gaussian", scale)(Y, signs * centres + shifts)
+        total /= np.prod(np.sqrt(2 * np.pi) * scale)
+        return total
 
 
 def ratio_weights(
@@ -57,7 +63,7 @@ def ratio_weights(
     m = len(basis.x_centres)
     H, h = np.zeros((m, m)), np.zeros(m)
     for block in row_blocks(len(X), 4 * m):
-        K = Kernel("gaussian", basis.x_bandwidth)(X[block], basis.x_centres)
+        K = basis.x_kernel(X[block])
         H += K.T @ K
         h += np.einsum("nm,nm->m", K, basis.y_density(Y[block]))
     # Two kernels of y integrate to one that is wider by the root of two.
@@ -70,8 +76,7 @@ def path_log_densities(
     basis: Basis, weights: np.ndarray, X: np.ndarray, Y: np.ndarray
 ) -> np.ndarray:
     """Return log p(y | x), (alphas, rows), for `weights` (centres, alphas)."""
-    logs = basis.log_x_kernel(X)
-    K = np.exp(np.maximum(logs - logs.max(1, keepdims=True), -300.0))
+    K = basis.x_kernel(X)
     return np.log((K * basis.y_density(Y)) @ weights / (K @ weights)).T
 
 
@@ -86,8 +91,7 @@ class RatioModel:
 
     def densities(self, X: np.ndarray) -> GaussianMixtures:
         basis = self.basis
-        logs = basis.log_x_kernel(X)
-        logs = logs - logs.max(1, keepdims=True) + np.log(self.weights)
+        logs = np.log(basis.x_kernel(X)) + np.log(self.weights)
         return GaussianMixtures(logs, basis.y_centres, basis.y_bandwidth, basis.support)
 
 
@@ -96,7 +100,8 @@ class LSCDE(ConditionalDensityEstimator):
 
     The ratio p(x, y) / p(x) is fitted by ridge regression on Gaussian kernels at
     training rows. Negative weights are set to zero and the result is normalised in
-    closed form. Far from all training rows, the nearest centre gives the density.
+    closed form. Over seven bandwidths from every centre, they all count alike, and the
+    density no longer depends on x.
 
     Parameters
     ----------
@@ -128,8 +133,8 @@ class LSCDE(ConditionalDensityEstimator):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(-2, 2, (200, 1))
     >>> y = X[:, 0] ** 2 + rng.normal(0, 0.3, 200)
-    >>> LSCDE(random_state=0).fit(X, y).predict([[0.2], [1.0]]).round()
-    array([0., 1.])
+    >>> LSCDE(random_state=0).fit(X, y).predict([[1.0], [-1.7]]).round()
+    array([1., 3.])
     """
 
     _parameter_constraints = {
