@@ -9,8 +9,10 @@ from ._parameters import (
     POSITIVE,
     column_bandwidths,
     is_auto,
+    layer_sizes,
     parsed_support,
 )
+from ._steadying import rounded, without_outliers
 from ._ties import resolution, row_groups
 from ._tuning import (
     WIDEST,
@@ -42,15 +44,18 @@ __all__ = [
     "best_bandwidths",
     "column_bandwidths",
     "is_auto",
+    "layer_sizes",
     "mean_score",
     "parsed_support",
     "resolution",
     "robust_mean",
     "robust_scale",
+    "rounded",
     "row_groups",
     "tuning_folds",
     "validated_X",
     "validated_y",
+    "without_outliers",
     "x_axis",
     "y_axis",
 ]

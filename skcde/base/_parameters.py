@@ -53,6 +53,16 @@ def column_bandwidths(value: Any, name: str, n_columns: int) -> np.ndarray | Non
     return bandwidths
 
 
+def layer_sizes(hidden_layer_sizes: Any) -> list[int]:
+    """Return the `hidden_layer_sizes` parameter, checked."""
+    sizes = list(hidden_layer_sizes)
+    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+        raise ValueError(
+            f"hidden_layer_sizes must be positive integers; got {hidden_layer_sizes!r}."
+        )
+    return sizes
+
+
 def parsed_support(support: Any, periodic: Any, Y: np.ndarray) -> Support:
     """Return the `support` and `periodic` parameters, checked against `Y`."""
     d = Y.shape[1]

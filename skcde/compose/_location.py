@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
+from ..base import without_outliers
 from ..distributions import Support
 from ._forest import Forest, fit_forest, relevant_columns
 from ._rows import LEAST_ERROR, n_honest
@@ -115,11 +116,6 @@ def stacking_weights(predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
     return stack
 
 
-def _without_outliers(y: np.ndarray) -> np.ndarray:
-    low, high = np.quantile(y, [0.05, 0.95])
-    return y.clip(low - 3 * (high - low), high + 3 * (high - low))
-
-
 def _weighted_smoother(
     X: np.ndarray, y: np.ndarray
 ) -> tuple[Smoother, np.ndarray, np.ndarray]:
@@ -150,7 +146,7 @@ def _pilot_smoother(
     X: np.ndarray, y: np.ndarray, support: Support
 ) -> tuple[Smoother | AngleSmoother, np.ndarray, np.ndarray]:
     if not support.periodic[0]:
-        return _weighted_smoother(X, _without_outliers(y))
+        return _weighted_smoother(X, without_outliers(y))
     turn = 2 * np.pi / support.length[0]
     cosine, cosines, _ = _weighted_smoother(X, np.cos(turn * y))
     sine, sines, variance = _weighted_smoother(X, np.sin(turn * y))
@@ -193,7 +189,7 @@ def fit_location(
     if refine:
         smoother, smooth, variance = _pilot_smoother(X, y - given, support)
         pilot = given + smooth
-    y = _without_outliers(y)
+    y = without_outliers(y)
     tree_inputs = _tree_inputs(X, y, smoother, rng)
     inputs, residuals = tree_inputs(X), differences(y, pilot, support)
     direct, direct_votes = fit_forest(inputs, y, n, rng)

@@ -11,7 +11,7 @@ from .._compat import HasMethods
 from ..base import ConditionalDensityEstimator, robust_scale, validated_X
 from ..distributions import ConditionalModel, Support, Units
 from ._links import fit_links
-from ._rows import copy_groups, rounded
+from ._rows import copy_groups, finely_rounded
 from ._seeding import seeded_clone
 
 _FOLDS = 5
@@ -121,7 +121,7 @@ class ResidualKCEF(ConditionalDensityEstimator):
             given = self._cross_fit(X, raw, groups[:, 0])
             self.model_ = self._fit(
                 np.hstack([inputs, given]),
-                rounded(bulk.standardise(Y)),
+                finely_rounded(bulk.standardise(Y)),
                 self.support_.standardised(self.y_units_),
                 groups,
             )
@@ -148,7 +148,7 @@ class ResidualKCEF(ConditionalDensityEstimator):
                 f"estimator={type(self.estimator).__name__} predicted NaN or infinity, "
                 "so it cannot locate a density."
             )
-        return rounded(self.y_units_.standardise(given))
+        return finely_rounded(self.y_units_.standardise(given))
 
     def _fit(  # type: ignore[override]
         self, X: np.ndarray, Y: np.ndarray, support: Support, groups: np.ndarray

@@ -4,21 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import robust_scale, row_groups
+from ..base import robust_scale, rounded, row_groups
 
-#: The narrowest density, in robust standard deviations; well above `rounded`'s step.
+#: The narrowest density, in robust standard deviations; well above a millionth.
 LEAST_ERROR = 1e-5
 _MAX_HONEST = 40_000
 _BULK = 3.0  # Robust standard deviations beyond which a column is compressed.
 
 
-def rounded(values: np.ndarray) -> np.ndarray:
-    """Return `values` to a millionth.
-
-    Trees turn the least difference into other splits, so without this a change of the
-    user's units, which moves the last bits, would give another fit.
-    """
-    return np.round(values * 2**20) / 2**20
+def finely_rounded(values: np.ndarray) -> np.ndarray:
+    """Return `values` to a millionth, which leaves room for very narrow densities."""
+    return rounded(values, bits=20)
 
 
 def _equal_pairs(labels: np.ndarray) -> float:
@@ -58,7 +54,7 @@ class Compression:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         U = (X - self.centre) / self.spread
         inner = U.clip(-_BULK, _BULK)
-        return rounded((inner + np.arcsinh(U - inner)) * self.gain)
+        return finely_rounded((inner + np.arcsinh(U - inner)) * self.gain)
 
 
 def n_honest(n_rows: int) -> int:

@@ -10,9 +10,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..distributions import Densities, Distribution
-from ..metrics._profile import Profile
-from ..metrics._rows import ROW_FLOATS, of_each_row, standard_logpdf
+from ..distributions import (
+    ROW_FLOATS,
+    Densities,
+    Distribution,
+    Profile,
+    of_each_row,
+    standard_logpdf,
+)
 
 _TAIL = 20.0  # Minus the log of that multiple, for a density whose peak is 1.
 _OUTWARDS = np.exp2(np.arange(-6.0, 40.0))  # In widths of the tabulated range.

@@ -34,8 +34,8 @@ class KernelExpFamily(JointScoreMatching):
     likelihood_weight : float or "auto", default="auto"
         Score matching cannot see the weights of separate modes. A positive number
         adds one step that trades its loss against this multiple of the likelihood; 0
-        is pure score matching. "auto" is 4 / bandwidth^2, but 0 beside a given
-        bandwidth or a "mixture" base measure.
+        is pure score matching. "auto" tries 0 and 4 / bandwidth^2, but is 0 beside a
+        given bandwidth or a "mixture" base measure.
     solver : {"auto", "dense", "cg"}, default="auto"
         A Cholesky factorisation in (rows * columns)^2 floats, or preconditioned
         conjugate gradients in rows^2. If those do not converge, "cg" raises an error

@@ -34,8 +34,8 @@ class NystromKEF(JointScoreMatching):
     likelihood_weight : float or "auto", default="auto"
         Score matching cannot see the weights of separate modes. A positive number
         adds one step that trades its loss against this multiple of the likelihood; 0
-        is pure score matching. "auto" is 4 / bandwidth^2, but 0 beside a given
-        bandwidth or a "mixture" base measure.
+        is pure score matching. "auto" tries 0 and 4 / bandwidth^2, but is 0 beside a
+        given bandwidth or a "mixture" base measure.
     dimensions : {"all", "random"}, default="all"
         Whether a centre has a derivative along every column, or along one at random,
         which takes O(rows * centres^2 * columns) time.

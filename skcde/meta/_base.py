@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length, check_random_state, check_scalar
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._nn import train
@@ -19,11 +19,13 @@ from ..base import (
     POSITIVE,
     ConditionalDensityEstimator,
     is_auto,
+    layer_sizes,
     mean_score,
+    rounded,
 )
 from ..distributions import Distribution, Support
 from ._adapted import AdaptedEstimator, validated_targets
-from ._encoding import Encoding, fit_encoding, snapped
+from ._encoding import Encoding, fit_encoding
 from ._episodes import Curriculum, rank_in_task, rows_of_tasks
 from ._labels import check_task_sizes, split_off_tasks, task_position
 from ._networks import Networks, Objective, TaskModel
@@ -198,9 +200,8 @@ class MetaLearner(ConditionalDensityEstimator):
         return self.networks_.condition(X, Y)
 
     def _check_sizes(self) -> None:
-        for size in self.hidden_layer_sizes:
-            check_scalar(size, "hidden_layer_sizes", Integral, min_val=1)
-        sizes = np.array([*self.hidden_layer_sizes, 4 * self.n_components], dtype=float)
+        hidden = layer_sizes(self.hidden_layer_sizes)
+        sizes = np.array([*hidden, 4 * self.n_components], dtype=float)
         check_memory(
             20 * sizes[1:] @ sizes[:-1] + 10 * sizes[-1] ** 2 + 5000 * sizes.sum(),
             "Training these networks",
@@ -223,7 +224,7 @@ class MetaLearner(ConditionalDensityEstimator):
         rng = np.random.default_rng(
             check_random_state(self.random_state).randint(2**31)
         )
-        X, Y = snapped(X), snapped(Y)
+        X, Y = rounded(X), rounded(Y)
         curriculum = Curriculum(
             X.astype(np.float32), Y.astype(np.float32), task, self.n_context, rng
         )

@@ -7,6 +7,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import i0e
 from sklearn.cluster import k_means
 
+from ..base import rounded
+
 _MAX_ROWS = 4000  # enough to place the bumps
 
 
@@ -48,14 +50,6 @@ class Encoding:
         )
 
 
-def snapped(values: np.ndarray) -> np.ndarray:
-    """Round standardised values to a fine grid.
-
-    Training amplifies the last digits, which depend on the user's units.
-    """
-    return np.round(values * 2.0**16) / 2.0**16
-
-
 def unroll(points: np.ndarray, period: np.ndarray) -> np.ndarray:
     """Replace each periodic column by the two coordinates of its circle."""
     circular = np.isfinite(period)
@@ -74,7 +68,7 @@ def fit_encoding(
 ) -> Encoding:
     """Centre bumps by k-means, each as wide as the gap to its neighbours."""
     points = points[rng.permutation(len(points))[:_MAX_ROWS]]
-    unrolled = snapped(unroll(points, period))
+    unrolled = rounded(unroll(points, period))
     n_bumps = min(int(max_bumps), len(np.unique(unrolled, axis=0)))
     if n_bumps < 2:
         return Encoding(period, points[:1].astype(float), np.ones(1))

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._linalg import log_sum_exp
-from ._encoding import Encoding, kernel_noise, log_kernel_volume, snapped
+from ..base import rounded
+from ._encoding import Encoding, kernel_noise, log_kernel_volume
 
 _OVERLAPS = (0.6, 1.0, 2.0, 4.0)  # a component's width over its bump's
 _MAX_MIRRORED_COLUMNS = 3  # Each one can triple the components.
@@ -49,8 +50,8 @@ def fit_marginal(
     Akaike's criterion chooses how much the components overlap.
     """
     circular = np.isfinite(encoding.period)
-    low = np.where(circular, -np.inf, snapped(low))
-    high = np.where(circular, np.inf, snapped(high))
+    low = np.where(circular, -np.inf, rounded(low))
+    high = np.where(circular, np.inf, rounded(high))
     Y = Y[:: 1 + len(Y) // 10_000]
     nearest = encoding.squared_distances(Y).argmin(axis=1)
     counts = np.bincount(nearest, minlength=len(encoding.widths)) + 0.5

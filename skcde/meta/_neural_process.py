@@ -1,12 +1,15 @@
 """The neural process as a conditional density estimator."""
 
+from typing import Any
+
 import numpy as np
 
+from ..base import without_outliers
 from ..distributions import Support
 from ._base import MetaLearner
 from ._encoding import Encoding
 from ._latent import LatentProcess
-from ._networks import Objective
+from ._networks import Networks, Objective
 
 
 class NeuralProcess(MetaLearner):
@@ -78,3 +81,7 @@ class NeuralProcess(MetaLearner):
         return LatentProcess(
             encode_x, encode_y, support, hidden, self.n_components, rng
         )
+
+    def _train(self, X: np.ndarray, Y: np.ndarray, *rest: Any) -> Networks:
+        # One far value would otherwise widen the Gaussian of every row.
+        return super()._train(X, without_outliers(Y), *rest)

@@ -15,9 +15,7 @@ from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from .._linalg import log_sum_exp
-from ..distributions import TiltedFamily
-from ..distributions._mesh import Mesh, box_rule
-from ..distributions._particles import Proposal
+from ..distributions import Mesh, Proposal, TiltedFamily, box_rule
 
 Map = Callable[[np.ndarray], np.ndarray]
 

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base import mean_score
-from ..distributions import Densities, Distribution
-from ._profile import Profile
-from ._rows import (
+from ..distributions import (
+    Densities,
+    Distribution,
+    Profile,
     logpdf_of_draws,
     observed,
     of_each_row,

@@ -5,8 +5,14 @@ from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
 from ..base import mean_score
-from ..distributions import Densities, Distribution
-from ._rows import logpdf_of_draws, observed, of_each_row, require_one_column
+from ..distributions import (
+    Densities,
+    Distribution,
+    logpdf_of_draws,
+    observed,
+    of_each_row,
+    require_one_column,
+)
 
 
 def log_likelihood(

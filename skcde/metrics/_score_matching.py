@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from .._tables import as_table, column_values, with_column
 from .._wrappers import log_density, predict_distribution, unwrap
 from ..base import mean_score
-from ..distributions import Distribution
-from ._rows import observed
+from ..distributions import Distribution, observed
 
 _STEP = 2e-4  # Of a column's spread: small, yet second differences keep 7 digits.
 

@@ -10,12 +10,15 @@ from .._kernels import Kernel
 from .._nn import cosine_decay
 from .._runtime import check_memory, progress
 from ..base import (
+    AUTO,
     BANDWIDTH,
     POSITIVE,
     Axis,
     ConditionalDensityEstimator,
     best_bandwidths,
     column_bandwidths,
+    is_auto,
+    layer_sizes,
     robust_mean,
     row_groups,
     x_axis,
@@ -24,7 +27,7 @@ from ..base import (
 from ..distributions import Densities, GaussianMixtures, Support, TiltedFamily, Units
 from ._adversary import Adversary
 from ._saddle import BATCH_SIZE, N_POINTS, Bumps, saddle_coefficients
-from ._training import CONSTRAINTS, bulk_units, layer_sizes, squashed
+from ._training import CONSTRAINTS, bulk_units, squashed
 
 # For x and for y. A kernel in the exponent makes features much narrower than itself.
 _WIDENING = 6.0, 4.0
@@ -127,8 +130,8 @@ class DDE(ConditionalDensityEstimator):
     bandwidth_x, bandwidth_y : float, array-like or "auto", default="auto"
         The kernels' sigma on standardised columns. "auto" is 6 and 4 times that of
         the conditional kernel density estimate with the best leave-one-out likelihood.
-    alpha : float or None, default=None
-        The penalty is alpha |f|^2 / 2. None means 0.005 / rows.
+    alpha : float or "auto", default="auto"
+        The penalty is ``alpha |f|^2 / 2``. "auto" is 0.005 / rows.
     n_components : int, default=200
         The most training rows that carry a kernel.
     hidden_layer_sizes : tuple of int, default=(32, 32)
@@ -167,7 +170,7 @@ class DDE(ConditionalDensityEstimator):
     _parameter_constraints = CONSTRAINTS | {
         "bandwidth_x": BANDWIDTH,
         "bandwidth_y": BANDWIDTH,
-        "alpha": [POSITIVE, None],
+        "alpha": [AUTO, POSITIVE],
     }
 
     def __init__(
@@ -175,7 +178,7 @@ class DDE(ConditionalDensityEstimator):
         *,
         bandwidth_x: Any = "auto",
         bandwidth_y: Any = "auto",
-        alpha: float | None = None,
+        alpha: float | str = "auto",
         n_components: int = 200,
         hidden_layer_sizes: Any = (32, 32),
         learning_rate: float = 0.003,
@@ -217,7 +220,7 @@ class DDE(ConditionalDensityEstimator):
             rows = rng.permutation(distinct)[:_TUNING_ROWS]
             bandwidths = exponent_bandwidths(X[rows], Y[rows], bandwidths)
         self.bandwidth_x_, self.bandwidth_y_ = bandwidths
-        self.alpha_ = 0.005 / len(X) if self.alpha is None else self.alpha
+        self.alpha_ = 0.005 / len(X) if is_auto(self.alpha) else float(self.alpha)
         self.n_iter_ = self.max_iter
 
         # The networks, and so the whole fit, see y in the units of its bulk.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._nn import MLP
-from ..base import ConditionalDensityEstimator
+from ..base import ConditionalDensityEstimator, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
 from ._mixture_head import (
     initial_outputs,
@@ -21,8 +21,7 @@ from ._training import (
     bulk_units,
     flat_network,
     held_out_split,
-    layer_sizes,
-    rounded,
+    single_precision,
     squashed,
     train_by_likelihood,
 )
@@ -119,8 +118,11 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
     ) -> MixtureNetworkModel:
         rng = check_random_state(self.random_state)
         x_units, y_units = bulk_units(X), bulk_units(Y)
-        X, Y = rounded(squashed(x_units.standardise(X))), y_units.standardise(Y)
-        images = rounded(target_images(Y, support.standardised(y_units)))
+        X, Y = (
+            single_precision(squashed(x_units.standardise(X))),
+            y_units.standardise(Y),
+        )
+        images = single_precision(target_images(Y, support.standardised(y_units)))
         floor, start = (
             scale_floor(images[0]),
             initial_outputs(images[0], self.n_components),

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._nn import Parameter
 from .._runtime import row_blocks
-from ..base import DensityEstimator
+from ..base import DensityEstimator, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
 from ._mixture_head import (
     initial_outputs,
@@ -20,8 +20,7 @@ from ._training import (
     CONSTRAINTS,
     bulk_units,
     held_out_split,
-    layer_sizes,
-    rounded,
+    single_precision,
     squashed,
     train_by_likelihood,
 )
@@ -185,7 +184,7 @@ class RNADE(DensityEstimator):
                 f"got {self.hidden_layer_sizes!r}."
             )
         rng, units = check_random_state(self.random_state), bulk_units(X)
-        X = rounded(units.standardise(X))
+        X = single_precision(units.standardise(X))
         network = AutoregressiveNetwork(X, sizes[0], self.n_components, rng)
         self.n_iter_ = train_by_likelihood(
             network.parameters,

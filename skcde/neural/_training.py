@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._nn import MLP, History, Parameter, train
-from ..base import COUNT, POSITIVE, robust_mean, robust_scale, tuning_folds
+from ..base import COUNT, POSITIVE, robust_mean, robust_scale, rounded, tuning_folds
 from ..distributions import Units
 
 CONSTRAINTS: dict[str, Any] = {
@@ -15,17 +15,6 @@ CONSTRAINTS: dict[str, Any] = {
     "learning_rate": [POSITIVE],
     "max_iter": [COUNT],
 }
-_GRID = 2.0**-16
-
-
-def layer_sizes(hidden_layer_sizes: Any) -> list[int]:
-    """Return the `hidden_layer_sizes` parameter, checked."""
-    sizes = list(hidden_layer_sizes)
-    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-        raise ValueError(
-            f"hidden_layer_sizes must be positive integers; got {hidden_layer_sizes!r}."
-        )
-    return sizes
 
 
 def flat_network(sizes: Sequence[int], rng: Any, dtype: type = np.float64) -> MLP:
@@ -48,13 +37,9 @@ def squashed(values: np.ndarray) -> np.ndarray:
     return 2 * np.arcsinh(values / 2)
 
 
-def rounded(values: np.ndarray) -> np.ndarray:
-    """Return training data in single precision, on a fine grid.
-
-    Training amplifies the rounding errors that a change of the user's units brings.
-    The grid removes them, so that the fit is the same.
-    """
-    return (np.round(values / _GRID) * _GRID).astype(np.float32)
+def single_precision(values: np.ndarray) -> np.ndarray:
+    """Return training data in the networks' type, the same in any of a user's units."""
+    return rounded(values).astype(np.float32)
 
 
 def held_out_split(

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.stats import binom
 
 from ..conformal import ConformalRegion
-from ..distributions import Distribution
+from ..distributions import Distribution, observed
 from ..metrics import hpd_values, interval_coverage, pit_values
-from ..metrics._rows import observed
 from ._base import Display, distribution_of, wrapped
 
 _NOMINAL = np.arange(1, 20) / 20

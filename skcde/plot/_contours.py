@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._tables import as_table, column_name, column_values, take_rows, with_column
 from .._wrappers import log_density, unwrap
-from ..metrics._rows import observed
+from ..distributions import observed
 from ._base import (
     Display,
     axis_points,

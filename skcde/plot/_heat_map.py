@@ -15,7 +15,7 @@ from .._tables import (
     take_rows,
     with_column,
 )
-from ..metrics._rows import observed
+from ..distributions import observed
 from ._base import (
     Display,
     axis_points,

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._tables import as_table, column_name
 from ..conformal import ConformalRegion
-from ..distributions import Distribution
-from ..metrics._rows import observed
+from ..distributions import Distribution, observed
 from ._base import Display, one_column_distribution, target_points, wrapped
 
 _MOST_ROWS, _POINTS = 30, 600

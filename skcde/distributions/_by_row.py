@@ -8,7 +8,8 @@ import numpy as np
 from scipy.stats import qmc
 from sklearn.utils import check_array
 
-from ..distributions import Densities, Distribution
+from ._densities import Densities
+from ._distribution import Distribution
 
 ROW_FLOATS = 16_384  # The memory of a row that is tabulated or sampled.
 _DRAWS = 1024

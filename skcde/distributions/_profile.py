@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..distributions import Densities
-from ..distributions._densities import padded
+from ._densities import Densities, padded
 
 _KNOTS = 600
 _FLOOR = 60.0  # Nats below the peak, at which a density is taken as zero.
