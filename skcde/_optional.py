@@ -19,3 +19,8 @@ def new_axes() -> Any:
     """Return the axes of a new matplotlib figure."""
     pyplot = optional_module("matplotlib.pyplot", "plot")
     return pyplot.subplots(layout="constrained")[1]
+
+
+def literal_text(name: str) -> str:
+    """Return `name` so that matplotlib does not read its dollar signs as maths."""
+    return name.replace("$", r"\$")

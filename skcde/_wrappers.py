@@ -31,6 +31,9 @@ def _steps(model: Any) -> list[Any]:
             raise ValueError("A search keeps no fitted model unless refit is set.")
         check_is_fitted(model)
         return _steps(model.best_estimator_)
+    if hasattr(model, "predict_region"):  # ConformalRegion, of a higher layer.
+        check_is_fitted(model)
+        return _steps(model.estimator_)
     return [model]
 
 

@@ -11,6 +11,7 @@ from estimators import (
     data_for,
     default,
     each,
+    hasty,
     noisy_sine,
 )
 from numpy.testing import assert_allclose
@@ -95,6 +96,29 @@ def test_heavy_tails_leave_the_bulk_useful(cls, draw, truth):
     assert_allclose(simpson(density_at(model, grid), x=grid), 1, atol=1e-3)
     bulk = truth.ppf(np.linspace(0.05, 0.95, 50))
     assert np.log(density_at(model, bulk) / truth.pdf(bulk)).mean() > -0.5
+
+
+@each(CONDITIONAL)
+def test_an_outlier_in_x_leaves_its_column_useful(cls):
+    (X, y), test = noisy_sine(120), noisy_sine(200, seed=1)
+    X[5, 0] = -9999
+    assert default(cls).fit(X, y).score(*test) > -0.95  # Ignoring x gives -1.15.
+
+
+@each(CONDITIONAL)
+def test_a_feature_that_was_constant_is_ignored(cls):
+    X, y = noisy_sine(40)
+    model = hasty(cls).fit(np.c_[X, np.full(40, 2020)], y)
+    then, later = (model.log_density(np.c_[X, np.full(40, v)], y) for v in (2020, 3e6))
+    assert_allclose(later, then)
+
+
+def test_regions_end_exactly_on_a_bound():
+    for seed in range(20):
+        X, y = noisy_sine(40, seed)
+        model = skcde.EpsilonKDE(epsilon=9, bandwidth=0.5, support=(0, 1))
+        model.fit(X, np.abs(y) ** 3 / np.abs(y).max() ** 3)
+        assert model.predict_distribution(X[:1]).hdr(0.9)[0][0, 0] == 0
 
 
 @each(ALL)

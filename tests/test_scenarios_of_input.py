@@ -162,3 +162,27 @@ def test_an_interrupted_fit_changes_nothing(cls, monkeypatch):
 def test_a_fit_that_cannot_fit_in_memory_is_refused(model, remedy):
     with pytest.raises(MemoryError, match=rf"GB.*{remedy}"):
         model.fit(*data_for(model, *noisy_sine(600_000)))
+
+
+@each(CONDITIONAL)
+def test_reordered_columns_of_y_are_refused(cls):
+    X, y = noisy_sine(30)
+    Y = pd.DataFrame({"u": y, "v": X[:, 1]})
+    model = hasty(cls).fit(X, Y)
+    with pytest.raises(ValueError, match=r"same order: \['u', 'v'\]"):
+        model.score(X, Y[["v", "u"]])
+    if hasattr(model, "adapt"):
+        with pytest.raises(ValueError, match="same order"):
+            model.adapt(X, Y[["v", "u"]])
+
+
+def test_dates_in_disguise_are_refused():
+    X, y = noisy_sine(30)
+    days, model = np.arange(30).astype("datetime64[D]"), skcde.EpsilonKDE()
+    for call in (
+        lambda: model.fit(pd.DataFrame({"day": pd.Categorical(days)}), y),
+        lambda: model.fit(X, list(days)),
+        lambda: model.fit(X, y).predict_distribution(X).logpdf(days),
+    ):
+        with pytest.raises(ValueError, match="dates or times"):
+            call()

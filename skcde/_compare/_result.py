@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._optional import new_axes, optional_module
+from .._optional import literal_text, new_axes, optional_module
 
 
 def _mean_and_error(scores: np.ndarray) -> tuple[float, float]:
@@ -177,6 +177,6 @@ class Comparison:
                 style = {"fmt": "o", "capsize": 3, "color": "C0" if at else "C3"}
                 ax.errorbar(mean, at, xerr=np.nan_to_num(error), **style)
         names = [*self.scores, *(f"{name} (failed)" for name in self.errors)]
-        ax.set_yticks(range(len(names)), names)
+        ax.set_yticks(range(len(names)), [literal_text(name) for name in names])
         ax.set(xlabel=f"{metric} (higher is better)", ylim=(len(names) - 0.4, -0.6))
         return ax

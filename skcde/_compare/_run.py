@@ -83,6 +83,7 @@ def compare(
     named, scorers = _named_models(models), _named_scorers(scoring)
     X, y, groups = indexable(X, y, groups)
     folds = _folds(cv, X, y, groups)
+    _warn_of_unlike_scores(named.values(), y, groups)
     jobs = [
         delayed(_scores_or_error)(model, X, y, fold, scorers)
         for model in named.values()
@@ -134,6 +135,32 @@ def _class_name(model: Any) -> str:
     if hasattr(model, "refit"):
         return f"{type(model).__name__}({_class_name(model.estimator)})"
     return type(model).__name__
+
+
+def _last_step(model: Any) -> Any:
+    if isinstance(model, Pipeline):
+        return _last_step(model[-1])
+    return _last_step(model.estimator) if hasattr(model, "refit") else model
+
+
+def _warn_of_unlike_scores(models: Iterable[Any], y: Any, groups: Any) -> None:
+    estimators = [_last_step(model) for model in models]
+    conditional = [e for e in estimators if hasattr(e, "predict_distribution")]
+    joint = [e for e in estimators if hasattr(e, "score_samples")]
+    if y is not None and conditional and joint:
+        warnings.warn(
+            f"{type(joint[0]).__name__} estimates p(x) and ignores y, so its score "
+            "cannot be ranked against those of p(y | x).",
+            stacklevel=3,
+        )
+    has_tasks = {getattr(e, "task_column", None) is not None for e in conditional}
+    if groups is not None and len(has_tasks) > 1:
+        warnings.warn(
+            "A meta-learner is shown some rows of each new task and scored on the "
+            "rest, while the other models are scored on all. For like scores, compare "
+            "the result of adapt() with them, under cv=FewShotSplit(n_context).",
+            stacklevel=3,
+        )
 
 
 def _named_models(models: Any) -> dict[str, Any]:

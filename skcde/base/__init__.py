@@ -12,7 +12,7 @@ from ._parameters import (
     layer_sizes,
     parsed_support,
 )
-from ._steadying import rounded, without_outliers
+from ._steadying import bulk_units, rounded, without_outliers
 from ._ties import resolution, row_groups
 from ._tuning import (
     WIDEST,
@@ -26,7 +26,7 @@ from ._tuning import (
     y_axis,
 )
 from ._unconditional import DensityEstimator, JointModel
-from ._validation import mean_score, validated_X, validated_y
+from ._validation import mean_score, validated_targets, validated_X, validated_y
 
 __all__ = [
     "AUTO",
@@ -42,6 +42,7 @@ __all__ = [
     "Folds",
     "JointModel",
     "best_bandwidths",
+    "bulk_units",
     "column_bandwidths",
     "is_auto",
     "layer_sizes",
@@ -54,6 +55,7 @@ __all__ = [
     "row_groups",
     "tuning_folds",
     "validated_X",
+    "validated_targets",
     "validated_y",
     "without_outliers",
     "x_axis",

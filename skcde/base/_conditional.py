@@ -19,7 +19,13 @@ from ..distributions import (
 from ._estimator import Estimator
 from ._parameters import parsed_support
 from ._ties import without_ties
-from ._validation import mean_score, validated_X, validated_y
+from ._validation import (
+    mean_score,
+    target_names,
+    validated_targets,
+    validated_X,
+    validated_y,
+)
 
 
 class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
@@ -39,11 +45,16 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         seam is in one piece and may reach beyond `support`.
         """
 
+    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
+        """Return what standardises the features and the targets."""
+        return Units.of(X), Units.of(Y)
+
     def _learn_units(
         self, X: np.ndarray, y: ArrayLike
     ) -> tuple[np.ndarray, np.ndarray, Support]:
         """Check `y`, store its units and validated `X`'s; return `_fit`'s input."""
         Y = validated_y(self, y, len(X))
+        self.target_names_in_ = target_names(y)
         self.support_ = parsed_support(self.support, self.periodic, Y)
         if self.support_.periodic.any():
             centre = self.support_.circular_mean(Y, np.full(len(Y), 1 / len(Y)))
@@ -52,7 +63,10 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         if constant:
             where = f" in column(s) {constant}" if Y.shape[1] > 1 else ""
             raise ValueError(f"y is constant{where}, so it has no density.")
-        self.x_units_, self.y_units_ = Units.of(X), Units.of(Y)
+        units, self.y_units_ = self._units(X, Y)
+        # Nothing is learnt of a constant feature, so any later value of it becomes 0.
+        scale = np.where(constant_columns(X), np.inf, units.scale)
+        self.x_units_ = Units(units.mean, scale)
         X, Y = self.x_units_.standardise(X), self.y_units_.standardise(Y)
         support = self.support_.standardised(self.y_units_)
         return X, without_ties(Y, support, "y", X), support
@@ -120,13 +134,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         ndarray of shape (rows,)
         """
         distribution = self.predict_distribution(X)
-        Y = validated_y(self, y, len(distribution))
-        if Y.shape[1] != distribution.n_columns:
-            raise ValueError(
-                f"y has {Y.shape[1]} column(s), but {type(self).__name__} was fitted "
-                f"on {distribution.n_columns}."
-            )
-        return distribution.logpdf(Y)
+        return distribution.logpdf(validated_targets(self, y, len(distribution)))
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None

@@ -77,9 +77,14 @@ class Axis:
 
 
 def x_axis(X: np.ndarray, factor: float) -> Axis:
-    """Return the search for features, from `factor` times a typical distance."""
+    """Return the search for features, from `factor` times a typical distance.
+
+    It stops near the gap between rows. Any narrower, no held-out row would meet a
+    training row's kernel, and a spike there would go unseen.
+    """
     scale = robust_scale(X)
-    return Axis(factor * np.sqrt(X.shape[1]) * scale, 2e-3 * scale, 100 + 0 * scale)
+    low = max(2e-3, 4 / len(X)) * scale
+    return Axis(factor * np.sqrt(X.shape[1]) * scale, low, 100 + 0 * scale)
 
 
 def y_axis(Y: np.ndarray, factor: float, support: Support | None = None) -> Axis:

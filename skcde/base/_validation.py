@@ -11,8 +11,15 @@ from sklearn.utils.validation import validate_data
 _TIME_TYPES = ("date", "time", "duration", "period")
 
 
+def _is_time_type(dtype: Any) -> bool:
+    dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    return str(dtype).lower().startswith(_TIME_TYPES)
+
+
 def _is_time(values: Any) -> bool:
-    return str(getattr(values, "dtype", "")).lower().startswith(_TIME_TYPES)
+    while isinstance(values, list | tuple) and values:
+        values = values[0]
+    return _is_time_type(getattr(values, "dtype", ""))
 
 
 def _is_unreadable(values: Any) -> bool:
@@ -34,11 +41,8 @@ def _columns_where(table: Any, test: Callable[[Any], bool]) -> list[Any]:
 
 def _checked(table: Any, name: str, check: Callable[[], np.ndarray]) -> np.ndarray:
     # Dates would otherwise turn into nanoseconds without a word.
-    types = getattr(table, "dtypes", None) if hasattr(table, "columns") else None
-    suspect = types is not None and any(
-        str(dtype).lower().startswith(_TIME_TYPES) for dtype in types
-    )
-    if suspect or _is_time(table):
+    types = getattr(table, "dtypes", []) if hasattr(table, "columns") else []
+    if any(map(_is_time_type, types)) or _is_time(table):
         columns = _columns_where(table, _is_time)
         where = f" in column(s) {columns}" if columns else ""
         raise ValueError(
@@ -77,6 +81,29 @@ def validated_y(estimator: BaseEstimator, y: Any, n_rows: int) -> np.ndarray:
             f"{[n_rows, len(Y)]}"
         )
     return Y.reshape(n_rows, -1)
+
+
+def target_names(y: Any) -> list[str] | None:
+    """Return the names in a frame of several columns, which could be mixed up."""
+    names = list(getattr(y, "columns", []))
+    return names if len(names) > 1 and all(isinstance(n, str) for n in names) else None
+
+
+def validated_targets(fitted: Any, y: Any, n_rows: int) -> np.ndarray:
+    """Return `y` as (rows, columns), if it has the columns seen in fit."""
+    Y, n_columns = validated_y(fitted, y, n_rows), fitted.support_.n_columns
+    if Y.shape[1] != n_columns:
+        raise ValueError(
+            f"y has {Y.shape[1]} column(s), but {type(fitted).__name__} was fitted "
+            f"on {n_columns}."
+        )
+    names, expected = target_names(y), fitted.target_names_in_
+    if names and expected and names != expected:
+        raise ValueError(
+            f"y has the columns {names}. They must be those seen in fit, in the same "
+            f"order: {expected}."
+        )
+    return Y
 
 
 def mean_score(logs: np.ndarray, sample_weight: Any) -> float:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, StrOptions
 from .._runtime import progress
-from ..base import DensityEstimator, validated_X
+from ..base import DensityEstimator, parsed_support, validated_X
 from ..distributions import Units, constant_columns
 from ._parents import ancestral_order, parent_positions
 from ._residual_kcef import ResidualKCEF
@@ -132,8 +132,13 @@ class DensityChain(DensityEstimator):
 
         Only a constant column, which no factor would take, is spread out here.
         """
-        spread = super()._learn_units(X)
-        X = np.where(constant_columns(X), self.x_units_.restore(spread), X)
+        standard = super()._learn_units(X)
+        spread, X = self.x_units_.restore(standard), X.copy()
+        bounds = getattr(self.estimator, "support", None)
+        periodic = getattr(self.estimator, "periodic", False)
+        for j in np.flatnonzero(constant_columns(X)):
+            support = parsed_support(bounds, periodic, X[:, [j]])
+            X[:, [j]] = support.fold(spread[:, [j]])
         self.x_units_ = Units(np.zeros(X.shape[1]), np.ones(X.shape[1]))
         return X
 

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 
 def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
     """Return a clone in which every `random_state` that was None is a number."""
     copy = clone(estimator)
+    if isinstance(copy, FrozenEstimator):
+        return copy
     unset = [
         name
         for name, value in sorted(copy.get_params().items())

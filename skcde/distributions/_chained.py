@@ -14,6 +14,8 @@ from ._support import Support
 _PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
 _POINTS_A_PATH = 8
 _NEIGHBOURS = 32  # A kernel is half as wide as this many points, on the denser side.
+# The paths miss the tails. Gaussians this many deviations wide stand in for them.
+_TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 4, 20]), np.array([4e-3, 1e-4, 1e-6])
 
 
 def _path_uniforms(column: int) -> np.ndarray:
@@ -29,6 +31,17 @@ def _kernel_widths(points: np.ndarray) -> np.ndarray:
     padded = np.pad(points, ((0, 0), (2, 2)), constant_values=(-np.inf, np.inf))
     below, above = padded[:, rank + 2 - reach], padded[:, rank + 2 + reach]
     return np.minimum(points - below, above - points) / 2 + 1e-9
+
+
+def _kernel_estimate(points: np.ndarray, support: Support) -> GaussianMixtures:
+    """Return a density with heavy tails for each row of sorted points (rows, m)."""
+    n, m = points.shape
+    tails = points.std(1, keepdims=True) * _TAIL_WIDTHS + 1e-9
+    middles = np.broadcast_to(points[:, m // 2, None], tails.shape)
+    widths = np.hstack([_kernel_widths(points), np.minimum(tails, support.length / 4)])
+    logs = np.tile(np.log(np.append(np.full(m, 1 / m), _TAIL_SHARES)), (n, 1))
+    means = np.hstack([points, middles])
+    return GaussianMixtures(logs, means[..., None], widths[..., None], support)
 
 
 class Chained(Densities):
@@ -104,12 +117,7 @@ class Chained(Densities):
             lambda densities, at: densities.quantile(levels[at] / _POINTS_A_PATH),
         )
         points = np.sort(points.reshape(len(self), -1), axis=1)
-        return GaussianMixtures(
-            np.zeros(points.shape),
-            points[..., None],
-            _kernel_widths(points)[..., None],
-            self.support.column(column),
-        )
+        return _kernel_estimate(points, self.support.column(column))
 
     def _later_moments(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         if self.support.periodic[column]:

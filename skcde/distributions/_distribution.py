@@ -42,6 +42,8 @@ class _Marginal:
 
 
 def _numbers(values: ArrayLike, name: str) -> np.ndarray:
+    if np.asarray(values).dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or times. Convert them to numbers first.")
     array = np.asarray(values, dtype=float)
     if np.isnan(array).any():
         raise ValueError(f"Input {name} contains NaN.")
@@ -49,8 +51,10 @@ def _numbers(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def _check_coverage(coverage: float) -> None:
-    if not 0 < coverage < 1:
-        raise ValueError(f"coverage must be between 0 and 1, got {coverage!r}.")
+    if np.ndim(coverage) or not 0 < coverage < 1:
+        raise ValueError(
+            f"coverage must be one number between 0 and 1, got {coverage!r}."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,7 +161,13 @@ class Distribution:
         return self._units.standardise(Y)
 
     def _restored(self, Y: np.ndarray) -> np.ndarray:
-        return np.clip(self._units.restore(Y), self._support.low, self._support.high)
+        """Return `Y` in the user's units. What is on a bound stays exactly on it."""
+        support, inner = self._support, self._support.standardised(self._units)
+        values = np.clip(self._units.restore(Y), support.low, support.high)
+        for bound, standard in (support.low, inner.low), (support.high, inner.high):
+            if np.isfinite(bound).any():
+                values = np.where(np.isclose(Y, standard, 1e-14, 1e-14), bound, values)
+        return values
 
     def _squeezed(self, values: np.ndarray) -> np.ndarray:
         return values[..., 0] if self.n_columns == 1 else values

@@ -29,9 +29,9 @@ class JumpLength:
         """The length to try next: by turns longer and shorter."""
         return self.length * math.exp(self._sign * _PROBE)
 
-    def update(self, log_ratio: float) -> None:
-        """Learn from the log acceptance ratio of a jump of the `trial` length."""
-        acceptance = math.exp(min(log_ratio, 0.0))
+    def update(self, log_ratio: float, size: float = 1.0) -> None:
+        """Learn from a jump whose squared length was `size` times that of `trial`."""
+        acceptance = size * math.exp(min(log_ratio, 0.0))
         reward = acceptance * math.exp(2 * self._sign * _PROBE) / self._acceptance
         move = self._sign * min(reward, 10.0)
         self._n_hopeless = self._n_hopeless + 1 if log_ratio < _HOPELESS else 0

@@ -16,6 +16,11 @@ from ._result import MCMCResult
 _BEST_LENGTH = 2.38  # For a Gaussian target, in its standard deviations.
 
 
+def _last_size(history: History, length: float) -> float:
+    """Return the squared length of the last proposed jump, in units of `length`."""
+    return float(np.square((history.proposals[-1] - history.states[-2]) / length).sum())
+
+
 class RandomWalk:
     """Gaussian jumps of one scale, which is tuned in the warm-up and then fixed."""
 
@@ -36,7 +41,7 @@ class RandomWalk:
 
     def adapt(self, history: History, log_ratio: float) -> None:
         if len(history) <= self.n_warmup + 1:
-            self.tuner.update(log_ratio)
+            self.tuner.update(log_ratio, _last_size(history, self.length))
             self.length = self.tuner.trial
             self._log_lengths.append(math.log(self.tuner.length))
         if len(history) == self.n_warmup + 1:
@@ -66,7 +71,7 @@ class AdaptiveWalk:
 
     def adapt(self, history: History, log_ratio: float) -> None:
         if self._is_plain:
-            self._plain.update(log_ratio)
+            self._plain.update(log_ratio, _last_size(history, self._plain.trial))
         self.observe(history)
 
     def observe(self, history: History) -> None:

@@ -5,21 +5,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base import ConditionalDensityEstimator, parsed_support, validated_X, validated_y
+from ..base import (
+    ConditionalDensityEstimator,
+    parsed_support,
+    validated_targets,
+    validated_X,
+)
 from ..distributions import Support
 from ._networks import Networks, TaskModel
-
-
-def validated_targets(
-    fitted: ConditionalDensityEstimator, y: ArrayLike, n_rows: int
-) -> np.ndarray:
-    """Return ``y`` as (rows, columns), if it has the columns seen in training."""
-    Y, n_columns = validated_y(fitted, y, n_rows), fitted.support_.n_columns
-    if Y.shape[1] != n_columns:
-        raise ValueError(
-            f"y has {Y.shape[1]} column(s); in training it had {n_columns}."
-        )
-    return Y
 
 
 class AdaptedEstimator(ConditionalDensityEstimator):
@@ -54,6 +47,7 @@ class AdaptedEstimator(ConditionalDensityEstimator):
         with self._fitting():
             self.x_units_, self.y_units_ = networks.x_units, networks.y_units
             self.support_, self.n_features_in_ = support, len(networks.x_units.mean)
+            self.target_names_in_ = networks.target_names
             if networks.feature_names is not None:
                 self.feature_names_in_ = networks.feature_names
             features = self.x_units_.standardise(validated_X(self, X, reset=False))

@@ -13,18 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._nn import train
 from .._runtime import check_memory
+from .._tables import as_table
 from ..base import (
     AUTO,
     COUNT,
     POSITIVE,
     ConditionalDensityEstimator,
+    bulk_units,
     is_auto,
     layer_sizes,
     mean_score,
     rounded,
+    validated_targets,
 )
-from ..distributions import Distribution, Support
-from ._adapted import AdaptedEstimator, validated_targets
+from ..distributions import Distribution, Support, Units
+from ._adapted import AdaptedEstimator
 from ._encoding import Encoding, fit_encoding
 from ._episodes import Curriculum, rank_in_task, rows_of_tasks
 from ._labels import check_task_sizes, split_off_tasks, task_position
@@ -130,6 +133,12 @@ class MetaLearner(ConditionalDensityEstimator):
             ``predict_distribution``.
         """
         check_is_fitted(self)
+        n_columns = self.n_features_in_
+        if self.task_column is not None and as_table(X_context).shape[1] == n_columns:
+            raise ValueError(
+                f"X_context has all {n_columns} columns of X. Leave out the task "
+                f"column, {self.task_column!r}: a context is the rows of one task."
+            )
         return AdaptedEstimator(self.networks_).fit(X_context, y_context)
 
     def predict_distribution(self, X: ArrayLike) -> Distribution:
@@ -196,6 +205,9 @@ class MetaLearner(ConditionalDensityEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return mean_score(every[scored].logpdf(Y[scored]), weights)
 
+    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
+        return bulk_units(X), Units.of(Y)
+
     def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> TaskModel:
         return self.networks_.condition(X, Y)
 
@@ -261,6 +273,7 @@ class MetaLearner(ConditionalDensityEstimator):
             self.y_units_,
             self.support_,
             names,
+            self.target_names_in_,
         )
 
 

@@ -56,6 +56,7 @@ class Networks:
     y_units: Units
     support: Support
     feature_names: np.ndarray | None
+    target_names: list[str] | None
 
     def __repr__(self) -> str:
         return "<trained networks>"

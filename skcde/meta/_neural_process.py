@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..base import without_outliers
-from ..distributions import Support
+from ..base import bulk_units, without_outliers
+from ..distributions import Support, Units
 from ._base import MetaLearner
 from ._encoding import Encoding
 from ._latent import LatentProcess
@@ -81,6 +81,9 @@ class NeuralProcess(MetaLearner):
         return LatentProcess(
             encode_x, encode_y, support, hidden, self.n_components, rng
         )
+
+    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
+        return bulk_units(X), bulk_units(Y)
 
     def _train(self, X: np.ndarray, Y: np.ndarray, *rest: Any) -> Networks:
         # One far value would otherwise widen the Gaussian of every row.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._optional import new_axes
+from .._optional import literal_text, new_axes
+from .._tables import column_name
 from .._wrappers import predict_distribution
-from ..conformal import ConformalRegion
 from ..distributions import Distribution
 
 
@@ -19,16 +19,13 @@ class Display:
         return self.ax_
 
 
-def distribution_of(estimator: Any, X: Any) -> Distribution:
-    """Return the distributions of a model, or of the one in a `ConformalRegion`."""
-    inner = (
-        estimator.estimator_ if isinstance(estimator, ConformalRegion) else estimator
-    )
-    return predict_distribution(inner, X)
+def axis_label(table: Any, position: int, default: str) -> str:
+    """Return a column's name as an axis label."""
+    return literal_text(column_name(table, position, default))
 
 
 def one_column_distribution(estimator: Any, X: Any) -> Distribution:
-    distribution = distribution_of(estimator, X)
+    distribution = predict_distribution(estimator, X)
     if distribution.n_columns > 1:
         raise ValueError(
             f"This display needs y of one column, not {distribution.n_columns}. "

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
+from .._wrappers import predict_distribution
 from ..conformal import ConformalRegion
 from ..distributions import Distribution, observed
 from ..metrics import hpd_values, interval_coverage, pit_values
-from ._base import Display, distribution_of, wrapped
+from ._base import Display, wrapped
 
 _NOMINAL = np.arange(1, 20) / 20
 _BAND = {"color": "0.5", "alpha": 0.2, "lw": 0, "label": "95% range if calibrated"}
@@ -109,7 +110,9 @@ class PITDisplay(Display):
         -------
         PITDisplay
         """
-        return cls(pit_values(y, distribution_of(estimator, X)), name).plot(ax, **style)
+        return cls(pit_values(y, predict_distribution(estimator, X)), name).plot(
+            ax, **style
+        )
 
 
 def _share_inside(
@@ -215,7 +218,7 @@ class CoverageDisplay(Display):
         """
         if kind not in ("hdr", "interval"):
             raise ValueError(f"kind must be 'hdr' or 'interval', got {kind!r}.")
-        distribution = distribution_of(estimator, X)
+        distribution = predict_distribution(estimator, X)
         actual: Any
         if kind == "interval":
             actual = [interval_coverage(y, distribution, c) for c in _NOMINAL]

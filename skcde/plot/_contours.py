@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._tables import as_table, column_name, column_values, take_rows, with_column
-from .._wrappers import log_density, unwrap
+from .._tables import as_table, column_values, take_rows, with_column
+from .._wrappers import log_density, predict_distribution, unwrap
 from ..distributions import observed
 from ._base import (
     Display,
+    axis_label,
     axis_points,
-    distribution_of,
     draw_points,
     target_points,
     wrapped,
@@ -51,7 +51,7 @@ def _joint_picture(estimator: Any, table: Any) -> tuple[Any, ...]:
 
 def _conditional_picture(estimator: Any, table: Any, y: Any) -> tuple[Any, ...]:
     """Return the same for the average of a conditional model's rows."""
-    distribution = distribution_of(estimator, table)
+    distribution = predict_distribution(estimator, table)
     if distribution.n_columns != 2:
         raise ValueError(
             f"Contours need y of two columns, not {distribution.n_columns}. "
@@ -183,10 +183,10 @@ class ContourDisplay(Display):
         table = as_table(X)
         if hasattr(unwrap(estimator, table)[0], "predict_distribution"):
             axes, density, points, field = _conditional_picture(estimator, table, y)
-            xlabel, ylabel = (column_name(y, j, f"y{j}") for j in (0, 1))
+            xlabel, ylabel = (axis_label(y, j, f"y{j}") for j in (0, 1))
         else:
             axes, density, points, field = _joint_picture(estimator, table)
-            xlabel, ylabel = (column_name(table, j, f"x{j}") for j in (0, 1))
+            xlabel, ylabel = (axis_label(table, j, f"x{j}") for j in (0, 1))
         density = density.reshape(_POINTS, _POINTS)
         display = cls(axes[0], axes[1], density, points, field, xlabel, ylabel)
         return display.plot(ax, **style)

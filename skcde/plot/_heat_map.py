@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from .._optional import optional_module
 from .._tables import (
     as_table,
-    column_name,
     column_position,
     column_values,
     take_rows,
@@ -18,6 +17,7 @@ from .._tables import (
 from ..distributions import observed
 from ._base import (
     Display,
+    axis_label,
     axis_points,
     draw_points,
     one_column_distribution,
@@ -162,6 +162,6 @@ class ConditionalDensityDisplay(Display):
         )
         each = one_column_distribution(estimator, moved).pdf_grid(y_grid)
         density = np.einsum("xk,xky->xy", weights, each.reshape(*rows.shape, -1))
-        labels = column_name(table, position, f"x{position}"), column_name(y, 0, "y")
+        labels = axis_label(table, position, f"x{position}"), axis_label(y, 0, "y")
         points = np.column_stack([x, Y])
         return cls(x_grid, y_grid, density, points, *labels).plot(ax, **style)

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._tables import as_table, column_name
+from .._tables import as_table
 from ..conformal import ConformalRegion
 from ..distributions import Distribution, observed
-from ._base import Display, one_column_distribution, target_points, wrapped
+from ._base import Display, axis_label, one_column_distribution, target_points, wrapped
 
 _MOST_ROWS, _POINTS = 30, 600
 
@@ -158,6 +158,6 @@ class DistributionDisplay(Display):
         [grid] = target_points(ends, distribution, _POINTS)
         if distribution.periodic[0]:  # An arc across the seam shows at both ends.
             regions = [np.vstack([r - np.ptp(grid), r]) for r in regions]
-        density, xlabel = distribution.pdf_grid(grid), column_name(y, 0, "y")
+        density, xlabel = distribution.pdf_grid(grid), axis_label(y, 0, "y")
         display = cls(grid, density, regions, coverage, list(labels), values, xlabel)
         return display.plot(ax, **style)

@@ -17,13 +17,14 @@ from ..base import (
     Axis,
     ConditionalDensityEstimator,
     best_bandwidths,
+    bulk_units,
     column_bandwidths,
     is_auto,
     robust_mean,
     row_groups,
     y_axis,
 )
-from ..distributions import GaussianMixtures, Support
+from ..distributions import GaussianMixtures, Support, Units
 
 _TIE = 1 + 1e-7  # Rows this close in distance are in or out of a ball together.
 _TUNING_ROWS, _TUNING_NEIGHBORS = 1000, 1000
@@ -113,7 +114,8 @@ class EpsilonKDE(ConditionalDensityEstimator):
     Parameters
     ----------
     epsilon : float or "auto", default="auto"
-        The radius of the ball, in Euclidean distance on standardised features.
+        The radius of the ball, in Euclidean distance on standardised features. Under
+        "auto", far outliers do not count towards a feature's standard deviation.
     bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
         The kernel's sigma on standardised y.
     min_neighbors : int or "auto", default="auto"
@@ -170,6 +172,9 @@ class EpsilonKDE(ConditionalDensityEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
+        return (bulk_units if is_auto(self.epsilon) else Units.of)(X), Units.of(Y)
+
     def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> NeighborModel:
         bandwidth = column_bandwidths(self.bandwidth, "bandwidth", Y.shape[1])
         minimums = np.array([1 if is_auto(self.min_neighbors) else self.min_neighbors])
@@ -198,7 +203,8 @@ class EpsilonKDE(ConditionalDensityEstimator):
         distances, index = other_neighbors(X, rows)
         if is_auto(self.epsilon):
             # Irrational steps, which no distance on a lattice of features can equal.
-            top = 1.01 * np.median(distances[:, -1]) + 1e-3
+            typical = np.median(distances, axis=0)  # The last may be an outlier's.
+            top = 1.01 * min(typical[-1], 3 * np.quantile(typical, 0.9)) + 1e-3
             epsilons = top * np.exp(-np.arange(24) / 5)
             if is_auto(self.min_neighbors):
                 minimums = np.array([4, 6, 10, 16, 25, 40, 64, 100])

@@ -14,10 +14,11 @@ from sklearn.model_selection import (
     ShuffleSplit,
     cross_val_score,
 )
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skcde import EpsilonKDE
+from skcde import EpsilonKDE, MetaCDE
 from skcde import compare as compare_aloud
 from skcde.model_selection import FewShotSplit
 
@@ -176,3 +177,13 @@ def test_plot_shows_the_means_in_order():
     assert labels == ["right", "wide", "bad (failed)"]
     mean = ax.containers[0].lines[0].get_xdata()[0]
     assert mean == pytest.approx(likelihoods(result, "right").mean())
+
+
+def test_scores_of_different_things_are_warned_of():
+    X, y = np.random.default_rng(0).normal(size=(2, 120, 1))
+    with pytest.warns(UserWarning, match="ignores y"):
+        compare_aloud([EpsilonKDE(), make_pipeline(KernelDensity())], X, y, cv=2)
+    task = np.arange(120) % 4
+    models = [EpsilonKDE(), MetaCDE(task_column=0, max_iter=2)]
+    with pytest.warns(UserWarning, match="FewShotSplit"):
+        compare_aloud(models, np.c_[task, X], y, cv=2, groups=task)

@@ -94,3 +94,10 @@ def test_parallel_factors_give_the_same_numbers():
     with parallel_config("threading"):
         scores = [fit.fit(X[:40, :2]).score(X[40:, :2]) for fit in fits]
     assert scores[0] == scores[1]
+
+
+def test_a_constant_column_may_lie_on_a_bound():
+    X = np.column_stack([np.random.default_rng(0).exponential(size=50), np.zeros(50)])
+    with pytest.warns(UserWarning, match="looks discrete"):
+        chain = DensityChain(EpsilonKDE(support=(0, np.inf))).fit(X)
+    assert chain.sample(100, random_state=0).min() >= 0

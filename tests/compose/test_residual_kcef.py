@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import GammaRegressor, LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -155,3 +156,20 @@ def test_a_later_column_depends_on_the_earlier_one(rng, estimator):
     assert np.corrcoef(dist.sample(400, random_state=0)[0].T)[0, 1] > 0.85
     assert_allclose(dist.mean(), [[2, -1]], atol=0.25)
     assert_allclose(dist.marginal(1).interval(0.68), [[-2, 0]], atol=0.3)
+
+
+def test_a_frozen_regressor_is_used_as_it_is():
+    X, noise = np.random.default_rng(0).normal(size=(2, 200, 1))
+    y = (3 * X + noise).ravel()
+    fitted = LinearRegression().fit(X[:100], y[:100])
+    model = ResidualKCEF(FrozenEstimator(fitted), random_state=0).fit(X[100:], y[100:])
+    assert model.estimators_[0].coef_ == fitted.coef_
+    assert_allclose(model.predict([[1.0]]), 3, atol=0.4)
+
+
+def test_a_later_marginal_has_tails():
+    X, a, b = np.random.default_rng(1).normal(size=(3, 200, 1))
+    model = ResidualKCEF(random_state=0).fit(X, X + np.hstack([a, a + 0.05 * b]))
+    dist = model.predict_distribution([[0.0]])
+    for y in 3, 4, -5:
+        assert_allclose(dist.marginal(1).logpdf(y), dist.marginal(0).logpdf(y), atol=5)

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skcde import ConformalRegion, EpsilonKDE
+from skcde import ConformalRegion, EpsilonKDE, compare
 
 
 def two_modes(n, rng):
@@ -132,3 +132,11 @@ def test_two_modes_need_far_less_length_than_any_interval():
     interval = 2 * (1 + X + norm.ppf(0.9) * (0.1 + 0.1 * X))
     assert np.mean([np.diff(r).sum() for r in regions]) < 0.6 * interval.mean()
     assert covered(regions, y).mean() > 0.84
+
+
+def test_compare_reaches_the_density_inside():
+    X, y = np.random.default_rng(0).normal(size=(2, 80))
+    region = ConformalRegion(EpsilonKDE(), random_state=0)
+    result = compare(region, X[:, None], y, cv=[(range(40), range(40, 80))])
+    expected = region.fit(X[:40, None], y[:40]).score(X[40:, None], y[40:])
+    assert result.scores["ConformalRegion"]["log_likelihood"] == approx([expected])

@@ -171,3 +171,8 @@ def test_the_surrogate_learns_a_gradient_that_fades_far_away():
     slope = surrogate.gradient(np.array([0.5, -1.0]))
     np.testing.assert_allclose(slope, [np.cos(0.5), 2], atol=1e-3)
     assert np.abs(surrogate.gradient(np.array([1e3, 0.0]))).max() < 0.02
+
+
+def test_the_walk_finds_a_good_step_in_one_dimension():
+    result = random_walk(lambda x: -x @ x / 2, [[0.0]] * 3, 1000, random_state=0)
+    assert 0.25 < result.acceptance_rate < 0.6  # The best is 0.44.

@@ -156,3 +156,10 @@ def test_bad_network_sizes_are_refused_at_once():
 def test_extreme_penalties_give_a_finite_density(alpha):
     meta = quick(alpha=alpha).fit(X, y)
     assert np.isfinite(meta.log_density(X[:5], y[:5])).all()
+
+
+def test_adapt_says_to_leave_out_the_task_column():
+    X, y = np.random.default_rng(0).normal(size=(2, 40, 1))
+    table = np.c_[np.arange(40) % 2, X]
+    with pytest.raises(ValueError, match="Leave out the task column"):
+        MetaCDE(task_column=0, max_iter=1).fit(table, y).adapt(table, y)

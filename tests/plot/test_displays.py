@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from sklearn.compose import make_column_transformer
@@ -156,3 +157,11 @@ def test_importing_needs_no_optional_package():
         "import skcde.plot, skcde.metrics, skcde._compare"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_dollar_signs_in_names_are_text():
+    X, y = np.random.default_rng(0).normal(size=(2, 50, 1))
+    y = pd.Series(y[:, 0], name="cost ($) per 100% ($)")
+    display = ConditionalDensityDisplay.from_estimator(EpsilonKDE().fit(X, y), X, y)
+    display.figure_.canvas.draw()
+    assert display.ax_.get_ylabel() == r"cost (\$) per 100% (\$)"
