@@ -156,6 +156,8 @@ def test_an_interrupted_fit_changes_nothing(cls, monkeypatch):
         (skcde.KCEF(n_components=10**6), "n_components"),
         (skcde.LSCDE(n_components=10**6), "n_components"),
         (skcde.DDE(n_components=10**6), "n_components"),
+        (skcde.MixtureDensityNetwork(hidden_layer_sizes=(10**6,) * 2), "hidden_layer"),
+        (skcde.RNADE(hidden_layer_sizes=(10**9,)), "hidden_layer"),
     ],
     ids=str,
 )

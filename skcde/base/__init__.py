@@ -12,7 +12,7 @@ from ._parameters import (
     layer_sizes,
     parsed_support,
 )
-from ._steadying import bulk_units, rounded, without_outliers
+from ._steadying import inlier_units, rounded, without_outliers
 from ._ties import resolution, row_groups
 from ._tuning import (
     WIDEST,
@@ -42,8 +42,8 @@ __all__ = [
     "Folds",
     "JointModel",
     "best_bandwidths",
-    "bulk_units",
     "column_bandwidths",
+    "inlier_units",
     "is_auto",
     "layer_sizes",
     "mean_score",

@@ -20,7 +20,7 @@ def without_outliers(Y: np.ndarray) -> np.ndarray:
     return Y.clip(low - 3 * (high - low), high + 3 * (high - low))
 
 
-def bulk_units(table: np.ndarray) -> Units:
+def inlier_units(table: np.ndarray) -> Units:
     """Return each column's units without its outliers, if anything else varies."""
     units = Units.of(table)
     standard = units.standardise(table)

@@ -19,7 +19,7 @@ from ..base import (
     COUNT,
     POSITIVE,
     ConditionalDensityEstimator,
-    bulk_units,
+    inlier_units,
     is_auto,
     layer_sizes,
     mean_score,
@@ -206,7 +206,7 @@ class MetaLearner(ConditionalDensityEstimator):
         return mean_score(every[scored].logpdf(Y[scored]), weights)
 
     def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        return bulk_units(X), Units.of(Y)
+        return inlier_units(X), Units.of(Y)
 
     def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> TaskModel:
         return self.networks_.condition(X, Y)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base import bulk_units, without_outliers
+from ..base import inlier_units, without_outliers
 from ..distributions import Support, Units
 from ._base import MetaLearner
 from ._encoding import Encoding
@@ -83,7 +83,7 @@ class NeuralProcess(MetaLearner):
         )
 
     def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        return bulk_units(X), bulk_units(Y)
+        return inlier_units(X), inlier_units(Y)
 
     def _train(self, X: np.ndarray, Y: np.ndarray, *rest: Any) -> Networks:
         # One far value would otherwise widen the Gaussian of every row.

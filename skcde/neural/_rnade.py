@@ -19,6 +19,7 @@ from ._mixture_head import (
 from ._training import (
     CONSTRAINTS,
     bulk_units,
+    check_network_memory,
     held_out_split,
     single_precision,
     squashed,
@@ -183,6 +184,8 @@ class RNADE(DensityEstimator):
                 "RNADE has one hidden layer, so hidden_layer_sizes must be like (64,); "
                 f"got {self.hidden_layer_sizes!r}."
             )
+        d, n_outputs = X.shape[1], 3 * self.n_components
+        check_network_memory(d * sizes[0] * n_outputs, d * (sizes[0] + n_outputs))
         rng, units = check_random_state(self.random_state), bulk_units(X)
         X = single_precision(units.standardise(X))
         network = AutoregressiveNetwork(X, sizes[0], self.n_components, rng)

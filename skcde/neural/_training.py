@@ -1,11 +1,13 @@
 """What the networks share: well-scaled data, batches and early stopping."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._nn import MLP, History, Parameter, train
+from .._runtime import check_memory
 from ..base import COUNT, POSITIVE, robust_mean, robust_scale, rounded, tuning_folds
 from ..distributions import Units
 
@@ -17,8 +19,18 @@ CONSTRAINTS: dict[str, Any] = {
 }
 
 
+def check_network_memory(n_weights: int, n_units: int) -> None:
+    """Refuse a network whose weights, with Adam's copies, and units would not fit."""
+    check_memory(
+        4 * n_weights + 4000 * n_units,
+        "Training this network",
+        "Lower n_components or hidden_layer_sizes; a few hundred at most is usual.",
+    )
+
+
 def flat_network(sizes: Sequence[int], rng: Any, dtype: type = np.float64) -> MLP:
     """Return a network that starts near 0, with its bends spread over the inputs."""
+    check_network_memory(sum(a * b for a, b in pairwise(sizes)), sum(sizes))
     network = MLP(sizes, rng, output_gain=0.02, dtype=dtype)
     if len(sizes) > 2:
         first, spread = network.layers[0], 1 + 1 / sizes[0]

@@ -17,8 +17,8 @@ from ..base import (
     Axis,
     ConditionalDensityEstimator,
     best_bandwidths,
-    bulk_units,
     column_bandwidths,
+    inlier_units,
     is_auto,
     robust_mean,
     row_groups,
@@ -173,7 +173,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
         self.verbose = verbose
 
     def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        return (bulk_units if is_auto(self.epsilon) else Units.of)(X), Units.of(Y)
+        return (inlier_units if is_auto(self.epsilon) else Units.of)(X), Units.of(Y)
 
     def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> NeighborModel:
         bandwidth = column_bandwidths(self.bandwidth, "bandwidth", Y.shape[1])
