@@ -3,7 +3,7 @@
 from ._cache import Uncached
 from ._memory import block_floats, check_memory, row_blocks
 from ._progress import progress
-from ._threads import jit, run_over_rows
+from ._threads import jit, run_over_rows, sums_over_blocks
 
 __all__ = [
     "Uncached",
@@ -13,4 +13,5 @@ __all__ = [
     "progress",
     "row_blocks",
     "run_over_rows",
+    "sums_over_blocks",
 ]

@@ -20,9 +20,9 @@ def block_floats() -> int:
     return max(int(budget / 8 / _BLOCKS_IN_WORKING_MEMORY), 1)
 
 
-def row_blocks(n_rows: int, width: float) -> list[slice]:
+def row_blocks(n_rows: int, width: float, at_least: int = 1) -> list[slice]:
     """Return slices that cover `n_rows` rows, where a row takes `width` floats."""
-    step = max(int(block_floats() / max(width, 1)), 1)
+    step = max(int(block_floats() / max(width, 1)), at_least, 1)
     return [slice(at, min(at + step, n_rows)) for at in range(0, n_rows, step)]
 
 

@@ -9,11 +9,10 @@ from functools import cached_property
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy.linalg.blas import dsyrk
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._linalg import RidgePath, cholesky_solution
-from .._runtime import progress, row_blocks
+from .._runtime import progress, row_blocks, sums_over_blocks
 from ._expansion import Expansion, folded_gram
 from ._problem import LARGEST_PATH, Problem, all_directions
 
@@ -47,15 +46,16 @@ def _derivatives(
 def normal_sums(
     rows: Problem, centres: Problem, directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lower triangle of B'B, and n h."""
+    """Return B'B and n h."""
     size = len(directions) * len(centres)
-    square, linear = np.zeros((size, size), order="F"), np.zeros(size)
     slopes = rows.base.gradient(rows.Y).T
-    for block in row_blocks(len(rows), directions.size):
+
+    def sums(block: slice) -> tuple[np.ndarray, np.ndarray]:
         gradients, laplacians = _derivatives(rows[block], centres, directions)
         B = gradients.reshape(-1, size)
-        square = dsyrk(1.0, B.T, 1.0, square, lower=1, overwrite_c=1)
-        linear += laplacians.ravel() + slopes[:, block].ravel() @ B
+        return B.T @ B, laplacians.ravel() + slopes[:, block].ravel() @ B
+
+    square, linear = sums_over_blocks(sums, len(rows), directions.size, size**2)
     return square, linear
 
 
@@ -92,7 +92,7 @@ class NystromSolver:
         )
         square, linear = self._sums(problem, n_jobs, verbose)
         self._h = linear / len(problem)
-        self._square = (square + np.tril(square, -1).T) / len(problem)
+        self._square = square / len(problem)
         self._gram = inner_products(centres, self.directions)
         # Nearby centres are nearly dependent; the ridges stand in for a pseudoinverse.
         for matrix, ridge in (self._square, 1e-12), (self._gram, 1e-11):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KDTree
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import check_random_state
 
 from .._runtime import Uncached
@@ -40,7 +40,12 @@ class NeighborModel(Uncached):
     support: Support
 
     @cached_property
-    def tree(self) -> KDTree:
+    def tree(self) -> BallTree:
+        return BallTree(self.X, leaf_size=10)
+
+    @cached_property
+    def nearest_tree(self) -> KDTree:
+        """Slower than `tree` for a radius, but quicker for a number of neighbours."""
         return KDTree(self.X)
 
     @cached_property
@@ -53,7 +58,7 @@ class NeighborModel(Uncached):
         balls = self.tree.query_radius(X, self.epsilon)
         few = np.fromiter(map(len, balls), int) < self.min_neighbors
         if few.any():
-            radii = self.tree.query(X[few], self.min_neighbors)[0][:, -1]
+            radii = self.nearest_tree.query(X[few], self.min_neighbors)[0][:, -1]
             balls[few] = self.tree.query_radius(X[few], radii * _TIE)
         return balls
 

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._kernels import Kernel
 from .._linalg import RidgePath
-from .._runtime import check_memory, row_blocks
+from .._runtime import check_memory, sums_over_blocks
 from ..base import (
     AUTO,
     BANDWIDTH,
@@ -61,15 +61,19 @@ def ratio_weights(
 ) -> np.ndarray:
     """Return max(0, (H + alpha I)^-1 h) for each alpha, (centres, alphas)."""
     m = len(basis.x_centres)
-    H, h = np.zeros((m, m)), np.zeros(m)
-    for block in row_blocks(len(X), 4 * m):
+
+    def sums(block: slice) -> tuple[np.ndarray, np.ndarray]:
         K = basis.x_kernel(X[block])
-        H += K.T @ K
-        h += np.einsum("nm,nm->m", K, basis.y_density(Y[block]))
+        return K.T @ K, np.einsum("nm,nm->m", K, basis.y_density(Y[block]))
+
+    H, h = sums_over_blocks(sums, len(X), 2 * m, m**2)
     # Two kernels of y integrate to one that is wider by the root of two.
     integral = np.prod(np.sqrt(2 * np.pi) * basis.y_bandwidth)
     H *= integral**2 * basis.y_density(basis.y_centres, np.sqrt(2)) / len(X)
-    return np.maximum(RidgePath(H).solve(h * integral / len(X), alphas), 0.0)
+    h *= integral / len(X)
+    if len(alphas) == 1 and alphas[0] > 1e-10 * np.trace(H):
+        return np.linalg.solve(H + alphas[0] * np.eye(m), h[:, None]).clip(0)
+    return RidgePath(H).solve(h, alphas).clip(0)
 
 
 def path_log_densities(
