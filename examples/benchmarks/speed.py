@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -157,9 +158,13 @@ def growth(cls):
     test, times, scores = regression(10_000, seed=1), [], []
     cls(random_state=0).fit(*regression(400))
     for n in 100_000, 1_000_000:
-        model, data = cls(random_state=0), regression(n)
-        times += seconds(lambda model=model, data=data: model.fit(*data), repeats=1)
-        scores.append(model.score(*test))
+        runs, data = [], regression(n)
+        for seed in range(3):  # A seed moves the score about as much as the rows do.
+            model = cls(random_state=seed)
+            runs += seconds(partial(model.fit, *data), repeats=1)
+            scores.append(model.score(*test))
+        times.append(np.mean(runs))
+    scores = np.reshape(scores, (2, -1)).mean(axis=1)
     ratio(f"{cls.__name__}(), 1,000,000 / 100,000 rows", *times[::-1], "<= 12")
     report("  peak GB", peak_gb(), "< 4")
     detail = f"{scores[0]:.4f} to {scores[1]:.4f}"

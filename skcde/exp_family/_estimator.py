@@ -62,7 +62,7 @@ class ScoreMatchingMixin:
             candidates(self.base_measure, weight, axes[-1].is_free, Y, rng),
             axes,
             None if is_auto(self.alpha) else self.alpha,
-            plan,
+            plan.grown(len(Y)),
             rng,
             self.verbose,
         ).fit()

@@ -97,7 +97,7 @@ class ExactSolver:
 
     @cached_property
     def _iteration(self) -> RidgeByIteration:
-        tolerance, steps = (1e-7, 60) if self.path else (1e-10, 2000)
+        tolerance, steps = (1e-7, 60) if self.path else (1e-11, 2000)
         product = gram_product(self.centres)
         return RidgeByIteration(product, self._sketch, tolerance, steps)
 

@@ -1,7 +1,7 @@
 """Which solvers an estimator uses, for its fit and while it tunes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .._runtime import check_memory
@@ -27,6 +27,18 @@ class Plan:
     def is_rough_enough(self, n_rows: int) -> bool:
         """Whether the search already saw the real solver on nearly all the rows."""
         return self.rough_solver is self.solver and n_rows <= 1.25 * self.rough_rows
+
+    def grown(self, n_rows: int) -> "Plan":
+        """Return the plan with a larger search, if the fit is large enough to pay.
+
+        Otherwise the luck of the search would outweigh what further rows bring.
+        """
+        factor = min(max(n_rows / 100_000, 1), 5)
+        return replace(
+            self,
+            rough_rows=int(factor * self.rough_rows),
+            held_out_rows=int(factor * self.held_out_rows),
+        )
 
 
 def nystrom_plan(
