@@ -220,7 +220,14 @@ def _scores_or_error(
     """Return the fit time and then each score on one fold, or what went wrong."""
     try:
         result = cross_validate(
-            model, X, y, cv=[fold], scoring=scorers, n_jobs=1, error_score="raise"
+            model,
+            X,
+            y,
+            cv=[fold],
+            scoring=scorers,
+            n_jobs=1,
+            error_score="raise",
+            params={},  # scikit-learn 1.6 cannot route None.
         )
     except Exception as error:
         # cross_validate raises a model's bad parameter again, as if it were its own.

@@ -53,7 +53,7 @@ def test_heat_map_follows_the_other_features_and_takes_names(ax, library):
     kind = np.where(X[:, 0] > 0, "high", "low")
     table = frames.DataFrame({"kind": kind, "dose": (100 * X[:, 0]).astype(int)})
     target = frames.DataFrame({"effect": 4 * np.sign(X[:, 0]) + y / 9})["effect"]
-    encode = make_column_transformer((OneHotEncoder(), ["kind"]))
+    encode = make_column_transformer((OneHotEncoder(), [0]))
     model = make_pipeline(encode, kde(0.05)).fit(table, target)
     display = ConditionalDensityDisplay.from_estimator(
         model, table, target, "dose", ax=ax
