@@ -148,7 +148,6 @@ def nystrom():
     fit, bare = seconds(
         lambda: model.fit(X),
         lambda: sum(block.T @ block for _ in range(200)),
-        repeats=1,
     )
     ratio("NystromKEF, 1,000,000 rows / BLAS syrk", fit, bare, "<= 1.5")
     report("  GB beyond the data", peak_gb() - before, "< 0.5")
