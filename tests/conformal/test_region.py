@@ -137,6 +137,6 @@ def test_two_modes_need_far_less_length_than_any_interval():
 def test_compare_reaches_the_density_inside():
     X, y = np.random.default_rng(0).normal(size=(2, 80))
     region = ConformalRegion(EpsilonKDE(), random_state=0)
-    result = compare(region, X[:, None], y, cv=[(range(40), range(40, 80))])
+    result = compare(region, X[:, None], y, cv=[np.split(np.arange(80), 2)])
     expected = region.fit(X[:40, None], y[:40]).score(X[40:, None], y[40:])
     assert result.scores["ConformalRegion"]["log_likelihood"] == approx([expected])
