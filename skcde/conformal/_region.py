@@ -17,7 +17,7 @@ from .._compat import HasMethods, Interval
 from .._tables import as_table
 from .._wrappers import predict_distribution
 from ..base import Estimator, validated_y
-from ..distributions import Distribution
+from ..distributions import Distribution, check_coverage
 from ..metrics import log_likelihood
 from ._level_sets import typical_regions, typicality
 
@@ -134,8 +134,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
             Each row's disjoint intervals, as from :meth:`Distribution.hdr`.
         """
         distribution = self._distribution(X)
-        if not 0 < coverage < 1:
-            raise ValueError(f"coverage must be between 0 and 1, got {coverage!r}.")
+        check_coverage(coverage)
         n = len(self.conformity_scores_)
         n_covered = max(ceil((n + 1) * coverage - 1e-9), 1)
         if n_covered <= n:

@@ -14,7 +14,7 @@ from ._by_row import (
 )
 from ._chained import Chained
 from ._densities import Densities
-from ._distribution import ConditionalModel, Distribution
+from ._distribution import ConditionalModel, Distribution, check_coverage
 from ._located import Located
 from ._mesh import Landmarks, Mesh, box_rule
 from ._mixtures import GaussianMixtures
@@ -42,6 +42,7 @@ __all__ = [
     "TiltedFamily",
     "Units",
     "box_rule",
+    "check_coverage",
     "constant_columns",
     "logpdf_of_draws",
     "observed",

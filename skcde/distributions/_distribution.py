@@ -50,7 +50,7 @@ def _numbers(values: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
-def _check_coverage(coverage: float) -> None:
+def check_coverage(coverage: float) -> None:
     if np.ndim(coverage) or not 0 < coverage < 1:
         raise ValueError(
             f"coverage must be one number between 0 and 1, got {coverage!r}."
@@ -259,7 +259,7 @@ class Distribution:
         For a periodic y the tails meet opposite the circular mean.
         """
         self._require_one_column("interval")
-        _check_coverage(coverage)
+        check_coverage(coverage)
         levels = np.array([1 - coverage, 1 + coverage]) / 2
         if not self._support.periodic[0]:
             return self.quantile(levels)
@@ -287,7 +287,7 @@ class Distribution:
             Each row's disjoint intervals, in increasing order.
         """
         self._require_one_column("hdr")
-        _check_coverage(coverage)
+        check_coverage(coverage)
         regions = [np.empty((0, 2))] * len(self)
         for rows, densities in self._blocks(_KNOT_FLOATS):
             for row, region in zip(rows, densities.hdr(coverage), strict=True):

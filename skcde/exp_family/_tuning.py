@@ -111,8 +111,10 @@ def best_choice(
     if not tried:
         score(best)
     choice = min(tried, key=lambda each: np.abs(np.log(each.bandwidths / best)).sum())
+    if len(alphas) == 1:
+        return choice
     flat = best_alpha(folds, solver, tried[0].bandwidths, alphas[-1:], 0)
     n_held_out = sum(len(judge) for _, judge in folds)
-    if len(alphas) > 1 and choice.score < flat.score + _CHANCE_GAIN / n_held_out:
+    if choice.score < flat.score + _CHANCE_GAIN / n_held_out:
         return replace(flat, at=len(alphas) - 1, is_flat=True)
     return choice
