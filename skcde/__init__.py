@@ -3,19 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._persistence import install_retired_modules
+
 if TYPE_CHECKING:
     from . import datasets, mcmc, metrics, model_selection, plot
     from ._compare import Comparison, compare
     from ._wrappers import log_density, predict_distribution
-    from .compose import DensityChain, ResidualKCEF
+    from .compose import DensityChain
     from .conformal import ConformalRegion
     from .distributions import Distribution
     from .exp_family import KCEF, KernelExpFamily, NystromKEF
     from .meta import MetaCDE, MetaNN, NeuralProcess
     from .neural import DDE, RNADE, MixtureDensityNetwork
+    from .residual import ResidualKCEF
     from .smoothers import LSCDE, EpsilonKDE
 
 __version__ = "0.1.0"
+
+install_retired_modules()
 
 __all__ = [
     "DDE",
@@ -48,12 +53,13 @@ __all__ = [
 _HOMES = {
     "_compare": ("Comparison", "compare"),
     "_wrappers": ("log_density", "predict_distribution"),
-    "compose": ("DensityChain", "ResidualKCEF"),
+    "compose": ("DensityChain",),
     "conformal": ("ConformalRegion",),
     "distributions": ("Distribution",),
     "exp_family": ("KCEF", "KernelExpFamily", "NystromKEF"),
     "meta": ("MetaCDE", "MetaNN", "NeuralProcess"),
     "neural": ("DDE", "RNADE", "MixtureDensityNetwork"),
+    "residual": ("ResidualKCEF",),
     "smoothers": ("LSCDE", "EpsilonKDE"),
 }
 

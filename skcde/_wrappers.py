@@ -1,5 +1,6 @@
 """Reach a density estimator through pipelines, searches and frozen estimators."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ def _steps(model: Any) -> list[Any]:
     return [model]
 
 
+def final_estimator(model: Any) -> Any:
+    """Return the fitted estimator at the end of `model`."""
+    return (_steps(model) or [model])[-1]
+
+
 def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
     """Return the estimator in `model`, `X` as it sees it, and the transformers."""
     *transformers, estimator = _steps(model) or [model]
@@ -53,6 +59,8 @@ def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
             f"{type(estimator).__name__} is not a density estimator: it has no "
             "log_density method."
         )
+    if transformers:
+        X = deepcopy(X)  # A step with copy=False would change the caller's rows.
     for transformer in transformers:
         X = transformer.transform(X)
     return estimator, X, transformers

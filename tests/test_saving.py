@@ -1,4 +1,4 @@
-"""Saved models open in another process, and in every later release."""
+"""Saved objects open in another process, and in every later release."""
 
 import gzip
 import io
@@ -6,27 +6,57 @@ import pickle
 import runpy
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from estimators import hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.base import clone
 
 import skcde
-from skcde.base import FORMAT_VERSION
+from skcde._persistence import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved_models"
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
+answers = runpy.run_path(str(FOLDER / "objects.py"))["answers"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 IN_ANOTHER_PROCESS = """
 import pickle, runpy, sys, joblib
-answers = runpy.run_path(sys.argv[1])["answers"]
 with open(sys.argv[2], "rb") as file:
     copies = pickle.load(file), joblib.load(sys.argv[3], mmap_mode="r")
+answers = runpy.run_path(sys.argv[1])["answers"]
 results = [[answers(model, data) for _, model, data in copy] for copy in copies]
 pickle.dump(results, sys.stdout.buffer)
 """
+
+
+@cache
+def fixtures(name):
+    with gzip.open(FOLDER / f"{name}.pickle.gz") as file:
+        return pickle.load(file)
+
+
+def names_in(thing):
+    """Return the modules and names that a pickle of `thing` refers to."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add((module, name))
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(thing))).load()
+    return names
+
+
+def own_names_in(thing):
+    return {pair for pair in names_in(thing) if pair[0].startswith("skcde")}
 
 
 @pytest.fixture(scope="module")
@@ -45,26 +75,38 @@ def test_pickle_and_joblib_give_the_same_numbers_in_a_fresh_process(models, tmp_
             assert_array_equal(result, value)
 
 
-def test_fitted_state_holds_nothing_that_another_library_could_change(models):
-    class Recorder(pickle.Unpickler):
-        def find_class(self, module, name):
-            packages.add(module.split(".")[0])
-            return super().find_class(module, name)
-
-    packages = set()
-    Recorder(io.BytesIO(pickle.dumps(models))).load()
+def test_a_pickle_names_one_function_of_skcde_and_no_other_library(models):
+    assert own_names_in(models) == {("skcde._persistence", "restore")}
+    packages = {module.split(".")[0] for module, _ in names_in(models)}
     assert packages <= {"skcde", "numpy", "builtins"}
     assert {model.format_version_ for _, model, _ in models} == {FORMAT_VERSION}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_models_of_every_format_still_answer(version):
-    with gzip.open(FOLDER / f"format_{version}.pickle.gz") as file:
-        saved = pickle.load(file)
-    assert len(saved) >= 25
-    for name, (blob, data, expected) in saved.items():
+def test_models_of_format_1_still_answer():
+    assert len(fixtures("format_1")) >= 25
+    for name, (blob, data, expected) in fixtures("format_1").items():
         result = MAKE["answers"](pickle.loads(blob), data)
-        assert_allclose(result, expected, atol=1e-5, err_msg=name)
+        assert_allclose(result, expected, rtol=0, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("name", fixtures("format_1_objects"))
+def test_an_object_of_format_1_is_whole(name):
+    blob, data, expected = fixtures("format_1_objects")[name]
+    thing = pickle.loads(blob)
+    for copy in thing, pickle.loads(pickle.dumps(thing)):
+        assert_allclose(answers(copy, data), expected, rtol=0, atol=1e-9)
+    assert type(thing).__name__ in repr(thing) or isinstance(thing, skcde.Comparison)
+    assert own_names_in(thing) == {("skcde._persistence", "restore")}
+    if hasattr(thing, "fit"):
+        for model in clone(thing), thing:
+            assert np.isfinite(answers(model.fit(*data), data)).all()
+
+
+def test_format_1_opens_before_skcde_is_imported(tmp_path):
+    blob, _, _ = fixtures("format_1_objects")["Distribution, ResidualKCEF"]
+    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer))"
+    output = subprocess.check_output([sys.executable, "-c", program], input=blob)
+    assert b"Distribution(rows=3, columns=2)" in output
 
 
 def test_a_newer_format_is_refused():
@@ -72,3 +114,20 @@ def test_a_newer_format_is_refused():
     model.format_version_ = FORMAT_VERSION + 1
     with pytest.raises(ValueError, match=r"format \d+.*Upgrade skcde"):
         pickle.loads(pickle.dumps(model))
+
+
+def test_a_parameter_that_a_pickle_lacks_takes_its_default():
+    model = skcde.EpsilonKDE(epsilon=2)
+    del model.min_neighbors
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.get_params() == skcde.EpsilonKDE(epsilon=2).get_params()
+
+
+def test_a_users_subclass_and_metadata_requests_survive(monkeypatch):
+    Mine = type("Mine", (skcde.EpsilonKDE,), {"__module__": "skcde"})
+    monkeypatch.setattr(skcde, "Mine", Mine, raising=False)
+    with config_context(enable_metadata_routing=True):
+        model = Mine().set_score_request(sample_weight=True).fit(*noisy_sine(20))
+    loaded = pickle.loads(pickle.dumps(model))
+    assert type(loaded) is Mine
+    assert loaded.get_metadata_routing().score.requests == {"sample_weight": True}

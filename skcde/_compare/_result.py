@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._optional import literal_text, new_axes, optional_module
+from .._persistence import saved
 
 
 def _mean_and_error(scores: np.ndarray) -> tuple[float, float]:
@@ -36,6 +37,7 @@ def _p_cell(p_value: float) -> str:
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
+@saved("Comparison")
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What :func:`compare` found. It prints as a table, with the best model first.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._persistence import saved
 from .._runtime import run_over_rows
 from . import _loops
 
@@ -22,6 +23,7 @@ def _plain_weights(weights: np.ndarray | None) -> np.ndarray:
     return np.empty((0, 0)) if weights is None else _plain(weights)
 
 
+@saved("Kernel")
 @dataclass(frozen=True)
 class Kernel:
     """k(y, c) = phi(s), with s = |(y - c) / bandwidth|^2 / 2.

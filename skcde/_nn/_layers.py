@@ -1,28 +1,29 @@
 """Parameters, the affine layer and the multilayer perceptron."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .._persistence import saved
 
+
+@saved("Parameter")
 class Parameter:
     """A trainable array, ``value``, and the gradient summed so far, ``grad``."""
 
     def __init__(self, value: ArrayLike, dtype: DTypeLike = np.float64) -> None:
         self.value: np.ndarray = np.array(value, dtype=dtype)
-        self.grad: np.ndarray = np.zeros_like(self.value)
 
-    def __getstate__(self) -> dict[str, np.ndarray]:
-        return {"value": self.value}
-
-    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
-        self.value = state["value"]
-        self.grad = np.zeros(self.value.shape, self.value.dtype)
+    @cached_property
+    def grad(self) -> np.ndarray:
+        return np.zeros(self.value.shape, self.value.dtype)
 
 
+@saved("Linear")
 class Linear:
     """``X @ weight + bias`` on the last axis; weights start at N(0, gain^2 / n_in)."""
 
@@ -59,6 +60,7 @@ class Linear:
         return out.reshape(*grad.shape[:-1], out.shape[-1])
 
 
+@saved("MLP")
 class MLP:
     """A multilayer perceptron on the last axis, with an affine last layer.
 

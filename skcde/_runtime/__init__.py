@@ -1,17 +1,19 @@
 """Memory, threads, compilation and progress: how work is run, not what it is."""
 
-from ._cache import Uncached
+from ._compiled import jit, run_over_rows, sums_over_blocks
 from ._memory import block_floats, check_memory, row_blocks
 from ._progress import progress
-from ._threads import jit, run_over_rows, sums_over_blocks
+from ._threads import parallel_map, serial_blas, threaded_blas
 
 __all__ = [
-    "Uncached",
     "block_floats",
     "check_memory",
     "jit",
+    "parallel_map",
     "progress",
     "row_blocks",
     "run_over_rows",
+    "serial_blas",
     "sums_over_blocks",
+    "threaded_blas",
 ]

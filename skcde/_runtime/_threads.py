@@ -1,96 +1,183 @@
-"""Serial compiled kernels, run over row blocks on plain threads.
+"""The one policy for threads: serial BLAS, with independent work side by side.
 
-numba's own ``parallel=True`` kills forked joblib workers and aborts under joblib's
-threading backend, so kernels release the GIL and are threaded here instead.
+NumPy and SciPy each bring a pool of BLAS threads that spin while idle, so on small
+problems they are slower than one thread. While skcde works, BLAS is held to one thread,
+and the threads that it was allowed go to `parallel_map`. Only a large factorisation
+takes them back, under `threaded_blas`.
+
+The threads are plain ones, and none outlives its call. numba's ``parallel=True`` and
+OpenMP both break forked workers.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
-from threading import Lock
-from typing import Any
+from threading import Event, RLock, Thread
+from typing import Any, TypeVar
 
-import numba
+import joblib
+import scipy.linalg  # noqa: F401  Loads SciPy's BLAS before the libraries are listed.
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
-from ._memory import block_floats, row_blocks
+T = TypeVar("T")
+R = TypeVar("R")
 
-_WORK_OF_A_THREAD = 400_000
-_WORK_OF_A_CALL = 50_000_000  # Ctrl-C is only noticed between compiled calls.
-_BLAS_IS_SHARED_OUT = Lock()  # Its limit is global, so one caller at a time sets it.
+# In a thread that is counted as working: the events that call its work off.
+_STOPS: ContextVar[tuple[Event, ...] | None] = ContextVar("stops", default=None)
 
 
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` on first use, with a disk cache if a folder is writable."""
-    options: dict[str, Any] = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"contract", "reassoc", "nsz"},
-    }
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+class _CalledOff(BaseException):
+    """Ends a thread's work, because another part of it failed or was interrupted."""
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _Cores:
+    """How many threads are working, and the limits that BLAS had before they began."""
+
+    def __init__(self) -> None:
+        self.lock, self.n_calls, self.n_working = RLock(), 0, 0
+        self.blas_limits: list[int] = []
+
+    def set_blas(self, limits: list[int]) -> None:
+        for library, limit in zip(_blas(), limits, strict=True):
+            if library.num_threads != limit:
+                library.set_num_threads(limit)
+
+    def enter(self) -> None:
+        with self.lock:
+            if not self.n_calls:
+                self.blas_limits = [library.num_threads or 1 for library in _blas()]
+                self.set_blas([1] * len(self.blas_limits))
+            self.n_calls += 1
+            self.n_working += 1
+
+    def leave(self) -> None:
+        with self.lock:
+            self.n_calls -= 1
+            self.n_working -= 1
+            if not self.n_calls:
+                self.set_blas(self.blas_limits)
+
+    def claim(self) -> bool:
+        """Count one more thread as working, if there is room for it."""
+        with self.lock:
+            is_free = self.n_working < thread_limit()
+            self.n_working += is_free
+        return is_free
+
+    def add(self, change: int) -> None:
+        with self.lock:
+            self.n_working += change
+
+
+_CORES = _Cores()
+if hasattr(os, "register_at_fork"):  # The parent's other threads may hold the lock.
+    os.register_at_fork(after_in_child=lambda: setattr(_CORES, "lock", RLock()))
 
 
 def thread_limit() -> int:
-    """Return the threads that BLAS may use now, which joblib and threadpoolctl set."""
-    return min((lib.num_threads or 1 for lib in _blas().lib_controllers), default=1)
+    """Return the threads that BLAS was allowed, which joblib and threadpoolctl set."""
+    if not _blas():  # Apple's Accelerate cannot be asked.
+        asked = os.environ.get("OMP_NUM_THREADS", "")
+        return max(int(asked), 1) if asked.isdigit() else joblib.cpu_count()
+    with _CORES.lock:
+        if _CORES.n_calls:
+            return min(_CORES.blas_limits)
+        return min(library.num_threads or 1 for library in _blas())
 
 
-def run_over_rows(
-    kernel: Callable[..., Any], n_rows: int, row_work: int, *arguments: Any
-) -> list[Any]:
-    """Return ``kernel(start, stop, *arguments)`` for slices that cover the rows."""
-    work = n_rows * row_work
-    if work < 2 * _WORK_OF_A_THREAD:
-        return [kernel(0, n_rows, *arguments)]
-    n_threads = min(thread_limit(), work // _WORK_OF_A_THREAD)
-    n_calls = n_threads * (1 + work // (n_threads * _WORK_OF_A_CALL))
-    step = -(-n_rows // n_calls)
-
-    def run(start: int) -> Any:
-        return kernel(start, min(start + step, n_rows), *arguments)
-
-    starts = range(0, n_rows, step)
-    if n_threads == 1:
-        return [run(start) for start in starts]
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(run, starts))
-
-
-def sums_over_blocks(
-    function: Callable[[slice], tuple[Any, ...]], n_rows: int, width: int, size: int
-) -> list[Any]:
-    """Return the sums over row blocks of each array that `function` returns.
-
-    A row takes `width` floats and a result `size`. Blocks are added in order.
-    Each thread takes whole blocks, with serial BLAS. Idle BLAS threads spin, so taking
-    turns between them and threaded kernels would be twice as slow.
-    """
-    # A block is as large as its result at least, or adding results would take longest.
-    blocks = row_blocks(n_rows, 4 * width, at_least=size // width)
-    n_threads = min(thread_limit(), len(blocks)) if size <= block_floats() else 1
-    totals: list[Any] = []
-
-    def add(parts: tuple[Any, ...]) -> None:
-        for total, part in zip(totals, parts, strict=False):
-            total += part
-        totals[:] = totals or parts
-
-    if n_threads < 2 or not _BLAS_IS_SHARED_OUT.acquire(blocking=False):
-        for block in blocks:
-            add(function(block))
-        return totals
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its limits return when the last caller has left."""
+    if _STOPS.get() is not None:
+        yield
+        return
+    _CORES.enter()
+    token = _STOPS.set(())
     try:
-        with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
-            for parts in pool.map(function, blocks):
-                add(parts)
+        yield
     finally:
-        _BLAS_IS_SHARED_OUT.release()
-    return totals
+        _STOPS.reset(token)
+        _CORES.leave()
+
+
+@contextmanager
+def threaded_blas() -> Iterator[None]:
+    """Give BLAS its threads back for one large call, unless other work has them."""
+    with _CORES.lock:
+        is_alone = _CORES.n_calls == _CORES.n_working == 1 and _STOPS.get() == ()
+        if is_alone:
+            _CORES.set_blas(_CORES.blas_limits)
+    try:
+        yield
+    finally:
+        if is_alone:
+            _CORES.set_blas([1] * len(_blas()))
+
+
+def stop_if_called_off() -> None:
+    """End this thread's part of a `parallel_map` that has failed elsewhere."""
+    if any(stop.is_set() for stop in _STOPS.get() or ()):
+        raise _CalledOff
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Return ``function(item)`` for each item, on as many threads as are free.
+
+    Calls may be nested: a thread that comes free joins whichever starts an item next.
+    Items must be independent, so each needs a random generator of its own. Only code
+    that releases the GIL gains: compiled kernels, NumPy on large arrays, and
+    ``numpy.linalg``, but little of ``scipy.linalg``.
+    """
+    jobs = list(items)
+    results: list[Any] = [None] * len(jobs)
+    queue, failures, stop = iter(range(len(jobs))), [], Event()
+    helpers: list[Thread] = []
+    config = get_config()
+
+    def work() -> None:
+        token = _STOPS.set((*(_STOPS.get() or ()), stop))
+        try:
+            for index in queue:
+                stop_if_called_off()
+                if index + 1 < len(jobs) and _CORES.claim():
+                    helper = Thread(target=copy_context().run, args=[help_out])
+                    helper.start()
+                    helpers.append(helper)
+                results[index] = function(jobs[index])
+        except BaseException as error:
+            failures.append(error)
+            stop.set()
+        finally:
+            _STOPS.reset(token)
+
+    def help_out() -> None:
+        try:
+            with config_context(**config):
+                work()
+        finally:
+            _CORES.add(-1)
+
+    with serial_blas():
+        work()
+        _CORES.add(-1)  # While this thread waits, another may work.
+        try:
+            for helper in helpers:
+                helper.join()
+        except BaseException:
+            stop.set()
+            for helper in helpers:
+                helper.join()
+            raise
+        finally:
+            _CORES.add(1)
+    if failures:
+        raise failures[0]
+    return results

@@ -1,7 +1,8 @@
 """What all estimators share: validation, units, tuning and the public methods."""
 
+from .._persistence import FORMAT_VERSION
 from ._conditional import ConditionalDensityEstimator
-from ._estimator import FORMAT_VERSION, Estimator
+from ._life_cycle import Estimator
 from ._parameters import (
     AUTO,
     BANDWIDTH,
@@ -12,6 +13,7 @@ from ._parameters import (
     layer_sizes,
     parsed_support,
 )
+from ._seeding import seeded_clone
 from ._steadying import inlier_units, rounded, without_outliers
 from ._ties import resolution, row_groups
 from ._tuning import (
@@ -53,6 +55,7 @@ __all__ = [
     "robust_scale",
     "rounded",
     "row_groups",
+    "seeded_clone",
     "tuning_folds",
     "validated_X",
     "validated_targets",

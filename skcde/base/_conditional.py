@@ -16,7 +16,7 @@ from ..distributions import (
     Units,
     constant_columns,
 )
-from ._estimator import Estimator
+from ._life_cycle import Estimator
 from ._parameters import parsed_support
 from ._ties import without_ties
 from ._validation import (

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..distributions import Support, Units, constant_columns
-from ._estimator import Estimator
+from ._life_cycle import Estimator
 from ._ties import without_ties
 from ._validation import mean_score, validated_X
 

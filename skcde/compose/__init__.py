@@ -1,6 +1,6 @@
-"""Estimators that are built from other models."""
+"""Estimators that are composed of any other estimators."""
 
+from ..residual import ResidualKCEF
 from ._density_chain import DensityChain
-from ._residual_kcef import ResidualKCEF
 
 __all__ = ["DensityChain", "ResidualKCEF"]

@@ -12,12 +12,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, StrOptions
+from .._persistence import saved
 from .._runtime import progress
-from ..base import DensityEstimator, parsed_support, validated_X
+from ..base import DensityEstimator, parsed_support, seeded_clone, validated_X
 from ..distributions import Units, constant_columns
+from ..residual import ResidualKCEF
 from ._parents import ancestral_order, parent_positions
-from ._residual_kcef import ResidualKCEF
-from ._seeding import seeded_clone
 
 
 def _context(X: np.ndarray, parents: list[int]) -> np.ndarray:
@@ -33,6 +33,7 @@ def _fitted(factor: Any, X: np.ndarray, y: np.ndarray, label: Any) -> Any:
         raise
 
 
+@saved("ChainFactors")
 @dataclass(frozen=True)
 class Factors:
     """The fitted conditional estimators, one a column, in the user's units."""
@@ -58,6 +59,7 @@ class Factors:
         return X
 
 
+@saved("DensityChain")
 class DensityChain(DensityEstimator):
     """A joint density p(x) = prod_j p(x_j | parents of j).
 

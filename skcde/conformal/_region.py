@@ -14,6 +14,7 @@ from sklearn.utils import Tags, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._compat import HasMethods, Interval
+from .._persistence import saved
 from .._tables import as_table
 from .._wrappers import predict_distribution
 from ..base import Estimator, validated_y
@@ -22,6 +23,7 @@ from ..metrics import log_likelihood
 from ._level_sets import typical_regions, typicality
 
 
+@saved("ConformalRegion")
 class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     """Highest-density regions with a finite-sample guarantee of coverage.
 

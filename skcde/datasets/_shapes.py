@@ -10,11 +10,14 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 from sklearn.utils import check_array, check_random_state, check_scalar
 
+from .._persistence import saved
+
 _NOISE = 0.1
 _RADII = np.array([1.0, 3.0, 5.0])
 _SHARES = _RADII / _RADII.sum()
 
 
+@saved("Ring")
 @dataclass(frozen=True)
 class Ring:
     """The true density of `make_ring`."""
@@ -43,6 +46,7 @@ class Ring:
         return np.log(_SHARES) + norm.logpdf(radius[:, None], _RADII, _NOISE)
 
 
+@saved("Grid")
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The true density of `make_grid`; ``centres`` has one row a component."""

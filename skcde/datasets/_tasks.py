@@ -9,9 +9,12 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.utils import check_random_state, check_scalar, check_X_y, gen_batches
 
+from .._persistence import saved
+
 _N_FREQUENCIES = 64
 
 
+@saved("CosineTasks")
 @dataclass(frozen=True, eq=False)
 class CosineTasks:
     """The true density of `make_cosine_tasks`; ``a`` and ``b`` are one a task."""
@@ -35,6 +38,7 @@ class CosineTasks:
         return -0.5 * ((x[:, None] - curve) / self.noise) ** 2
 
 
+@saved("TwoGPTasks")
 @dataclass(frozen=True, eq=False)
 class TwoGPTasks:
     """The true density of `make_two_gp_tasks`.

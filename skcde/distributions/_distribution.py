@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
+from .._persistence import saved
 from .._runtime import row_blocks
 from ._densities import Densities
 from ._support import Support
@@ -28,6 +29,7 @@ class ConditionalModel(Protocol):
         """Return the density of y for each row of a block."""
 
 
+@saved("MarginalModel")
 @dataclass(frozen=True)
 class _Marginal:
     model: ConditionalModel
@@ -57,6 +59,7 @@ def check_coverage(coverage: float) -> None:
         )
 
 
+@saved("Distribution")
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
     """The distributions of y that a fitted model predicts, one a row of X.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
 from scipy.spatial import KDTree
 
+from .._persistence import saved
 from .._runtime import check_memory
 from ._support import Support
 
@@ -56,6 +57,7 @@ def box_rule(d: int) -> BoxRule:
     )
 
 
+@saved("Mesh")
 @dataclass(frozen=True)
 class Mesh:
     """Boxes, by their low corners and sizes, each (boxes, columns)."""

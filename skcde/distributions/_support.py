@@ -10,9 +10,11 @@ from itertools import product
 
 import numpy as np
 
+from .._persistence import saved
 from ._units import Units
 
 
+@saved("Support")
 @dataclass(frozen=True)
 class Support:
     """A box, with `low`, `high` and `periodic` of shape (columns,)."""

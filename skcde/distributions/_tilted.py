@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg import thin_factors
-from .._runtime import Uncached, block_floats, row_blocks
+from .._persistence import saved
+from .._runtime import block_floats, row_blocks
 from ._cells import Integrals, adaptive_integrals
 from ._densities import Densities
 from ._mesh import Landmarks, Mesh
@@ -23,8 +24,9 @@ _FINEST = {1: 64, 2: 4}
 _ROWS_TO_COMPRESS, _LARGEST_TO_COMPRESS = 1000, 2_000_000
 
 
+@saved("TiltedFamily")
 @dataclass(frozen=True)
-class TiltedFamily(Uncached):
+class TiltedFamily:
     """An exponential family on a support.
 
     `basis` maps points (m, columns) to (m, n_terms) and `log_base` maps them to (m,).

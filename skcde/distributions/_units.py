@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._persistence import saved
+
 # Far enough that no density is left, near enough that fourth powers are finite.
 _FARTHEST = 1e50
 
 
+@saved("Units")
 @dataclass(frozen=True)
 class Units:
     """The mean and scale of each column."""

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg import log_sum_exp
+from .._persistence import saved
 from ..base import resolution, robust_scale, row_groups
 from ..distributions import Landmarks, Support
 
@@ -17,6 +18,7 @@ _MIXTURE_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 _MIXTURE_ROWS = 2000
 
 
+@saved("BaseMeasure")
 @dataclass(frozen=True)
 class BaseMeasure:
     """A mixture of Gaussians and Student-t's."""

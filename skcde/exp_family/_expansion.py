@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Kernel
+from .._persistence import saved
 from .._runtime import row_blocks
 from ..distributions import Support
 
@@ -52,6 +53,7 @@ def folded_gram(
     return gradients, laplacians
 
 
+@saved("KernelExpansion")
 @dataclass(frozen=True)
 class Expansion:
     """f(y) = sum_b w_b [D_(e_b) k(c_b, y) + curvature Lap k(c_b, y)].

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._persistence import saved
 from .._runtime import check_memory
 from ..base import (
     AUTO,
@@ -26,6 +27,7 @@ _LARGEST_EXACT = 300
 _NYSTROM_UNKNOWNS = 1000
 
 
+@saved("KCEF")
 class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
     """The kernel conditional exponential family (Arbel and Gretton 2018).
 

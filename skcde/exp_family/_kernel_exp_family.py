@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 from .._compat import StrOptions
+from .._persistence import saved
 from .._runtime import check_memory
 from ._estimator import JointScoreMatching
 from ._exact import ExactSolver, exact_floats, exact_method
 from ._plan import Plan, nystrom_plan
 
 
+@saved("KernelExpFamily")
 class KernelExpFamily(JointScoreMatching):
     """The density q0(x) exp f(x) / Z, with f in a kernel's function space.
 

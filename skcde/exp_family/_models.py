@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._kernels import Kernel
-from .._runtime import Uncached
+from .._persistence import saved
 from ..distributions import Densities, Tilted, TiltedFamily
 from ._annealing import Chains, annealed_chains
 from ._base_measure import BaseMeasure, mixture_measure
@@ -26,8 +26,9 @@ def _family(f: Expansion, base: BaseMeasure, summed: bool) -> TiltedFamily:
     return TiltedFamily(f.terms, base.logpdf, len(f.centres), landmarks, f.support)
 
 
+@saved("ConditionalFamily")
 @dataclass(frozen=True)
-class ConditionalFamily(Uncached):
+class ConditionalFamily:
     """p(y | x) = q0(y) exp f(x, y) / Z(x)."""
 
     f: Expansion
@@ -47,8 +48,9 @@ class ConditionalFamily(Uncached):
         return self.family.members(self.x_kernel(X, self.x_centres))
 
 
+@saved("JointFamily")
 @dataclass(frozen=True)
-class JointFamily(Uncached):
+class JointFamily:
     """p(x) = q0(x) exp f(x) / Z, where Z is found when it is first needed."""
 
     f: Expansion

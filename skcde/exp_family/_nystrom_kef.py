@@ -3,11 +3,13 @@
 from typing import Any
 
 from .._compat import StrOptions
+from .._persistence import saved
 from ..base import AUTO, COUNT, is_auto
 from ._estimator import JointScoreMatching
 from ._plan import Plan, nystrom_plan
 
 
+@saved("NystromKEF")
 class NystromKEF(JointScoreMatching):
     """The density q0(x) exp f(x) / Z, with f spanned by a few centres.
 

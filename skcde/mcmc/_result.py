@@ -7,6 +7,8 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from .._persistence import saved
+
 
 def effective_sample_size(draws: np.ndarray) -> float:
     """Return the bulk effective size of `draws` (chains, draws) of one quantity.
@@ -32,6 +34,7 @@ def effective_sample_size(draws: np.ndarray) -> float:
     return float(ranks.size / max(time, 1 / np.log10(ranks.size)))
 
 
+@saved("MCMCResult")
 @dataclass(frozen=True, eq=False)
 class MCMCResult:
     """The draws of a sampler, without its warm-up.

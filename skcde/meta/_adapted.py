@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._persistence import saved
 from ..base import (
     ConditionalDensityEstimator,
     parsed_support,
@@ -15,6 +16,7 @@ from ..distributions import Support
 from ._networks import Networks, TaskModel
 
 
+@saved("AdaptedEstimator")
 class AdaptedEstimator(ConditionalDensityEstimator):
     """A meta-learner's frozen networks, conditioned on one task.
 

@@ -7,11 +7,13 @@ from scipy.spatial.distance import cdist
 from scipy.special import i0e
 from sklearn.cluster import k_means
 
+from .._persistence import saved
 from ..base import rounded
 
 _MAX_ROWS = 4000  # enough to place the bumps
 
 
+@saved("MetaEncoding")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """Smooth features of points, periodic in the columns whose ``period`` is finite.

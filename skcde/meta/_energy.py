@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._runtime import Uncached
+from .._persistence import saved
 from ..distributions import Densities, Support
 from ._encoding import Encoding
 from ._episodes import Episode
@@ -17,8 +17,9 @@ _PROBES_A_TASK = 6
 _SCALE = 3  # of a landmark, in widths of its bump
 
 
+@saved("MetaEnergy")
 @dataclass(frozen=True, eq=False)
-class Energy(Uncached):
+class Energy:
     """The `Learner` of `MetaCDE` and `MetaNN`; ``scorer`` gives s."""
 
     encode_x: Encoding

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from .._linalg import log_sum_exp
 from .._nn import MLP, Parameter
+from .._persistence import saved
 from ..distributions import Densities, GaussianMixtures, Support
 from ._encoding import Encoding
 from ._episodes import Episode
@@ -47,6 +48,7 @@ def folded_loss(
     return result
 
 
+@saved("LatentProcess")
 class LatentProcess:
     """The `Learner` of `NeuralProcess`, and its own `Objective`."""
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._linalg import log_sum_exp
+from .._persistence import saved
 from ..base import rounded
 from ._encoding import Encoding, kernel_noise, log_kernel_volume
 
@@ -14,6 +15,7 @@ _MAX_MIRRORED_COLUMNS = 3  # Each one can triple the components.
 _TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 6.0]), np.array([0.02, 0.001])
 
 
+@saved("MetaMarginal")
 @dataclass(frozen=True, eq=False)
 class Marginal:
     """A mixture of round Gaussians (von Mises for angles), cut off at the bounds."""

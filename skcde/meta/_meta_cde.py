@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._compat import StrOptions
+from .._persistence import saved
 from ..base import AUTO, POSITIVE, is_auto
 from ..distributions import Support
 from ._base import MetaLearner
@@ -19,6 +20,7 @@ from ._scorers import ForwardEmbedding, TwoWayEmbedding
 _EMBEDDINGS = {"two-way": TwoWayEmbedding, "forward": ForwardEmbedding}
 
 
+@saved("MetaCDE")
 class MetaCDE(MetaLearner):
     """Learn from many small tasks to estimate p(y | x) from a few rows of a new one.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._persistence import saved
 from ..distributions import Support
 from ._base import MetaLearner
 from ._encoding import Encoding
@@ -12,6 +13,7 @@ from ._objectives import ContrastiveObjective
 from ._scorers import MeanEmbedding
 
 
+@saved("MetaNN")
 class MetaNN(MetaLearner):
     """The neural baseline of Ton et al. (2019), used as `MetaCDE` is.
 

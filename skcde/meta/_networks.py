@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from .._nn import Parameter
+from .._persistence import saved
 from .._runtime import row_blocks
 from ..distributions import Densities, Support, Units
 from ._episodes import Episode
@@ -46,6 +47,7 @@ class Objective(Protocol):
         """Return the mean loss of a target row; add its gradient if ``learn``."""
 
 
+@saved("MetaNetworks")
 @dataclass(frozen=True, eq=False, repr=False)
 class Networks:
     """A trained learner with the units and columns of its data. It never changes."""
@@ -77,6 +79,7 @@ class Networks:
         return sum(parts, self.learner.summary(X[first], Y[first]))
 
 
+@saved("TaskModel")
 @dataclass(frozen=True, eq=False)
 class TaskModel:
     """p(y | x) in one task, whose ``context`` is its rows or their summary."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._persistence import saved
 from ..base import inlier_units, without_outliers
 from ..distributions import Support, Units
 from ._base import MetaLearner
@@ -12,6 +13,7 @@ from ._latent import LatentProcess
 from ._networks import Networks, Objective
 
 
+@saved("NeuralProcess")
 class NeuralProcess(MetaLearner):
     """The neural process of Garnelo et al. (2018), used as `MetaCDE` is.
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._nn import MLP, Linear, Parameter
+from .._persistence import saved
 
 Backward = Callable[..., Any]
 State = tuple[Parameter, ...]
@@ -141,6 +142,7 @@ class KernelEmbedding(Scorer):
         return values, lambda d_values: self.dials.backward(size, d_values * slope)
 
 
+@saved("ForwardEmbedding")
 class ForwardEmbedding(KernelEmbedding):
     """s(x, y) = <phi_y(y), C_(Y|X) phi_x(x)>, as in Ton et al. (2019)."""
 
@@ -172,6 +174,7 @@ class ForwardEmbedding(KernelEmbedding):
         return phi @ operator.value, backward
 
 
+@saved("TwoWayEmbedding")
 class TwoWayEmbedding(KernelEmbedding):
     """Ridge regressions from x to y and from y to x, and a term shared by all tasks.
 
@@ -250,6 +253,7 @@ class TwoWayEmbedding(KernelEmbedding):
         return np.concatenate([psi, t_m, t, t * square, np.log(t)], axis=2), backward
 
 
+@saved("MeanEmbedding")
 class MeanEmbedding(Scorer):
     """s(x, y) = <phi_y(y), h(x, r)>, with r the mean of a network of (x, y) pairs."""
 

@@ -1,64 +1,75 @@
 """The metrics as scikit-learn scorers."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import sklearn.metrics
+from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._wrappers import log_density, predict_distribution, unwrap
+from .._persistence import retired_names, saved
+from .._wrappers import final_estimator, log_density, predict_distribution, unwrap
 from ..base import mean_score
 from ._calibration import interval_coverage, interval_width
 from ._losses import cde_loss, crps
 from ._score_matching import score_matching_loss
 
+__getattr__ = retired_names(__name__)
 
-def log_likelihood(
-    model: Any, X: Any, y: Any = None, sample_weight: Any = None
-) -> float:
-    estimator, inputs, _ = unwrap(model, X)
-    if hasattr(estimator, "adapt"):  # Only its `score` can take a new task's rows.
+
+def _log_likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    if hasattr(final_estimator(model), "adapt"):  # Only `score` takes new tasks' rows.
+        estimator, inputs, _ = unwrap(model, X)
         return estimator.score(inputs, y, sample_weight)
     return mean_score(log_density(model, X, y), sample_weight)
 
 
-def neg_crps(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-    return -crps(y, predict_distribution(model, X), sample_weight=sample_weight)
-
-
-def neg_cde_loss(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-    return -cde_loss(y, predict_distribution(model, X), sample_weight=sample_weight)
-
-
-def neg_score_matching_loss(
-    model: Any, X: Any, y: Any = None, sample_weight: Any = None
-) -> float:
-    return -score_matching_loss(model, X, y, sample_weight=sample_weight)
-
-
-def neg_coverage_error(
-    model: Any, X: Any, y: Any = None, sample_weight: Any = None
-) -> float:
-    distribution = predict_distribution(model, X)
-    return -abs(interval_coverage(y, distribution, sample_weight=sample_weight) - 0.9)
-
-
-def neg_interval_width(
-    model: Any, X: Any, y: Any = None, sample_weight: Any = None
-) -> float:
-    return -interval_width(predict_distribution(model, X), sample_weight=sample_weight)
-
-
-_SCORERS = {
-    scorer.__name__: scorer
-    for scorer in (
-        log_likelihood,
-        neg_crps,
-        neg_cde_loss,
-        neg_score_matching_loss,
-        neg_coverage_error,
-        neg_interval_width,
+def _negated(loss: Callable[..., float]) -> Callable[..., float]:
+    return lambda model, X, y, **weights: (
+        -loss(y, predict_distribution(model, X), **weights)
     )
+
+
+_SCORES: dict[str, Callable[..., float]] = {
+    "log_likelihood": _log_likelihood,
+    "neg_crps": _negated(crps),
+    "neg_cde_loss": _negated(cde_loss),
+    "neg_score_matching_loss": lambda *data, **w: -score_matching_loss(*data, **w),
+    "neg_coverage_error": _negated(
+        lambda y, dist, **w: abs(interval_coverage(y, dist, **w) - 0.9)
+    ),
+    "neg_interval_width": _negated(lambda y, dist, **w: interval_width(dist, **w)),
 }
+
+
+@saved("Scorer")
+class Scorer:
+    """A metric by its name. Under metadata routing it asks for `sample_weight`."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self._weights_request: bool | str | None = True
+
+    def __repr__(self) -> str:
+        return f"get_scorer({self.__name__!r})"
+
+    def __call__(
+        self, model: Any, X: Any, y: Any = None, sample_weight: Any = None
+    ) -> float:
+        return _SCORES[self.__name__](model, X, y, sample_weight=sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether, or under which name, routed weights reach this scorer."""
+        self._weights_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weights_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Tell a search with several scorers, and routing off, to pass weights."""
+        return True
 
 
 def get_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
@@ -81,7 +92,7 @@ def get_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
     Returns
     -------
     callable
-        ``scorer(model, X, y=None)``.
+        ``scorer(model, X, y=None, sample_weight=None)``.
 
     Examples
     --------
@@ -97,11 +108,11 @@ def get_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
     """
     if callable(scoring):
         return scoring
-    if scoring in _SCORERS:
-        return _SCORERS[scoring]
+    if scoring in _SCORES:
+        return Scorer(scoring)
     if scoring in sklearn.metrics.get_scorer_names():
         return sklearn.metrics.get_scorer(scoring)
     raise ValueError(
-        f"Unknown scoring {scoring!r}. Use one of {list(_SCORERS)}, one of "
+        f"Unknown scoring {scoring!r}. Use one of {list(_SCORES)}, one of "
         "sklearn.metrics.get_scorer_names(), or a callable."
     )

@@ -15,7 +15,10 @@ from sklearn.utils import (
     column_or_1d,
 )
 
+from .._persistence import saved
 
+
+@saved("FewShotSplit")
 class FewShotSplit(BaseCrossValidator):
     """Split each group into a few context rows and the remaining target rows.
 

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._kernels import Kernel
 from .._nn import cosine_decay
+from .._persistence import saved
 from .._runtime import check_memory, progress
 from ..base import (
     AUTO,
@@ -34,6 +35,7 @@ _WIDENING = 6.0, 4.0
 _TUNING_ROWS, _BASE_DRAWS = 600, 16384
 
 
+@saved("DDEBaseMeasure")
 @dataclass(frozen=True)
 class BaseMeasure:
     """q0: mostly a smooth kernel estimate of p(y), and two Gaussians for the tails.
@@ -68,6 +70,7 @@ class BaseMeasure:
         return self.mixture().logpdf(self.support.wrap(Y)[None])[0]
 
 
+@saved("DDEModel")
 @dataclass(frozen=True)
 class DDEModel:
     x_bumps: Bumps
@@ -115,6 +118,7 @@ def marginal_bandwidth(Y: np.ndarray) -> np.ndarray:
     return exponent_bandwidths(np.zeros((len(Y), 1)), Y, [np.ones(1), None])[1]
 
 
+@saved("DDE")
 class DDE(ConditionalDensityEstimator):
     """A kernel exponential family by the doubly dual embedding (Dai et al. 2019).
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._nn import MLP
+from .._persistence import saved
 from ..base import ConditionalDensityEstimator, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
 from ._mixture_head import (
@@ -27,6 +28,7 @@ from ._training import (
 )
 
 
+@saved("MixtureNetworkModel")
 @dataclass(frozen=True)
 class MixtureNetworkModel:
     network: MLP
@@ -47,6 +49,7 @@ class MixtureNetworkModel:
         return GaussianMixtures(logits, means, scales, self.support)
 
 
+@saved("MixtureDensityNetwork")
 class MixtureDensityNetwork(ConditionalDensityEstimator):
     """A network that maps x to a Gaussian mixture over y (Bishop 1994).
 

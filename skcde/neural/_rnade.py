@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._nn import Parameter
+from .._persistence import saved
 from .._runtime import row_blocks
 from ..base import DensityEstimator, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
@@ -27,6 +28,7 @@ from ._training import (
 )
 
 
+@saved("AutoregressiveNetwork")
 class AutoregressiveNetwork:
     """Column j's mixture is read from relu(gain_j (bias + sum_(i < j) x_i W_i))."""
 
@@ -102,6 +104,7 @@ class AutoregressiveNetwork:
         return X
 
 
+@saved("RNADEModel")
 @dataclass(frozen=True)
 class RNADEModel:
     network: AutoregressiveNetwork
@@ -119,6 +122,7 @@ class RNADEModel:
         return self.units.restore(draws)
 
 
+@saved("RNADE")
 class RNADE(DensityEstimator):
     """The real-valued neural autoregressive density estimator (Uria et al. 2013).
 

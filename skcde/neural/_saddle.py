@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._kernels import Kernel
+from .._persistence import saved
 from ..distributions import Support
 from ._adversary import Adversary
 from ._circles import circle_columns, circle_features
@@ -16,6 +17,7 @@ BATCH_SIZE, N_POINTS = 256, 16  # Rows of an f step, and values of y for each.
 _STEP, _JITTER = 0.5, 1e-6
 
 
+@saved("RadialBasis")
 @dataclass(frozen=True)
 class Bumps:
     """Gaussian kernels at `centres`, periodic where the support is."""

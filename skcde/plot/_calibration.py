@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
+from .._persistence import saved
 from .._wrappers import predict_distribution
 from ..conformal import ConformalRegion
 from ..distributions import Distribution, observed
@@ -25,6 +26,7 @@ def _has_band(ax: Any) -> bool:
     return _BAND["label"] in ax.get_legend_handles_labels()[1]
 
 
+@saved("PITDisplay")
 @dataclass(eq=False, repr=False)
 class PITDisplay(Display):
     """A histogram of PIT values, which is flat for a calibrated model.
@@ -125,6 +127,7 @@ def _share_inside(
     return float(np.mean([((r[:, :1] <= v) & (v <= r[:, 1:])).any() for r, v in pairs]))
 
 
+@saved("CoverageDisplay")
 @dataclass(eq=False, repr=False)
 class CoverageDisplay(Display):
     """The share of rows that regions hold, against the share that they claim.

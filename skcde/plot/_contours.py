@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._persistence import saved
 from .._tables import as_table, column_values, take_rows, with_column
 from .._wrappers import log_density, predict_distribution, unwrap
 from ..distributions import observed
@@ -65,6 +66,7 @@ def _conditional_picture(estimator: Any, table: Any, y: Any) -> tuple[Any, ...]:
     return axes, distribution.pdf_grid(_pairs(axes)).mean(0), points, None
 
 
+@saved("ContourDisplay")
 @dataclass(eq=False, repr=False)
 class ContourDisplay(Display):
     """Contours of a density in two dimensions, with the data and the score field.

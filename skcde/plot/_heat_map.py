@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._optional import optional_module
+from .._persistence import saved
 from .._tables import (
     as_table,
     column_position,
@@ -42,6 +43,7 @@ def _nearest_rows(
     return order[nearest], weights / weights.sum(1, keepdims=True)
 
 
+@saved("ConditionalDensityDisplay")
 @dataclass(eq=False, repr=False)
 class ConditionalDensityDisplay(Display):
     """A heat map of p(y | x) over one feature, with the data on top.

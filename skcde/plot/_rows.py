@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._persistence import saved
 from .._tables import as_table
 from ..conformal import ConformalRegion
 from ..distributions import Distribution, observed
@@ -22,6 +23,7 @@ def _visible_points(distribution: Distribution) -> np.ndarray:
     return points[heights > 0.01 * heights.max(1, keepdims=True)]
 
 
+@saved("DistributionDisplay")
 @dataclass(eq=False, repr=False)
 class DistributionDisplay(Display):
     """The densities of a few rows, stacked on one scale, with their regions shaded.

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import check_random_state
 
-from .._runtime import Uncached
+from .._persistence import saved
 from ..base import (
     AUTO,
     BANDWIDTH,
@@ -30,8 +30,9 @@ _TIE = 1 + 1e-7  # Rows this close in distance are in or out of a ball together.
 _TUNING_ROWS, _TUNING_NEIGHBORS = 1000, 1000
 
 
+@saved("NeighborModel")
 @dataclass(frozen=True)
-class NeighborModel(Uncached):
+class NeighborModel:
     X: np.ndarray
     Y: np.ndarray
     epsilon: float
@@ -109,6 +110,7 @@ def ball_sizes(
     )
 
 
+@saved("EpsilonKDE")
 class EpsilonKDE(ConditionalDensityEstimator):
     """A Gaussian kernel density estimate of the y's whose x lies within epsilon.
 

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._kernels import Kernel
 from .._linalg import RidgePath
+from .._persistence import saved
 from .._runtime import check_memory, sums_over_blocks
 from ..base import (
     AUTO,
@@ -30,6 +31,7 @@ _X_FLOOR = 1e-12  # So that a row far from all centres is not left to the neares
 _Y_FLOOR = 1e-130
 
 
+@saved("RatioBasis")
 @dataclass(frozen=True)
 class Basis:
     """The functions k(x, u_l) k(y, v_l)."""
@@ -84,6 +86,7 @@ def path_log_densities(
     return np.log((K * basis.y_density(Y)) @ weights / (K @ weights)).T
 
 
+@saved("RatioModel")
 @dataclass(frozen=True)
 class RatioModel:
     basis: Basis
@@ -99,6 +102,7 @@ class RatioModel:
         return GaussianMixtures(logs, basis.y_centres, basis.y_bandwidth, basis.support)
 
 
+@saved("LSCDE")
 class LSCDE(ConditionalDensityEstimator):
     """Least-squares conditional density estimation (Sugiyama et al. 2010).
 

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from .._learners import Features, learned_metric
 from .._linalg import log_sum_exp
+from .._persistence import saved
 from ..distributions import Densities, Support
 from ._base_measure import fit_base_measure
-from ._bumps import Basis
-from ._features import Features, learned_metric
+from ._basis import Basis
 
 _N_CENTRES = 300
 _METRIC_TERMS = 4  # The metric is learned by regressing this many smoothest terms.
@@ -118,6 +119,7 @@ def tuned_weights(
     return zero if best_alpha is None else problem.solved(best_alpha, best_fit), best
 
 
+@saved("Tilt")
 @dataclass(frozen=True)
 class Tilt:
     """A fitted density of z given x. `shift` centres the vote tilts."""

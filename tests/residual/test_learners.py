@@ -8,16 +8,20 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from sklearn.tree import ExtraTreeRegressor
 
-from skcde.compose._base_measure import fit_base_measure
-from skcde.compose._bumps import Basis
-from skcde.compose._column import mixing_share
-from skcde.compose._features import Features, learned_metric, negative_log_evidence
-from skcde.compose._forest import _tree, fit_forest, relevant_columns
-from skcde.compose._location import stacking_weights
-from skcde.compose._rows import copy_groups
-from skcde.compose._smoother import Effort, fit_smoother
-from skcde.compose._tilt import Problem, Weights
+from skcde._learners._forest import _tree, fit_forest, relevant_columns
+from skcde._learners._nystrom_features import (
+    Features,
+    learned_metric,
+    negative_log_evidence,
+)
 from skcde.distributions import Support
+from skcde.residual._base_measure import fit_base_measure
+from skcde.residual._basis import Basis
+from skcde.residual._column import mixing_share
+from skcde.residual._location import stacking_weights
+from skcde.residual._rows import copy_groups
+from skcde.residual._smoother import Effort, fit_smoother
+from skcde.residual._tilt import Problem, Weights
 
 
 @pytest.fixture

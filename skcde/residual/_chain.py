@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._persistence import saved
 from ..distributions import Chained, Densities, Support
 from ._column import Column, fit_column
 
@@ -31,6 +32,7 @@ def _inputs_and_given(
     return np.column_stack(inputs), given[:, index]
 
 
+@saved("ResidualFactor")
 @dataclass(frozen=True)
 class Link:
     """p(y_index | x, y_<index); its rows end with the earlier columns."""
@@ -47,6 +49,7 @@ class Link:
         return self.column.densities(*_inputs_and_given(X, self.index, self.support))
 
 
+@saved("ResidualChain")
 @dataclass(frozen=True)
 class Links:
     """p(y | x) for y of several columns."""

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._learners import Features, learned_metric
+from .._persistence import saved
 from .._runtime import row_blocks
-from ._features import Features, learned_metric
 from ._rows import n_honest
 
 
@@ -18,6 +19,7 @@ class Effort:
     centres: int
 
 
+@saved("KernelRegression")
 @dataclass(frozen=True)
 class Smoother:
     """A fitted regression; `root` is a square root of its weights' covariance."""

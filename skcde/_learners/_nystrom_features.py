@@ -13,6 +13,7 @@ from scipy.linalg import cho_solve, cholesky, eigh
 from scipy.optimize import minimize
 
 from .._kernels import Kernel
+from .._persistence import saved
 
 _JITTER = 1e-6
 _LEAST_RIDGE = 1e-11  # Of the Gram matrix's mean diagonal, to keep it definite.
@@ -36,6 +37,7 @@ def _kernels(U: np.ndarray, V: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return whole, gaussian
 
 
+@saved("NystromFeatures")
 @dataclass(frozen=True)
 class Features:
     """The kernel between rows and `centres`. `A` is (d,) if diagonal, else (d, d)."""

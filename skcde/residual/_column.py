@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from .._persistence import saved
 from .._runtime import progress
 from ..base import tuning_folds
 from ..distributions import Average, Densities, Located, Support
@@ -27,6 +28,7 @@ def _no_votes(n_rows: int) -> np.ndarray:
     return np.empty((0, n_rows, 1))
 
 
+@saved("LocatedTilt")
 @dataclass(frozen=True)
 class Regression:
     """The located part, and its `share` of the average."""
@@ -37,6 +39,7 @@ class Regression:
     share: float
 
 
+@saved("ResidualColumn")
 @dataclass(frozen=True)
 class Column:
     """A fitted column. It has no `regression` if there is nothing to regress on."""

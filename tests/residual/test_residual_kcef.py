@@ -12,7 +12,8 @@ from sklearn.linear_model import GammaRegressor, LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
-from skcde.compose import ResidualKCEF, _forest, _rows
+from skcde._learners import _forest
+from skcde.residual import ResidualKCEF, _rows
 
 
 @pytest.fixture

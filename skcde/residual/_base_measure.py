@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from .._linalg import log_sum_exp
+from .._persistence import saved
 from ..base import resolution
 from ..distributions import GaussianMixtures, Support
 
@@ -17,6 +18,7 @@ _LEAST_SCALE = 1e-4
 _GAP_DEPTH = 2.0  # Nats below the lower of the two modes.
 
 
+@saved("ResidualBaseMeasure")
 @dataclass(frozen=True)
 class BaseMeasure:
     """Components, each array (k,), whose mass is folded into `support`."""

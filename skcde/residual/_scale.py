@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from .._learners import Forest, fit_forest
+from .._persistence import saved
 from ..distributions import Support
 from ._base_measure import fit_base_measure
-from ._forest import Forest, fit_forest
 from ._location import Guess, TreeInputs, log_sizes
 from ._smoother import Effort, Smoother, fit_smoother
 
@@ -70,6 +71,7 @@ def _best_power(
     return max((0.0, 0.5, 1.0), key=merit)
 
 
+@saved("Scale")
 @dataclass(frozen=True)
 class Scale:
     """The log of s(x) / `typical` is linear in the signs, within `limits`."""

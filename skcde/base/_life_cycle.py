@@ -1,4 +1,4 @@
-"""The life cycle of an estimator: checked parameters, whole fits, versioned pickles."""
+"""The life cycle of an estimator: checked parameters and whole fits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,23 +7,12 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._compat import validate_parameter_constraints
+from .._persistence import FORMAT_VERSION, saved
+from .._runtime import serial_blas
 from ._parameters import SHARED_CONSTRAINTS
 
-#: The layout of fitted state. Raise it when that changes, and migrate older states
-#: in `Estimator.__setstate__`.
-FORMAT_VERSION = 1
 
-
-def blank_estimator(cls: type, format_version: int) -> Any:
-    """Start to unpickle an estimator. This runs before any fitted state is read."""
-    if format_version > FORMAT_VERSION:
-        raise ValueError(
-            f"This {cls.__name__} was saved in format {format_version}, but the "
-            f"installed skcde reads formats up to {FORMAT_VERSION}. Upgrade skcde."
-        )
-    return object.__new__(cls)
-
-
+@saved("Estimator")
 class Estimator(BaseEstimator):
     """Base of every skcde estimator.
 
@@ -46,7 +35,8 @@ class Estimator(BaseEstimator):
             for name in before:
                 if name.endswith("_") and not name.startswith("_"):
                     delattr(self, name)
-            yield
+            with serial_blas():
+                yield
             self.format_version_ = FORMAT_VERSION
         except BaseException:
             self.__dict__ = before
@@ -54,7 +44,3 @@ class Estimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "format_version_")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        version = getattr(self, "format_version_", FORMAT_VERSION)
-        return blank_estimator, (type(self), version), self.__getstate__()

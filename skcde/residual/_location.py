@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
+from .._learners import Forest, fit_forest, relevant_columns
+from .._persistence import saved
 from ..base import without_outliers
 from ..distributions import Support
-from ._forest import Forest, fit_forest, relevant_columns
 from ._rows import LEAST_ERROR, n_honest
 from ._smoother import Effort, Smoother, fit_smoother
 
@@ -43,6 +44,7 @@ def log_sizes(residuals: np.ndarray) -> tuple[np.ndarray, float]:
     return logs - logs.mean(), typical
 
 
+@saved("TreeInputs")
 @dataclass(frozen=True)
 class TreeInputs:
     """The relevant `columns`, and `directions` in them along which y varies most."""
@@ -55,6 +57,7 @@ class TreeInputs:
         return np.hstack([X, X @ self.directions])
 
 
+@saved("AngleRegression")
 @dataclass(frozen=True)
 class AngleSmoother:
     """Smoothers of an angle's cosine and sine, so that it may go round with x."""
@@ -75,6 +78,7 @@ def _candidates(pilot: np.ndarray, votes: np.ndarray, support: Support) -> np.nd
     return support.wrap(columns[..., None], pilot[:, None, None])[..., 0]
 
 
+@saved("Location")
 @dataclass(frozen=True)
 class Location:
     """`stack` weighs the pilot, the forest on y and the corrected pilot."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.tree import ExtraTreeRegressor
 
+from .._persistence import saved
 from .._runtime import jit, run_over_rows
 
 _FOLDS = 2
@@ -38,6 +39,7 @@ def _fill_votes(
             out[row, tree] = value[node]
 
 
+@saved("Forest")
 @dataclass(frozen=True)
 class Forest:
     """Trees in depth-first order, so that a node's left child is the next node."""

@@ -8,15 +8,16 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.utils import check_random_state
 
 from .._compat import HasMethods
-from ..base import ConditionalDensityEstimator, robust_scale, validated_X
+from .._persistence import saved
+from ..base import ConditionalDensityEstimator, robust_scale, seeded_clone, validated_X
 from ..distributions import ConditionalModel, Support, Units
-from ._links import fit_links
+from ._chain import fit_links
 from ._rows import copy_groups, finely_rounded
-from ._seeding import seeded_clone
 
 _FOLDS = 5
 
 
+@saved("ResidualKCEF")
 class ResidualKCEF(ConditionalDensityEstimator):
     """A kernel conditional exponential family, located and scaled by a regressor.
 

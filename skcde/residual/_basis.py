@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr, ndtri
 
 from .._kernels import Kernel
-from .._runtime import Uncached
+from .._persistence import saved
 from ..distributions import Support, TiltedFamily
 from ._base_measure import BaseMeasure
 
@@ -67,8 +67,9 @@ def _prior_root(support: Support) -> np.ndarray:
     return np.linalg.cholesky((1 + distances) * np.exp(-distances))
 
 
+@saved("TiltBasis")
 @dataclass(frozen=True)
-class Basis(Uncached):
+class Basis:
     """Mixtures of the bumps and steps that are uncorrelated under `base`, with mean 0.
 
     Their weights have a standard normal prior. For fitting, the target's range is cut

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._persistence import saved
 from ..base import robust_scale, rounded, row_groups
 
 #: The narrowest density, in robust standard deviations; well above a millionth.
@@ -34,6 +35,7 @@ def copy_groups(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return groups if share > max(0.5, 4 * chance) else np.arange(n)
 
 
+@saved("Compression")
 @dataclass(frozen=True)
 class Compression:
     """A map of columns that is linear in their bulk and logarithmic beyond it."""
