@@ -17,15 +17,15 @@ from ._seeding import seeded_clone
 from ._steadying import inlier_units, rounded, without_outliers
 from ._ties import resolution, row_groups
 from ._tuning import (
-    WIDEST,
-    Axis,
+    MAX_TARGET_BANDWIDTH,
     Folds,
+    SearchRange,
     best_bandwidths,
+    feature_range,
     robust_mean,
     robust_scale,
+    target_range,
     tuning_folds,
-    x_axis,
-    y_axis,
 )
 from ._unconditional import DensityEstimator, JointModel
 from ._validation import mean_score, validated_targets, validated_X, validated_y
@@ -35,16 +35,17 @@ __all__ = [
     "BANDWIDTH",
     "COUNT",
     "FORMAT_VERSION",
+    "MAX_TARGET_BANDWIDTH",
     "POSITIVE",
-    "WIDEST",
-    "Axis",
     "ConditionalDensityEstimator",
     "DensityEstimator",
     "Estimator",
     "Folds",
     "JointModel",
+    "SearchRange",
     "best_bandwidths",
     "column_bandwidths",
+    "feature_range",
     "inlier_units",
     "is_auto",
     "layer_sizes",
@@ -56,11 +57,10 @@ __all__ = [
     "rounded",
     "row_groups",
     "seeded_clone",
+    "target_range",
     "tuning_folds",
     "validated_X",
     "validated_targets",
     "validated_y",
     "without_outliers",
-    "x_axis",
-    "y_axis",
 ]

@@ -11,7 +11,7 @@ from ..distributions import Support
 from ._ties import resolution, row_groups
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
-WIDEST = 8.0  # The widest bandwidth tried for a target.
+MAX_TARGET_BANDWIDTH = 8.0  # The widest bandwidth tried for a target.
 _MOST_COLUMNS = 24  # Above this, the columns of an axis share one factor.
 
 
@@ -60,7 +60,7 @@ def robust_mean(logs: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Axis:
+class SearchRange:
     """Bandwidths that move together in a search: their start and their limits."""
 
     start: np.ndarray
@@ -68,7 +68,7 @@ class Axis:
     high: np.ndarray
 
     @classmethod
-    def fixed(cls, values: np.ndarray) -> "Axis":
+    def fixed(cls, values: np.ndarray) -> "SearchRange":
         return cls(values, values, values)
 
     @property
@@ -76,7 +76,7 @@ class Axis:
         return bool((self.low < self.high).any())
 
 
-def x_axis(X: np.ndarray, factor: float) -> Axis:
+def feature_range(X: np.ndarray, factor: float) -> SearchRange:
     """Return the search for features, from `factor` times a typical distance.
 
     It stops near the gap between rows. Any narrower, no held-out row would meet a
@@ -84,30 +84,34 @@ def x_axis(X: np.ndarray, factor: float) -> Axis:
     """
     scale = robust_scale(X)
     low = max(2e-3, 4 / len(X)) * scale
-    return Axis(factor * np.sqrt(X.shape[1]) * scale, low, 100 + 0 * scale)
+    return SearchRange(factor * np.sqrt(X.shape[1]) * scale, low, 100 + 0 * scale)
 
 
-def y_axis(Y: np.ndarray, factor: float, support: Support | None = None) -> Axis:
+def target_range(
+    Y: np.ndarray, factor: float, support: Support | None = None
+) -> SearchRange:
     """Return the search for a target, which stops at the step between its values."""
     length = (support or Support.unbounded(Y.shape[1])).length
-    high = np.minimum(WIDEST, length / 3)  # Wider, a folded kernel is nearly flat.
+    high = np.minimum(
+        MAX_TARGET_BANDWIDTH, length / 3
+    )  # Wider, a folded kernel is nearly flat.
     low = np.clip(resolution(Y), 1e-6, np.minimum(1.0, high / 2))
-    return Axis(factor * robust_scale(Y), low, high)
+    return SearchRange(factor * robust_scale(Y), low, high)
 
 
 def best_bandwidths(
     score: Callable[[np.ndarray], float],
-    axes: Sequence[Axis],
+    ranges: Sequence[SearchRange],
     verbose: bool = False,
     by_column: bool = True,
 ) -> np.ndarray:
-    """Return the axes' bandwidths, joined, that raise `score` by coordinate search.
+    """Return the ranges' bandwidths, joined, that raise `score` by coordinate search.
 
-    All are scaled, then whole axes, then single columns, then axes in finer steps. A
+    All are scaled, then whole ranges, then single columns, then ranges more finely. A
     single column must gain more, because many small moves would fit noise.
     """
-    start, low, high = map(np.concatenate, zip(*map(astuple, axes), strict=True))
-    ends = np.cumsum([len(axis.start) for axis in axes])
+    start, low, high = map(np.concatenate, zip(*map(astuple, ranges), strict=True))
+    ends = np.cumsum([len(axis.start) for axis in ranges])
     whole = np.split(np.arange(len(start)), ends[:-1])
     groups = [group for group in whole if by_column and 1 < len(group) <= _MOST_COLUMNS]
     single = [[j] for group in groups for j in group]

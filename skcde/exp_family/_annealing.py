@@ -9,7 +9,7 @@ from .._linalg import log_sum_exp
 from ._base_measure import BaseMeasure
 
 #: Chains and temperatures, tried in turn. One temperature is importance sampling.
-_EFFORTS = ((16384, 1), (2048, 16), (1024, 192))
+_BUDGETS = ((16384, 1), (2048, 16), (1024, 192))
 _GOOD_ENOUGH = 0.02
 _LEAPFROG_STEPS = 3
 
@@ -87,7 +87,7 @@ def annealed_chains(
     target: Target, start: BaseMeasure, step: np.ndarray, rng: np.random.RandomState
 ) -> Chains:
     """Anneal from `start` to `target`, ever more slowly until the error is small."""
-    for n_chains, n_temperatures in _EFFORTS:
+    for n_chains, n_temperatures in _BUDGETS:
         X, log_weights = start.sample(n_chains, rng), np.zeros(n_chains)
         heats = np.linspace(0, 1, n_temperatures + 1) ** 2
         for heat, rise in zip(heats[1:], np.diff(heats), strict=True):

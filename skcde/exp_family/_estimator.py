@@ -15,11 +15,11 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     POSITIVE,
-    Axis,
     DensityEstimator,
+    SearchRange,
     column_bandwidths,
     is_auto,
-    y_axis,
+    target_range,
 )
 from ..distributions import Support
 from ._base_measure import BASE_MEASURES
@@ -47,7 +47,7 @@ class ScoreMatchingMixin:
         X: np.ndarray,
         Y: np.ndarray,
         support: Support,
-        axes: list[Axis],
+        ranges: list[SearchRange],
         plan: Plan,
         likelihood_weight: Any = 0.0,
     ) -> Fit:
@@ -59,8 +59,8 @@ class ScoreMatchingMixin:
             Y[order],
             support,
             self.kernel,
-            candidates(self.base_measure, weight, axes[-1].is_free, Y, rng),
-            axes,
+            candidates(self.base_measure, weight, ranges[-1].is_free, Y, rng),
+            ranges,
             None if is_auto(self.alpha) else self.alpha,
             plan.grown(len(Y)),
             rng,
@@ -90,7 +90,11 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         plan = self._plan(n, d)
         given = column_bandwidths(self.bandwidth, "bandwidth", d)
         support = Support.unbounded(d)
-        axis = y_axis(X, 0.3 * np.sqrt(d)) if given is None else Axis.fixed(given)
+        axis = (
+            target_range(X, 0.3 * np.sqrt(d))
+            if given is None
+            else SearchRange.fixed(given)
+        )
         fit = self._match_scores(
             X[:, :0], X, support, [axis], plan, self.likelihood_weight
         )

@@ -8,7 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from .._kernels import Kernel
-from ..base import WIDEST, Axis, robust_mean, robust_scale, tuning_folds
+from ..base import (
+    MAX_TARGET_BANDWIDTH,
+    SearchRange,
+    robust_mean,
+    robust_scale,
+    tuning_folds,
+)
 from ..distributions import Support
 from ._base_measure import (
     BaseMeasure,
@@ -22,7 +28,7 @@ from ._models import JointFamily
 from ._plan import Plan
 from ._problem import Problem, Solver
 from ._reweighting import reweighted
-from ._tuning import ALPHAS, Choice, Judge, best_alpha, best_choice
+from ._tuning import ALPHAS, Choice, ValidationScorer, best_alpha, best_choice
 
 _MOST_ROWS_FOR_ALPHA = 50_000
 _EXPLOSION = 0.25  # Nats by which a fit's own rows may score under expectation.
@@ -76,7 +82,7 @@ class Fit:
 class Fitter:
     """Standardised rows in random order, and how to fit them.
 
-    `axes` hold the bandwidths of X, if it has columns, and then those of Y. `alpha` is
+    `ranges` hold the bandwidths of X, if it has columns, then those of Y. `alpha` is
     None for "auto".
     """
 
@@ -85,7 +91,7 @@ class Fitter:
     support: Support
     kernel: str
     candidates: Sequence[Candidate]
-    axes: Sequence[Axis]
+    ranges: Sequence[SearchRange]
     alpha: float | None
     plan: Plan
     rng: np.random.RandomState
@@ -97,11 +103,13 @@ class Fitter:
             return np.array([self.alpha], float)
         # A kernel far wider than the rows can bend among them only by towering
         # thousands of nats high elsewhere, so it is not let try.
-        return ALPHAS * max(1.0, self.axes[-1].start.min() / WIDEST) ** 2
+        return (
+            ALPHAS * max(1.0, self.ranges[-1].start.min() / MAX_TARGET_BANDWIDTH) ** 2
+        )
 
     @property
     def start(self) -> np.ndarray:
-        return np.concatenate([axis.start for axis in self.axes])
+        return np.concatenate([axis.start for axis in self.ranges])
 
     def problem(self, candidate: Candidate) -> Problem:
         # Only the Gaussian's tails are light enough to sum over a support's images.
@@ -126,7 +134,7 @@ class Fitter:
 
     def folds(
         self, candidate: Candidate, splits: list[tuple[np.ndarray, np.ndarray]]
-    ) -> list[tuple[Problem, Judge]]:
+    ) -> list[tuple[Problem, ValidationScorer]]:
         problem = self.problem(candidate)
         if candidate.likelihood_weight == 0:
             nodes = self.nodes.thinned()
@@ -151,31 +159,33 @@ class Fitter:
         for train, test in self.rough_splits:
             solver = self.plan.rough_solver(problem[train], False)
             f = self.solved(candidate, problem[train], solver, self.alphas[choice.at])
-            judge = HeldOut(problem[test], self.nodes.thinned())
-            logs.append(judge.scorer(solver.centres)(f))
+            validation = HeldOut(problem[test], self.nodes.thinned())
+            logs.append(validation.scorer(solver.centres)(f))
         return float(robust_mean(np.concatenate(logs))) - candidate.optimism
 
     def chosen(self) -> tuple[Candidate, Choice]:
-        if self.alpha is not None and not any(axis.is_free for axis in self.axes):
+        if self.alpha is not None and not any(axis.is_free for axis in self.ranges):
             return self.candidates[0], Choice(self.start, 0, -np.inf)
-        plan, axes = self.plan, self.axes
+        plan, ranges = self.plan, self.ranges
         found: list[tuple[Candidate, Choice]] = []
         for candidate in self.candidates:
-            # The columns' proportions are searched once for each kind of judge.
+            # The columns' proportions are searched once for each kind of validation.
             is_plain = candidate.likelihood_weight == 0
             afresh = not (found and is_plain)
             choice = best_choice(
                 self.folds(candidate, self.rough_splits),
                 plan.rough_solver,
-                self.axes if afresh else axes,
+                self.ranges if afresh else ranges,
                 self.alphas,
                 afresh,
                 self.verbose,
             )
             found.append((candidate, choice))
             if is_plain:
-                starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(axes) :]
-                axes = [replace(a, start=s) for a, s in zip(axes, starts, strict=True)]
+                starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(ranges) :]
+                ranges = [
+                    replace(a, start=s) for a, s in zip(ranges, starts, strict=True)
+                ]
         if len(found) > 1:
             candidate, choice = max(found, key=lambda pair: self.likelihood(*pair))
         if self.alpha is None and not plan.is_rough_enough(len(self.Y)):

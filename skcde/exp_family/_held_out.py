@@ -47,8 +47,8 @@ class Nodes:
             count = 1024 if d == 1 else int(np.clip(16 * len(Y), 1024, 16384))
         folded = measure.folded(support)
         some = rng.permutation(len(Y))[:20_000]
-        lonely = some[np.argsort(folded.logpdf(Y[some]))[:8]]
-        rows = np.concatenate([some[:128], lonely, Y.argmin(0), Y.argmax(0)])
+        isolated = some[np.argsort(folded.logpdf(Y[some]))[:8]]
+        rows = np.concatenate([some[:128], isolated, Y.argmin(0), Y.argmax(0)])
         spread = np.linalg.norm(measure.roots, axis=2).max(0)
         near = np.array([0.1, 0.1, 0.3, 1.0]).repeat(len(rows))[:, None] * spread
         # A wide kernel can make the density explode far beyond the rows.

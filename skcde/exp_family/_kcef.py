@@ -10,12 +10,12 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     COUNT,
-    Axis,
     ConditionalDensityEstimator,
+    SearchRange,
     column_bandwidths,
+    feature_range,
     is_auto,
-    x_axis,
-    y_axis,
+    target_range,
 )
 from ..distributions import Support
 from ._estimator import ScoreMatchingMixin
@@ -140,11 +140,11 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         plan = self._plan(*Y.shape)
         of_x = column_bandwidths(self.bandwidth_x, "bandwidth_x", X.shape[1])
         of_y = column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1])
-        axes = [
-            x_axis(X, 0.7) if of_x is None else Axis.fixed(of_x),
-            y_axis(Y, 1.0, support) if of_y is None else Axis.fixed(of_y),
+        ranges = [
+            feature_range(X, 0.7) if of_x is None else SearchRange.fixed(of_x),
+            target_range(Y, 1.0, support) if of_y is None else SearchRange.fixed(of_y),
         ]
-        fit = self._match_scores(X, Y, support, axes, plan)
+        fit = self._match_scores(X, Y, support, ranges, plan)
         x_kernel = fit.centres.x_kernel
         self.bandwidth_x_, self.bandwidth_y_ = (
             x_kernel.bandwidth,

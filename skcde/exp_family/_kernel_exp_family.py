@@ -102,5 +102,5 @@ class KernelExpFamily(JointScoreMatching):
         if n_columns <= 2:
             return Plan(solver, solver, rough_rows=800 // n_columns, held_out_rows=500)
         # With more columns, each step of a search would be a large iterative solve.
-        rough = nystrom_plan(min(n_rows, 500), n_columns, one_a_centre=True)
+        rough = nystrom_plan(min(n_rows, 500), n_columns, one_per_centre=True)
         return replace(rough, solver=solver)

@@ -24,12 +24,14 @@ def nystrom_floats(n_unknowns: int) -> int:
     return 8 * n_unknowns**2
 
 
-def centre_directions(n_centres: int, n_columns: int, one_a_centre: bool) -> np.ndarray:
+def centre_directions(
+    n_centres: int, n_columns: int, one_per_centre: bool
+) -> np.ndarray:
     """Return the axes to differentiate along, (axes a centre, columns, centres).
 
     Centres are in random order, so taking the axes in turn gives each a random one.
     """
-    if not one_a_centre:
+    if not one_per_centre:
         return all_directions(n_centres, n_columns)
     return np.eye(n_columns)[None, :, np.arange(n_centres) % n_columns]
 
@@ -81,14 +83,14 @@ class NystromSolver:
         problem: Problem,
         path: bool,
         n_centres: int,
-        one_a_centre: bool,
+        one_per_centre: bool,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.centres = centres = problem[np.arange(min(n_centres, len(problem)))]
         self.path = path
         self.directions = centre_directions(
-            len(centres), centres.Y.shape[1], one_a_centre
+            len(centres), centres.Y.shape[1], one_per_centre
         )
         square, linear = self._sums(problem, n_jobs, verbose)
         self._h = linear / len(problem)

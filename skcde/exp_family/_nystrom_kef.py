@@ -98,8 +98,8 @@ class NystromKEF(JointScoreMatching):
         self.verbose = verbose
 
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
-        one_a_centre, m = self.dimensions == "random", self.n_components
+        one_per_centre, m = self.dimensions == "random", self.n_components
         if is_auto(m):
-            m = 300 if one_a_centre else min(300, max(2000 // n_columns, 1))
+            m = 300 if one_per_centre else min(300, max(2000 // n_columns, 1))
         self.n_components_ = m = min(m, n_rows)
-        return nystrom_plan(m, n_columns, one_a_centre, self.n_jobs, self.verbose)
+        return nystrom_plan(m, n_columns, one_per_centre, self.n_jobs, self.verbose)

@@ -44,18 +44,18 @@ class Plan:
 def nystrom_plan(
     n_centres: int,
     n_columns: int,
-    one_a_centre: bool,
+    one_per_centre: bool,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Plan:
     """Return the plan of a Nystrom fit, or refuse one that cannot fit in memory."""
-    each = 1 if one_a_centre else n_columns
+    each = 1 if one_per_centre else n_columns
     check_memory(
         nystrom_floats(n_centres * each),
         f"A fit with {n_centres:,} centres",
         f"Use n_components={max(2000 // each, 1)}.",
     )
-    solver = partial(NystromSolver, n_centres=n_centres, one_a_centre=one_a_centre)
+    solver = partial(NystromSolver, n_centres=n_centres, one_per_centre=one_per_centre)
     real = partial(solver, n_jobs=n_jobs, verbose=verbose)
     rough = real
     if n_centres * each > 1.2 * _ROUGH_UNKNOWNS:

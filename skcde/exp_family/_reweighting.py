@@ -49,7 +49,7 @@ def reweighted(
     """Return f + g, where g lies on f's first centres: the problem's first rows."""
     d, base = problem.Y.shape[1], problem.base
     rows, m = problem[:_MOST_ROWS], min(len(f.centres), max(_UNKNOWNS // d, 1))
-    solver = NystromSolver(rows, path=False, n_centres=m, one_a_centre=False)
+    solver = NystromSolver(rows, path=False, n_centres=m, one_per_centre=False)
     root = cholesky(solver.curvature(alpha) / weight, lower=True)
 
     def tabulated(Y: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, ...]:

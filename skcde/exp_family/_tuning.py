@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..base import Axis, best_bandwidths, robust_mean
+from ..base import SearchRange, best_bandwidths, robust_mean
 from ._expansion import Expansion
 from ._problem import Problem, Solver
 
@@ -17,7 +17,7 @@ ALPHAS = 10 ** (np.arange(-21, 37) / 3)
 _CHANCE_GAIN = 2.5
 
 
-class Judge(Protocol):
+class ValidationScorer(Protocol):
     """Held-out rows, which give a fit one score a row."""
 
     def __len__(self) -> int: ...
@@ -58,7 +58,7 @@ def peak(score: Callable[[int], float], start: int | None, size: int) -> int:
 
 
 def best_alpha(
-    folds: Sequence[tuple[Problem, Judge]],
+    folds: Sequence[tuple[Problem, ValidationScorer]],
     solver: Callable[[Problem, bool], Solver],
     bandwidths: np.ndarray,
     alphas: np.ndarray,
@@ -72,7 +72,8 @@ def best_alpha(
     scan = start is None and len(alphas) > 1
     solvers = [solver(rows.with_bandwidths(bandwidths), scan) for rows, _ in folds]
     scorers = [
-        judge.scorer(s.centres) for s, (_, judge) in zip(solvers, folds, strict=True)
+        validation.scorer(s.centres)
+        for s, (_, validation) in zip(solvers, folds, strict=True)
     ]
 
     @cache
@@ -91,9 +92,9 @@ def best_alpha(
 
 
 def best_choice(
-    folds: Sequence[tuple[Problem, Judge]],
+    folds: Sequence[tuple[Problem, ValidationScorer]],
     solver: Callable[[Problem, bool], Solver],
-    axes: Sequence[Axis],
+    ranges: Sequence[SearchRange],
     alphas: np.ndarray,
     by_column: bool,
     verbose: bool,
@@ -107,14 +108,14 @@ def best_choice(
         tried.append(best_alpha(folds, solver, bandwidths, alphas, start))
         return tried[-1].score
 
-    best = best_bandwidths(score, axes, verbose, by_column=by_column)
+    best = best_bandwidths(score, ranges, verbose, by_column=by_column)
     if not tried:
         score(best)
     choice = min(tried, key=lambda each: np.abs(np.log(each.bandwidths / best)).sum())
     if len(alphas) == 1:
         return choice
     flat = best_alpha(folds, solver, tried[0].bandwidths, alphas[-1:], 0)
-    n_held_out = sum(len(judge) for _, judge in folds)
+    n_held_out = sum(len(validation) for _, validation in folds)
     if choice.score < flat.score + _CHANCE_GAIN / n_held_out:
         return replace(flat, at=len(alphas) - 1, is_flat=True)
     return choice

@@ -14,16 +14,16 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     POSITIVE,
-    Axis,
     ConditionalDensityEstimator,
+    SearchRange,
     best_bandwidths,
     column_bandwidths,
+    feature_range,
     is_auto,
     layer_sizes,
     robust_mean,
     row_groups,
-    x_axis,
-    y_axis,
+    target_range,
 )
 from ..distributions import Densities, GaussianMixtures, Support, TiltedFamily, Units
 from ._adversary import Adversary
@@ -101,14 +101,14 @@ def exponent_bandwidths(
         logs = np.log(np.einsum("ij,ij->i", near, alike) / near.sum(1))
         return float(robust_mean(logs) - np.log(bandwidths[p:]).sum())
 
-    axes = [x_axis(X, 0.3), y_axis(Y, 0.3)]
+    ranges = [feature_range(X, 0.3), target_range(Y, 0.3)]
     for i, value in enumerate(given):
         if value is not None:
-            axes[i] = Axis.fixed(value / _WIDENING[i])
+            ranges[i] = SearchRange.fixed(value / _WIDENING[i])
     # y goes first, or a narrow y would drag x along into a poor local optimum.
-    first = best_bandwidths(score, [Axis.fixed(axes[0].start), axes[1]])
-    axes[1] = replace(axes[1], start=first[p:])
-    chosen = np.split(best_bandwidths(score, axes), [p])
+    first = best_bandwidths(score, [SearchRange.fixed(ranges[0].start), ranges[1]])
+    ranges[1] = replace(ranges[1], start=first[p:])
+    chosen = np.split(best_bandwidths(score, ranges), [p])
     return [_WIDENING[i] * chosen[i] if v is None else v for i, v in enumerate(given)]
 
 

@@ -14,15 +14,15 @@ from ..base import (
     BANDWIDTH,
     COUNT,
     POSITIVE,
-    Axis,
     ConditionalDensityEstimator,
+    SearchRange,
     best_bandwidths,
     column_bandwidths,
     inlier_units,
     is_auto,
     robust_mean,
     row_groups,
-    y_axis,
+    target_range,
 )
 from ..distributions import GaussianMixtures, Support, Units
 
@@ -226,7 +226,11 @@ class EpsilonKDE(ConditionalDensityEstimator):
                 np.log(np.take_along_axis(totals, sizes - 1, 1) / sizes).T
             )
 
-        axis = y_axis(Y, 0.3, support) if bandwidth is None else Axis.fixed(bandwidth)
+        axis = (
+            target_range(Y, 0.3, support)
+            if bandwidth is None
+            else SearchRange.fixed(bandwidth)
+        )
         bandwidth = best_bandwidths(lambda b: scores(b).max(), [axis], self.verbose)
         i, j = divmod(int(scores(bandwidth).round(8).argmax()), len(minimums))
         return float(epsilons[i]), int(minimums[j]), bandwidth

@@ -18,11 +18,11 @@ from ..base import (
     ConditionalDensityEstimator,
     best_bandwidths,
     column_bandwidths,
+    feature_range,
     is_auto,
     robust_mean,
+    target_range,
     tuning_folds,
-    x_axis,
-    y_axis,
 )
 from ..distributions import GaussianMixtures, Support
 
@@ -193,8 +193,8 @@ class LSCDE(ConditionalDensityEstimator):
             return robust_mean(np.hstack(logs))
 
         if bandwidth is None:
-            axes = [x_axis(X, 0.3), y_axis(Y, 0.3, support)]
-            bandwidth = best_bandwidths(lambda b: scores(b).max(), axes, self.verbose)
+            ranges = [feature_range(X, 0.3), target_range(Y, 0.3, support)]
+            bandwidth = best_bandwidths(lambda b: scores(b).max(), ranges, self.verbose)
         self.bandwidth_ = bandwidth
         self.alpha_ = alphas[scores(self.bandwidth_).argmax() if len(alphas) > 1 else 0]
         basis = basis_at(order, self.bandwidth_)

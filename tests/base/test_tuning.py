@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from skcde.base import Axis, best_bandwidths, tuning_folds
+from skcde.base import SearchRange, best_bandwidths, tuning_folds
 
 
 def test_copies_of_a_row_stay_in_one_fold():
@@ -16,7 +16,7 @@ def test_the_search_finds_a_peak_within_its_limits():
     def score(values):
         return -np.square(np.log(values / [0.1, 3.0, 50.0, 9.0])).sum()
 
-    free = Axis(np.ones(3), np.full(3, 0.01), np.full(3, 10.0))
-    best = best_bandwidths(score, [free, Axis.fixed(np.array([2.0]))])
+    free = SearchRange(np.ones(3), np.full(3, 0.01), np.full(3, 10.0))
+    best = best_bandwidths(score, [free, SearchRange.fixed(np.array([2.0]))])
     assert_allclose(np.log(best), np.log([0.1, 3, 10, 2]), atol=0.4)
     assert best[2] <= 10 and best[3] == 2

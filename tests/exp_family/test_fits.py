@@ -62,9 +62,9 @@ def three_columns(**parameters):
     return X, NystromKEF(20, **shared | parameters).fit(X)
 
 
-@pytest.mark.parametrize("effort", _annealing._EFFORTS[:2])
-def test_the_normaliser_of_three_columns_is_within_its_error(effort, monkeypatch):
-    monkeypatch.setattr(_annealing, "_EFFORTS", [effort])
+@pytest.mark.parametrize("budget", _annealing._BUDGETS[:2])
+def test_the_normaliser_of_three_columns_is_within_its_error(budget, monkeypatch):
+    monkeypatch.setattr(_annealing, "_BUDGETS", [budget])
     X, model = three_columns()
     error = model.log_normalizer()[1]
     axes = [np.linspace(-9, 9, 61) * s for s in X.std(0)]
