@@ -1,6 +1,16 @@
 """Regressions and classifiers on plain arrays, from which estimators are built."""
 
 from ._forest import Forest, fit_forest, relevant_columns
-from ._nystrom_features import Features, learned_metric
+from ._kernel_ridge import Budget, KernelRidge, fit_kernel_ridge
+from ._nystrom_features import NystromFeatures, learned_metric
 
-__all__ = ["Features", "Forest", "fit_forest", "learned_metric", "relevant_columns"]
+__all__ = [
+    "Budget",
+    "Forest",
+    "KernelRidge",
+    "NystromFeatures",
+    "fit_forest",
+    "fit_kernel_ridge",
+    "learned_metric",
+    "relevant_columns",
+]

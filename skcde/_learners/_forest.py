@@ -21,7 +21,7 @@ _SCREENING_ROWS, _SCREENING_TREES = 8000, 16
 
 
 @jit
-def _fill_votes(
+def _fill_predictions(
     start: int,
     stop: int,
     X: np.ndarray,
@@ -55,12 +55,12 @@ class Forest:
         arrays = zip(*((t.column, t.value, t.right) for t in trees), strict=True)
         return cls(roots, *map(np.concatenate, arrays))
 
-    def votes(self, X: np.ndarray) -> np.ndarray:
+    def predict_per_tree(self, X: np.ndarray) -> np.ndarray:
         """Return each tree's prediction, (rows, trees)."""
         out = np.empty((len(X), len(self.roots)))
         X = np.ascontiguousarray(X, np.float32)
         arrays = X, self.roots, self.column, self.value, self.right, out
-        run_over_rows(_fill_votes, len(X), 100 * len(self.roots), *arrays)
+        run_over_rows(_fill_predictions, len(X), 100 * len(self.roots), *arrays)
         return out
 
 
@@ -105,9 +105,9 @@ def fit_forest(
     columns: float = 1.0,
     blur: float = 0.0,
 ) -> tuple[Forest, np.ndarray]:
-    """Return a forest, and its first `n_honest` rows' votes from trees without them.
+    """Return a forest, and its first `n_honest` rows' per_tree from trees without them.
 
-    A tree grows on half of the rows, so that those votes, (n_honest, trees / 2), are
+    A tree grows on half of the rows, so that those per_tree, (n_honest, trees / 2), are
     nearly as good as the whole forest's: with fewer, intervals come out too wide.
     `columns` is the share of the columns that a split tries. Each tree is shifted by
     its own amount; these have mean 0 and standard deviation `blur`.
@@ -116,7 +116,7 @@ def fit_forest(
     pairs = n_trees // _FOLDS
     shifts = blur * ndtri((np.arange(pairs) + 0.5) / pairs).repeat(_FOLDS)
     X = X.astype(np.float32)
-    trees, votes = [], np.empty((n_honest, pairs))
+    trees, per_tree = [], np.empty((n_honest, pairs))
     for index, (train, held_out) in enumerate(_splits(len(y), n_trees, rng)):
         tree = _tree(X[train], y[train], leaf, columns, rng)
         trees.append(
@@ -125,8 +125,10 @@ def fit_forest(
             )
         )
         held_out = held_out[held_out < n_honest]
-        votes[held_out, index // _FOLDS] = trees[-1].votes(X[held_out])[:, 0]
-    return Forest.joined(trees), votes
+        per_tree[held_out, index // _FOLDS] = trees[-1].predict_per_tree(X[held_out])[
+            :, 0
+        ]
+    return Forest.joined(trees), per_tree
 
 
 def relevant_columns(
@@ -142,10 +144,12 @@ def relevant_columns(
     rises = np.zeros(X.shape)
     for train, held_out in _splits(len(y), _SCREENING_TREES, rng):
         tree, rows = _tree(X[train], y[train], 3, 1.0, rng), X[held_out]
-        errors = np.abs(tree.votes(rows)[:, 0] - y[held_out])
+        errors = np.abs(tree.predict_per_tree(rows)[:, 0] - y[held_out])
         for j in np.unique(tree.column[tree.column >= 0]):
             rows[:, j] = rng.permutation(rows[:, j])
-            rises[held_out, j] += np.abs(tree.votes(rows)[:, 0] - y[held_out]) - errors
+            rises[held_out, j] += (
+                np.abs(tree.predict_per_tree(rows)[:, 0] - y[held_out]) - errors
+            )
             rows[:, j] = X[held_out, j]
     needed = rises.mean(0) * np.sqrt(len(y)) > 2 * rises.std(0)
     return needed if needed.any() else ~needed

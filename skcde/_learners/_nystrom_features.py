@@ -39,7 +39,7 @@ def _kernels(U: np.ndarray, V: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @saved("NystromFeatures")
 @dataclass(frozen=True)
-class Features:
+class NystromFeatures:
     """The kernel between rows and `centres`. `A` is (d,) if diagonal, else (d, d)."""
 
     A: np.ndarray
@@ -68,7 +68,11 @@ def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def negative_log_evidence(
-    features: Features, log_ridge: float, X: np.ndarray, Y: np.ndarray, w: np.ndarray
+    features: NystromFeatures,
+    log_ridge: float,
+    X: np.ndarray,
+    Y: np.ndarray,
+    w: np.ndarray,
 ) -> tuple[float, np.ndarray, float]:
     """Return it for the columns of `Y`, and its gradients in A and in `log_ridge`.
 
@@ -171,20 +175,20 @@ def learned_metric(
     Y: np.ndarray,
     weights: np.ndarray,
     n_centres: int,
-    mixing_steps: int,
+    max_iter: int,
 ) -> tuple[np.ndarray, float]:
     """Return the map A and the log ridge that explain `Y` (rows, k) best.
 
-    The rows must be in random order. With no `mixing_steps`, A is diagonal.
+    The rows must be in random order. With no `max_iter`, A is diagonal.
     """
     X, Y, weights = X[:_MAX_ROWS], Y[:_MAX_ROWS], weights[:_MAX_ROWS]
     n, d = X.shape
 
     def evidence(A: np.ndarray, log_ridge: float) -> tuple[float, np.ndarray, float]:
-        features = Features(A, X[:n_centres])
+        features = NystromFeatures(A, X[:n_centres])
         return negative_log_evidence(features, log_ridge, X, Y, weights)
 
     a, log_ridge = _stretches(evidence, n, d)
-    if mixing_steps and 1 < d <= _MAX_MIXED_COLUMNS and n >= 4 * d**2:
-        return _mixed(evidence, X, a, log_ridge, mixing_steps)
+    if max_iter and 1 < d <= _MAX_MIXED_COLUMNS and n >= 4 * d**2:
+        return _mixed(evidence, X, a, log_ridge, max_iter)
     return a, log_ridge

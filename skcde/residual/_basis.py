@@ -1,9 +1,9 @@
-"""The tilt's basis in the target: kernel bumps over the base measure's quantiles.
+"""The tilt's basis in the target: radial functions over the base measure's quantiles.
 
-A value is first mapped to its level under the base measure, so bumps are narrow where
-data are dense and none is spent on an empty gap. Levels become *positions*: normal
-scores on a line, or points of a circle for an angle. A step at each gap lets the
-weights of the modes on either side move without bending their shapes.
+A value is first mapped to its level under the base measure, so the functions are narrow
+where data are dense and none is spent on an empty gap. Levels become *positions*:
+normal scores on a line, or points of a circle for an angle. A step at each gap lets
+the weights of the modes on either side move without bending their shapes.
 """
 
 from dataclasses import dataclass, replace
@@ -20,10 +20,10 @@ from ..distributions import Support, TiltedFamily
 from ._base_measure import BaseMeasure
 
 _N_CELLS = 80
-_N_BUMPS = 24
+_N_RADIAL = 24
 _PRIOR_LENGTH = 1.5  # Of the Matern 3/2 prior on the tilt, in positions.
 _STEP_PRIOR = 3.0
-_VOTE_BANDWIDTHS = (0.15, 0.5)
+_TREE_BANDWIDTHS = (0.15, 0.5)
 _OPEN_END, _CLOSED_END = 3.3, 1.6  # The normal score of an infinite and a finite bound.
 
 
@@ -50,11 +50,11 @@ def _even_levels(count: int, support: Support) -> np.ndarray:
 
 
 def _centres(support: Support) -> np.ndarray:
-    return _positions(_even_levels(_N_BUMPS, support)[1::2], support)
+    return _positions(_even_levels(_N_RADIAL, support)[1::2], support)
 
 
-def _bumps(levels: np.ndarray, support: Support) -> np.ndarray:
-    """Return bumps (m, bumps) that sum to one."""
+def _radial_basis(levels: np.ndarray, support: Support) -> np.ndarray:
+    """Return radial basis functions (m, k) that sum to one."""
     centres = _centres(support)
     width = np.full(centres.shape[1], 0.8 * np.linalg.norm(centres[1] - centres[0]))
     values = Kernel("gaussian", width)(_positions(levels, support), centres)
@@ -70,7 +70,7 @@ def _prior_root(support: Support) -> np.ndarray:
 @saved("TiltBasis")
 @dataclass(frozen=True)
 class Basis:
-    """Mixtures of the bumps and steps that are uncorrelated under `base`, with mean 0.
+    """Mixtures of radial functions and steps, centred and uncorrelated under `base`.
 
     Their weights have a standard normal prior. For fitting, the target's range is cut
     into cells at the inner `edges`, with the base's `masses`.
@@ -79,7 +79,7 @@ class Basis:
     base: BaseMeasure
     gaps: np.ndarray  # (gaps,)
     gap_lengths: np.ndarray  # (gaps,)
-    mixing: np.ndarray  # (bumps + gaps, terms)
+    mixing: np.ndarray  # (radial + gaps, terms)
     edges: np.ndarray  # (cells - 1,)
     masses: np.ndarray  # (cells,)
 
@@ -94,14 +94,14 @@ class Basis:
         means = raw.masses @ raw.on_cells
         values = raw.on_cells - means
         axes = np.linalg.eigh(values.T * raw.masses @ values)[1][:, :0:-1]
-        mixing[:_N_BUMPS] -= means  # The bumps sum to one, so this centres every term.
+        mixing[:_N_RADIAL] -= means  # These sum to one, so every term is centred.
         return replace(raw, mixing=mixing @ axes)
 
     def __call__(self, Z: np.ndarray) -> np.ndarray:
         """Return the terms (m, terms) at the points (m, 1)."""
-        bumps = _bumps(self.base.density.cdf(Z.T)[0], self.base.support)
+        radial = _radial_basis(self.base.density.cdf(Z.T)[0], self.base.support)
         steps = ndtr(4 * (Z - self.gaps) / self.gap_lengths)
-        return np.hstack([bumps, steps]) @ self.mixing
+        return np.hstack([radial, steps]) @ self.mixing
 
     @cached_property
     def _middles(self) -> np.ndarray:
@@ -128,26 +128,26 @@ class Basis:
         return TiltedFamily(self, base, self.mixing.shape[1], landmarks, base.support)
 
     @cached_property
-    def _vote_maps(self) -> tuple[list[np.ndarray], np.ndarray]:
+    def _tree_tilt_maps(self) -> tuple[list[np.ndarray], np.ndarray]:
         positions = _positions(self._middles, self.base.support)
         smoothers = [
             Kernel("gaussian", np.full(positions.shape[1], width))(positions, positions)
-            for width in _VOTE_BANDWIDTHS
+            for width in _TREE_BANDWIDTHS
         ]
         design = np.column_stack([self.on_cells, np.ones(len(self.masses))])
         gram = design.T @ design + 1e-6 * np.eye(design.shape[1])
         return smoothers, np.linalg.solve(gram, design.T)[:-1].T
 
-    def vote_tilts(self, votes: np.ndarray) -> np.ndarray:
-        """Return the weights (tilts, rows, terms) of log kernel estimates from votes.
+    def tree_tilts(self, per_tree: np.ndarray) -> np.ndarray:
+        """Return the weights (tilts, rows, terms) of log kernel estimates from trees.
 
-        `votes` is (forests, rows, trees), and each forest gives a tilt a bandwidth.
+        `per_tree` is (forests, rows, trees), and each forest gives a tilt a bandwidth.
         """
-        (n_forests, n_rows, n_trees), n_cells = votes.shape, len(self.masses)
-        inside = self.base.support.fold(votes.reshape(-1, n_trees, 1))[..., 0]
+        (n_forests, n_rows, n_trees), n_cells = per_tree.shape, len(self.masses)
+        inside = self.base.support.fold(per_tree.reshape(-1, n_trees, 1))[..., 0]
         cells = np.searchsorted(self.edges, inside)
         cells += n_cells * np.arange(len(cells))[:, None]
         shares = np.bincount(cells.ravel(), minlength=n_cells * len(cells)) / n_trees
         shares = shares.reshape(n_forests, n_rows, n_cells)
-        smoothers, to_weights = self._vote_maps
+        smoothers, to_weights = self._tree_tilt_maps
         return np.vstack([np.log(shares @ K + 0.05) @ to_weights for K in smoothers])

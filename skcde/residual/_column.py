@@ -14,23 +14,28 @@ from .._persistence import saved
 from .._runtime import progress
 from ..base import tuning_folds
 from ..distributions import Average, Densities, Located, Support
-from ._location import Guess, Location, differences, fit_location
+from ._location import Location, Predictions, differences, fit_location
 from ._rows import LEAST_ERROR, Compression, n_honest
 from ._scale import Scale, fit_scale
 from ._tilt import Tilt, fit_tilt
 
 
-def _standard_votes(guess: Guess, scale: np.ndarray, support: Support) -> np.ndarray:
-    return differences(guess.votes, guess.location[:, None], support) / scale[:, None]
+def _standardised_trees(
+    predictions: Predictions, scale: np.ndarray, support: Support
+) -> np.ndarray:
+    return (
+        differences(predictions.per_tree, predictions.location[:, None], support)
+        / scale[:, None]
+    )
 
 
-def _no_votes(n_rows: int) -> np.ndarray:
+def _no_trees(n_rows: int) -> np.ndarray:
     return np.empty((0, n_rows, 1))
 
 
 @saved("LocatedTilt")
 @dataclass(frozen=True)
-class Regression:
+class LocatedTilt:
     """The located part, and its `share` of the average."""
 
     location: Location
@@ -46,25 +51,27 @@ class Column:
 
     compression: Compression
     direct: Tilt
-    regression: Regression | None
+    regression: LocatedTilt | None
 
     @property
     def width(self) -> int:
-        """The floats that a row takes: the tilts' cells, votes and features."""
+        """The floats that a row takes: the tilts' cells, per_tree and features."""
         return 2 * self.direct.basis.family.width + 4000 + len(self.compression.gain)
 
-    def densities(self, X: np.ndarray, given: np.ndarray) -> Densities:
-        """Return the densities of a block, whose predictions `given` are (rows,)."""
+    def densities(self, X: np.ndarray, offset: np.ndarray) -> Densities:
+        """Return the densities of a block, whose predictions `offset` are (rows,)."""
         X, regression = self.compression(X), self.regression
         if regression is None:
-            return self.direct.densities(X, _no_votes(len(X)))
+            return self.direct.densities(X, _no_trees(len(X)))
         support = self.direct.basis.base.support
-        guess = regression.location(X, given)
-        scale = regression.scale(X, guess)
-        standard = regression.tilt.densities(X, _standard_votes(guess, scale, support))
+        predictions = regression.location(X, offset)
+        scale = regression.scale(X, predictions)
+        standard = regression.tilt.densities(
+            X, _standardised_trees(predictions, scale, support)
+        )
         parts = [
-            Located(standard, guess.location, scale, support),
-            self.direct.densities(X, guess.votes),
+            Located(standard, predictions.location, scale, support),
+            self.direct.densities(X, predictions.per_tree),
         ]
         return Average(parts, np.array([regression.share, 1 - regression.share]))
 
@@ -85,7 +92,7 @@ def mixing_share(first: np.ndarray, second: np.ndarray) -> float:
 def fit_column(
     X: np.ndarray,
     y: np.ndarray,
-    given: np.ndarray,
+    offset: np.ndarray,
     refine: bool,
     support: Support,
     rng: np.random.RandomState,
@@ -96,23 +103,26 @@ def fit_column(
     X = compression(X)
     folds = tuning_folds(np.arange(n)[:, None], rng, n, max(1500, n // 5))
     if refine and not X.any():
-        direct = fit_tilt(X[:n], y[:n], _no_votes(n), support, folds, rng)[0]
+        direct = fit_tilt(X[:n], y[:n], _no_trees(n), support, folds, rng)[0]
         return Column(compression, direct, None)
 
     stages = iter(progress(range(4), "Location, scale and tilts", verbose))
     next(stages)
-    location, guess = fit_location(X, y, given, refine, support, rng)
+    location, predictions = fit_location(X, y, offset, refine, support, rng)
     X, y = X[:n], y[:n]
     next(stages)
-    residuals = differences(y, guess.location, support)
+    residuals = differences(y, predictions.location, support)
     residuals += rng.normal(0, LEAST_ERROR, n)  # Even an exact fit needs a density.
-    scale, scales = fit_scale(X, residuals, guess, location.tree_inputs, rng)
+    scale, scales = fit_scale(X, residuals, predictions, location.tree_inputs, rng)
     next(stages)
-    votes, line = _standard_votes(guess, scales, support), Support.unbounded(1)
-    tilt, located_logs = fit_tilt(X, residuals / scales, votes, line, folds, rng)
+    per_tree, line = (
+        _standardised_trees(predictions, scales, support),
+        Support.unbounded(1),
+    )
+    tilt, located_logs = fit_tilt(X, residuals / scales, per_tree, line, folds, rng)
     located_logs -= np.log(scales[np.hstack([held_out for _, held_out in folds])])
     next(stages)
-    direct, direct_logs = fit_tilt(X, y, guess.votes, support, folds, rng)
+    direct, direct_logs = fit_tilt(X, y, predictions.per_tree, support, folds, rng)
     next(stages, None)
     share = mixing_share(located_logs, direct_logs)
-    return Column(compression, direct, Regression(location, scale, tilt, share))
+    return Column(compression, direct, LocatedTilt(location, scale, tilt, share))

@@ -1,22 +1,21 @@
-"""The scale s(x): log-linear in several signs of how large a residual will be."""
+"""The scale s(x): log-linear in features that say how large a residual will be."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 
-from .._learners import Forest, fit_forest
+from .._learners import Budget, Forest, KernelRidge, fit_forest, fit_kernel_ridge
 from .._persistence import saved
 from ..distributions import Support
 from ._base_measure import fit_base_measure
-from ._location import Guess, TreeInputs, log_sizes
-from ._smoother import Effort, Smoother, fit_smoother
+from ._location import Predictions, TreeInputs, log_sizes
 
-_EFFORT = Effort(80, 15, 300)
+_BUDGET = Budget(80, 15, 300)
 _DEGREES = 5.0
 _LEVELS = np.linspace(-2.5, 2.5, 7)
-# The prior of the slopes: of the smoother, the forest, the two spreads of votes and the
-# location's variance, and then of the bumps over the location.
+# The prior of the slopes: of the smoother, the forest, the trees' two spreads and the
+# location's variance, and then of radial functions of the location.
 _PRIOR_MEAN = np.array([0.7, 0.2, 0.0, 0.0, 0.3] + [0.0] * len(_LEVELS))
 _PRIOR_PRECISION = np.array([4.0] * 5 + [20.0] * len(_LEVELS))
 # A prediction made without a row leans away from that row's own value. Only a negative
@@ -24,22 +23,22 @@ _PRIOR_PRECISION = np.array([4.0] * 5 + [20.0] * len(_LEVELS))
 _BOUNDS = [(0.0, 2.0)] * 5 + [(-3.0, 3.0)] * len(_LEVELS)
 
 
-def _signs(
-    smooth: np.ndarray, votes: np.ndarray, guess: Guess, typical: float
+def _scale_features(
+    smooth: np.ndarray, per_tree: np.ndarray, predictions: Predictions, typical: float
 ) -> np.ndarray:
-    spreads = np.log(guess.votes.std(2, ddof=1) / typical + 0.05)
-    bumps = np.exp(-0.5 * np.square((guess.location[:, None] - _LEVELS) / 0.8))
+    spreads = np.log(predictions.per_tree.std(2, ddof=1) / typical + 0.05)
+    radial = np.exp(-0.5 * np.square((predictions.location[:, None] - _LEVELS) / 0.8))
     return np.column_stack(
-        [smooth, votes.mean(1), *spreads, np.log1p(guess.variance), bumps]
+        [smooth, per_tree.mean(1), *spreads, np.log1p(predictions.variance), radial]
     )
 
 
 def student_slopes(
-    signs: np.ndarray, residuals: np.ndarray
+    features: np.ndarray, residuals: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Return the slopes and intercept of the log scale of Student-t `residuals`."""
-    centre = signs.mean(0)
-    design, n = signs - centre, len(signs)
+    centre = features.mean(0)
+    design, n = features - centre, len(features)
 
     def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
         logs, gap = design @ free[:-1] + free[-1], free[:-1] - _PRIOR_MEAN
@@ -74,9 +73,9 @@ def _best_power(
 @saved("Scale")
 @dataclass(frozen=True)
 class Scale:
-    """The log of s(x) / `typical` is linear in the signs, within `limits`."""
+    """The log of s(x) / `typical` is linear in the features, within `limits`."""
 
-    smoother: Smoother
+    smoother: KernelRidge
     tree_inputs: TreeInputs
     forest: Forest
     typical: float
@@ -84,25 +83,27 @@ class Scale:
     intercept: float
     limits: tuple[float, float]
 
-    def __call__(self, X: np.ndarray, guess: Guess) -> np.ndarray:
-        votes = self.forest.votes(self.tree_inputs(X))
-        signs = _signs(self.smoother(X), votes, guess, self.typical)
-        logs = signs @ self.slopes + self.intercept
+    def __call__(self, X: np.ndarray, predictions: Predictions) -> np.ndarray:
+        per_tree = self.forest.predict_per_tree(self.tree_inputs(X))
+        features = _scale_features(
+            self.smoother(X), per_tree, predictions, self.typical
+        )
+        logs = features @ self.slopes + self.intercept
         return self.typical * np.exp(logs.clip(*self.limits))
 
 
 def fit_scale(
     X: np.ndarray,
     residuals: np.ndarray,
-    guess: Guess,
+    predictions: Predictions,
     tree_inputs: TreeInputs,
     rng: np.random.RandomState,
 ) -> tuple[Scale, np.ndarray]:
-    """Return the scale of honest `residuals`, and its honest value at each."""
+    """Return the scale of out-of-fold `residuals`, and its value without each."""
     target, typical = log_sizes(residuals)
     n = len(target)
-    smoother, smooth, _ = fit_smoother(X, target, np.ones(n), _EFFORT)
-    forest, votes = fit_forest(
+    smoother, smooth, _ = fit_kernel_ridge(X, target, np.ones(n), _BUDGET)
+    forest, per_tree = fit_forest(
         tree_inputs(X),
         target,
         n,
@@ -111,15 +112,15 @@ def fit_scale(
         leaf=5,
         columns=0.5,
     )
-    signs = _signs(smooth, votes, guess, typical)
-    slopes, intercept = student_slopes(signs, residuals / typical)
-    logs = signs @ slopes + intercept
+    features = _scale_features(smooth, per_tree, predictions, typical)
+    slopes, intercept = student_slopes(features, residuals / typical)
+    logs = features @ slopes + intercept
     power, middle = (
         _best_power(residuals / typical, logs - logs.mean(), rng),
         logs.mean(),
     )
     slopes, intercept = power * slopes, middle + power * (intercept - middle)
-    logs = signs @ slopes + intercept
+    logs = features @ slopes + intercept
     limits = logs.min(), logs.max() + 2
     scale = Scale(smoother, tree_inputs, forest, typical, slopes, intercept, limits)
     return scale, typical * np.exp(logs)

@@ -1,7 +1,7 @@
 """The tilt of a base measure, by penalised maximum likelihood.
 
     log p(z | x) = log q0(z) + w(x) . basis(z) - log Z(x)
-    w(x) = features(x) W + sum_k a_k vote_tilt_k(x),    a >= 0
+    w(x) = features(x) W + sum_k a_k tree_tilt_k(x),    a >= 0
 
 The penalty is (alpha |W|^2 + |a|^2) / 2, on the summed log-likelihood. The problem is
 convex. Unlike score matching, it sees how much mass lies on each side of a gap.
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from .._learners import Features, learned_metric
+from .._learners import NystromFeatures, learned_metric
 from .._linalg import log_sum_exp
 from .._persistence import saved
 from ..distributions import Densities, Support
@@ -33,20 +33,20 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows' uncorrelated `features`, `vote_tilts`, and the `terms` at their z."""
+    """Rows' uncorrelated `features`, `tree_tilts`, and the `terms` at their z."""
 
     basis: Basis
     features: np.ndarray
-    vote_tilts: np.ndarray
+    tree_tilts: np.ndarray
     terms: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "Problem":
-        parts = self.features[rows], self.vote_tilts[:, rows], self.terms[rows]
+        parts = self.features[rows], self.tree_tilts[:, rows], self.terms[rows]
         return Problem(self.basis, *parts)
 
     def _tilts(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """Return w . basis at the targets, and the log of every cell's tilted mass."""
-        w = self.features @ weights.W + np.tensordot(weights.a, self.vote_tilts, 1)
+        w = self.features @ weights.W + np.tensordot(weights.a, self.tree_tilts, 1)
         logs = w @ self.basis.on_cells.T
         logs += np.log(self.basis.masses)
         return np.einsum("nk,nk->n", w, self.terms), logs
@@ -66,14 +66,14 @@ class Problem:
         excess = masses @ self.basis.on_cells / totals - self.terms
         value = (np.log(totals) + top).sum() - at_targets.sum()
         by_W = self.features.T @ excess + alpha * W
-        by_a = np.tensordot(self.vote_tilts, excess, 2) + a
+        by_a = np.tensordot(self.tree_tilts, excess, 2) + a
         return value + (alpha * np.square(W).sum() + a @ a) / 2, Weights(by_W, by_a)
 
     def solved(self, alpha: float, start: Weights) -> Weights:
         """Return the best weights, by L-BFGS scaled by the Hessian's diagonal at 0."""
         variances = self.basis.masses @ np.square(self.basis.on_cells)
         by_W = np.outer(np.square(self.features).sum(0), variances) + alpha
-        by_a = np.square(self.vote_tilts).sum(1) @ variances + 1
+        by_a = np.square(self.tree_tilts).sum(1) @ variances + 1
         unit, k = np.append(by_a, by_W) ** -0.5, len(by_a)
 
         def unpacked(free: np.ndarray) -> Weights:
@@ -105,7 +105,7 @@ def tuned_weights(
     The weights are zero if no alpha gains.
     """
     shape = problem.features.shape[1], problem.terms.shape[1]
-    zero = Weights(np.zeros(shape), np.zeros(len(problem.vote_tilts)))
+    zero = Weights(np.zeros(shape), np.zeros(len(problem.tree_tilts)))
     parts = [(problem[train], problem[held_out]) for train, held_out in folds]
     fits = [zero] * len(parts)
     best_alpha, best_fit, best = None, zero, np.zeros(sum(len(h) for _, h in folds))
@@ -122,45 +122,47 @@ def tuned_weights(
 @saved("Tilt")
 @dataclass(frozen=True)
 class Tilt:
-    """A fitted density of z given x. `shift` centres the vote tilts."""
+    """A fitted density of z offset x. `shift` centres the vote tilts."""
 
     basis: Basis
-    features: Features
+    features: NystromFeatures
     W: np.ndarray
     a: np.ndarray
     shift: np.ndarray
 
-    def densities(self, X: np.ndarray, votes: np.ndarray) -> Densities:
-        voted = np.tensordot(self.a, self.basis.vote_tilts(votes), 1)
-        return self.basis.family.members(self.features(X) @ self.W + voted - self.shift)
+    def densities(self, X: np.ndarray, per_tree: np.ndarray) -> Densities:
+        from_trees = np.tensordot(self.a, self.basis.tree_tilts(per_tree), 1)
+        return self.basis.family.members(
+            self.features(X) @ self.W + from_trees - self.shift
+        )
 
 
 def fit_tilt(
     X: np.ndarray,
     z: np.ndarray,
-    votes: np.ndarray,
+    per_tree: np.ndarray,
     support: Support,
     folds: list[tuple[np.ndarray, np.ndarray]],
     rng: np.random.RandomState,
 ) -> tuple[Tilt, np.ndarray]:
     """Return the density of `z`, and its log at the folds' held-out rows in turn.
 
-    The rows are in random order; `votes` (forests, rows, trees) are honest guesses.
+    The rows are in random order; `per_tree` (forests, rows, trees) is out-of-fold.
     """
     basis = Basis.over(fit_base_measure(z, support, rng))
     Z = support.fold(z[:, None])
     terms = basis(Z)
     if X.any():
         A = learned_metric(X, terms[:, :_METRIC_TERMS], np.ones(len(z)), 80, 15)[0]
-        features = Features(A, X[:_N_CENTRES].copy())
+        features = NystromFeatures(A, X[:_N_CENTRES].copy())
     else:
-        features = Features(np.ones(X.shape[1]), X[:1].copy())
+        features = NystromFeatures(np.ones(X.shape[1]), X[:1].copy())
     K = features(X)
     squares, axes = features.principal_axes(K.T @ K)
     axes = axes[:, squares > 1e-3 * _ALPHAS[-1]]
-    vote_tilts = basis.vote_tilts(votes)
-    centre = vote_tilts.mean(1)
-    problem = Problem(basis, K @ axes, vote_tilts - centre[:, None], terms)
+    tree_tilts = basis.tree_tilts(per_tree)
+    centre = tree_tilts.mean(1)
+    problem = Problem(basis, K @ axes, tree_tilts - centre[:, None], terms)
     (W, a), gains = tuned_weights(problem, folds)
     held_out = np.hstack([rows for _, rows in folds])
     return Tilt(basis, features, axes @ W, a, a @ centre), gains + basis.base(

@@ -9,8 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.tree import ExtraTreeRegressor
 
 from skcde._learners._forest import _tree, fit_forest, relevant_columns
+from skcde._learners._kernel_ridge import Budget, fit_kernel_ridge
 from skcde._learners._nystrom_features import (
-    Features,
+    NystromFeatures,
     learned_metric,
     negative_log_evidence,
 )
@@ -20,7 +21,6 @@ from skcde.residual._basis import Basis
 from skcde.residual._column import mixing_share
 from skcde.residual._location import stacking_weights
 from skcde.residual._rows import copy_groups
-from skcde.residual._smoother import Effort, fit_smoother
 from skcde.residual._tilt import Problem, Weights
 
 
@@ -37,14 +37,14 @@ def test_a_packed_tree_predicts_as_scikit_learn_does(rng):
     X, y, new = rng.randn(200, 3).astype("f4"), rng.randn(200), rng.randn(50, 3)
     packed = _tree(X, y, 2, 1.0, np.random.RandomState(1))
     tree = ExtraTreeRegressor(min_samples_leaf=2, random_state=1).fit(X, y)
-    assert_allclose(packed.votes(new)[:, 0], tree.predict(new), rtol=1e-6)
+    assert_allclose(packed.predict_per_tree(new)[:, 0], tree.predict(new), rtol=1e-6)
 
 
-def test_honest_votes_come_from_the_trees_without_the_row(rng):
+def test_out_of_fold_predictions_come_from_the_trees_without_the_row(rng):
     X, y = rng.randn(60, 2), np.arange(60.0)
-    forest, votes = fit_forest(X, y, 50, rng, n_trees=8)
-    every = forest.votes(X)[:50]
-    assert_array_equal(every[every != y[:50, None]].reshape(50, 4), votes)
+    forest, per_tree = fit_forest(X, y, 50, rng, n_trees=8)
+    every = forest.predict_per_tree(X)[:50]
+    assert_array_equal(every[every != y[:50, None]].reshape(50, 4), per_tree)
 
 
 def test_copies_are_grouped_and_coincidences_are_not(rng):
@@ -73,7 +73,7 @@ def test_evidence_is_the_gaussian_process_likelihood(rng):
     covariance = np.eye(12) + np.outer(w, w) * slow_kernel(X @ A, X @ A) / np.exp(0.5)
     expected = 6 * np.log((w * y) @ np.linalg.solve(covariance, w * y))
     expected += np.linalg.slogdet(covariance)[1] / 2
-    value = negative_log_evidence(Features(A, X), 0.5, X, y[:, None], w)[0]
+    value = negative_log_evidence(NystromFeatures(A, X), 0.5, X, y[:, None], w)[0]
     assert value == pytest.approx(expected, abs=0.01)
 
 
@@ -82,7 +82,7 @@ def test_evidence_gradient(rng, shape):
     X, Y, w = rng.randn(30, 3), rng.randn(30, 2), rng.rand(30) + 0.5
 
     def evidence(free):
-        features = Features(free[:-1].reshape(shape), X[:8])
+        features = NystromFeatures(free[:-1].reshape(shape), X[:8])
         return negative_log_evidence(features, free[-1], X, Y, w)
 
     free = rng.randn(np.prod(shape) + 1)
@@ -100,7 +100,7 @@ def test_the_metric_finds_the_one_direction_that_matters(rng):
 def test_leave_one_out_equals_refitting(rng):
     X = rng.randn(30, 1)
     y, w = np.sin(2 * X[:, 0]) + 0.2 * rng.randn(30), 1 + X[:, 0] ** 2 / 4
-    smoother, left_out, _ = fit_smoother(X, y, w, Effort(5, 0, 5))
+    smoother, left_out, _ = fit_kernel_ridge(X, y, w, Budget(5, 0, 5))
     B = smoother.features(X) * w[:, None]
     precision = np.linalg.inv(smoother.root @ smoother.root.T)
     for b, target, expected in zip(B, w * y, w * left_out, strict=True):
@@ -130,7 +130,7 @@ def test_base_measure_finds_a_small_far_mode(rng):
 def problem(rng):
     z = rng.gamma(3, size=40)
     basis = Basis.over(fit_base_measure(z, Support.unbounded(1), rng))
-    tilts = basis.vote_tilts(rng.gamma(3, size=(1, 40, 10)))
+    tilts = basis.tree_tilts(rng.gamma(3, size=(1, 40, 10)))
     return Problem(basis, rng.randn(40, 2), tilts, basis(z[:, None])), z
 
 

@@ -4,27 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._learners import Features, learned_metric
 from .._persistence import saved
 from .._runtime import row_blocks
-from ._rows import n_honest
+from ._nystrom_features import NystromFeatures, learned_metric
 
 
 @dataclass(frozen=True)
-class Effort:
+class Budget:
     """The centres used to learn the metric, its mixing steps, and the final centres."""
 
-    metric_centres: int
-    mixing_steps: int
-    centres: int
+    n_metric_centres: int
+    max_iter: int
+    n_components: int
 
 
 @saved("KernelRegression")
 @dataclass(frozen=True)
-class Smoother:
+class KernelRidge:
     """A fitted regression; `root` is a square root of its weights' covariance."""
 
-    features: Features
+    features: NystromFeatures
     weights: np.ndarray
     root: np.ndarray
 
@@ -38,17 +37,21 @@ class Smoother:
         return K @ self.weights, np.square(K @ self.root).sum(1)
 
 
-def fit_smoother(
-    X: np.ndarray, y: np.ndarray, w: np.ndarray, effort: Effort
-) -> tuple[Smoother, np.ndarray, np.ndarray]:
-    """Return the fit to all rows, and `with_variance` of each honest one, left out.
+def fit_kernel_ridge(
+    X: np.ndarray,
+    y: np.ndarray,
+    w: np.ndarray,
+    budget: Budget,
+    n_left_out: int = 40_000,
+) -> tuple[KernelRidge, np.ndarray, np.ndarray]:
+    """Return the fit, and leave-one-out predictions and variances of the first rows.
 
     The rows are in random order, with noise proportional to 1 / `w`.
     """
     A, log_ridge = learned_metric(
-        X, y[:, None], w, effort.metric_centres, effort.mixing_steps
+        X, y[:, None], w, budget.n_metric_centres, budget.max_iter
     )
-    features = Features(A, X[: effort.centres].copy())
+    features = NystromFeatures(A, X[: budget.n_components].copy())
     m = len(features.centres)
     gram, moment = np.zeros((m, m)), np.zeros(m)
     for block in row_blocks(len(X), 2 * m):
@@ -59,7 +62,7 @@ def fit_smoother(
     variances = 1 / (squares[:, None] + np.exp(log_ridge + np.arange(-3, 4)))
     weights = (moment @ axes)[:, None] * variances
 
-    n = n_honest(len(y))
+    n = min(len(y), n_left_out)
     fitted, variance = np.empty((2, n, weights.shape[1]))
     for block in row_blocks(n, 2 * m):
         F = features(X[block]) @ axes
@@ -67,7 +70,7 @@ def fit_smoother(
     unexplained = np.maximum(1 - variance * w[:n, None] ** 2, 1e-6)
     residuals = (y[:n, None] - fitted) / unexplained
     best = np.square(residuals * w[:n, None]).sum(0).argmin()
-    smoother = Smoother(
+    smoother = KernelRidge(
         features, axes @ weights[:, best], axes * np.sqrt(variances[:, best])
     )
     return smoother, y[:n] - residuals[:, best], (variance / unexplained)[:, best]
