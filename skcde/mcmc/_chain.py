@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -13,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state, check_scalar
 
 from .._runtime import check_memory, progress
+from ._preconditioning import Preconditioner
 from ._result import MCMCResult, effective_sample_size
 
 LogTarget = Callable[[np.ndarray], float]
@@ -43,6 +45,10 @@ class Proposer(Protocol):
 
 
 def _value(log_target: LogTarget, x: np.ndarray) -> float:
+    if not np.abs(x).max() < 1e100:
+        raise ValueError(
+            f"The chain ran off to {x}: exp(log_target) must have a finite integral."
+        )
     answer = log_target(x.copy())
     value = np.asarray(answer)
     if value.size != 1 or value.dtype.kind not in "fiu":
@@ -57,33 +63,31 @@ def _value(log_target: LogTarget, x: np.ndarray) -> float:
 
 def _chain(
     log_target: LogTarget,
-    x: np.ndarray,
+    to_x: Preconditioner,
     n_iter: int,
     proposer: Proposer,
     rng: np.random.Generator,
     verbose: bool,
-) -> History:
-    """Run one chain. A state keeps its value, so that noisy estimates are valid."""
-    value = _value(log_target, x)
-    if value == -math.inf:
-        raise ValueError(f"log_target is -inf at x0 = {x}. Start where it is finite.")
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the states of one chain, and their values.
+
+    The proposer sees only the coordinates u. A state keeps its value, so that noisy
+    estimates are valid.
+    """
+    u, x, value = np.zeros_like(to_x.centre), to_x.centre, to_x.value
     states, logs = np.tile(x, (n_iter + 1, 1)), np.full(n_iter + 1, value)
-    history = History(states, logs, states.copy(), logs.copy())
+    history = History(np.zeros_like(states), logs, np.zeros_like(states), logs.copy())
     for t in progress(range(1, n_iter + 1), "Sampling", verbose):
-        point, correction = proposer.propose(x)
-        if not np.abs(point).max() < 1e100:
-            raise ValueError(
-                f"The chain ran off to {point}: exp(log_target) must have a finite "
-                "integral."
-            )
-        proposed = _value(log_target, point)
+        proposal, correction = proposer.propose(u)
+        point = to_x(proposal)
+        proposed = log_target(point)
         log_ratio = proposed - value + correction
         if log_ratio > -rng.standard_exponential():
-            x, value = point, proposed
-        history.states[t], history.state_logs[t] = x, value
-        history.proposals[t], history.proposal_logs[t] = point, proposed
+            u, x, value = proposal, point, proposed
+        states[t], history.states[t], history.state_logs[t] = x, u, value
+        history.proposals[t], history.proposal_logs[t] = proposal, proposed
         proposer.adapt(history.first(t + 1), log_ratio)
-    return history
+    return states, logs
 
 
 def sampled(
@@ -94,8 +98,12 @@ def sampled(
     n_warmup: int,
     random_state: Any,
     verbose: bool,
+    precondition: bool = False,
 ) -> MCMCResult:
-    """Run a chain a start, with ``make_proposer(dimensions, n_warmup, rng)``."""
+    """Run one chain per start, with ``make_proposer(dimensions, n_warmup, rng)``.
+
+    With `precondition`, up to half of the warm-up's calls go to a `Preconditioner`.
+    """
     if not callable(log_target):
         raise TypeError(f"log_target must be a function; got {log_target!r}.")
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -108,11 +116,20 @@ def sampled(
         "Lower n_samples.",
     )
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
-    chains = [
-        _chain(log_target, x, n_iter, make_proposer(d, n_warmup, rng), rng, verbose)
-        for x in starts
-    ]
-    states = np.array([chain.states[n_warmup:] for chain in chains])
+    target, chains = partial(_value, log_target), []
+    for x in starts:
+        to_x = Preconditioner(target, x, target(x))
+        if to_x.value == -math.inf:
+            raise ValueError(
+                f"log_target is -inf at x0 = {x}. Start where it is finite."
+            )
+        if precondition:
+            to_x.fit(max_calls=n_warmup // 2)
+        proposer = make_proposer(d, n_warmup - to_x.n_calls, rng)
+        chains.append(
+            _chain(target, to_x, n_iter - to_x.n_calls, proposer, rng, verbose)
+        )
+    states = np.array([states[-n_samples - 1 :] for states, _ in chains])
     samples, moved = states[:, 1:], np.any(np.diff(states, axis=1), axis=2)
     if n_samples >= 100 and not np.any(moved, axis=1).all():
         warnings.warn(
@@ -123,7 +140,7 @@ def sampled(
         )
     return MCMCResult(
         samples=samples,
-        log_target=np.array([chain.state_logs[-n_samples:] for chain in chains]),
+        log_target=np.array([logs[-n_samples:] for _, logs in chains]),
         acceptance_rate=float(moved.mean()),
         ess=np.array([effective_sample_size(samples[..., j]) for j in range(d)]),
     )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._adaptation import JumpLength
+from ._adaptation import Duration
 from ._chain import History, LogTarget, sampled
-from ._leapfrog import leapfrog, stable_step
+from ._leapfrog import stable_step
 from ._metropolis import AdaptiveWalk
 from ._regression import regression_surrogate
 from ._result import MCMCResult
@@ -23,7 +23,9 @@ _SURROGATES: dict[str, Callable[..., Any]] = {
 _WALK_SHARE = 0.05
 # Where the surrogate is wrongly low, no path would go to correct it. So some paths
 # start with more energy, and explore a flatter version of it.
-_HOT_SHARE, _HEAT = 0.25, 4.0
+# In many dimensions they are seldom accepted, so after the warm-up they become fewer.
+_HOT_SHARE, _LEAST_HOT_SHARE, _HEAT = 0.25, 0.08, 4.0
+_DIVERGENCE = 1000.0  # Nats of kinetic energy gained or lost along a path.
 
 
 class KernelHamiltonian:
@@ -38,22 +40,27 @@ class KernelHamiltonian:
     ) -> None:
         self.fit, self.rng = fit, rng
         self.walk = AdaptiveWalk(n_dimensions, n_warmup, rng)
-        # On a Gaussian, a quarter turn already ends at an independent point.
-        self.duration = JumpLength(1.0, longest=np.pi / 2)
+        self.duration = Duration()
         self.surrogate: Any = None
+        self._hot_share = _HOT_SHARE
         self._next_fit = 100.0 + 20 * n_dimensions
         self._is_walk, self._is_hot = True, False
 
     def propose(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         if self._is_walk:
             return self.walk.propose(x)
-        self._is_hot = self.rng.random() < _HOT_SHARE
+        self._is_hot = self.rng.random() < self._hot_share
         heat = _HEAT if self._is_hot else 1.0
         start = (x - self._mean) @ self._whiten
         push = self.rng.normal(0, np.sqrt(heat), len(x))
-        gradient, duration = self.surrogate.gradient, self.duration.trial
-        end, rest = leapfrog(gradient, start, push, duration, self._step)
-        return x + self._root @ (end - start), (push @ push - rest @ rest) / (2 * heat)
+        duration = self.duration.draw(self.rng)
+        end, rest = self.surrogate.path(start, push, duration, self._step)
+        correction = (push @ push - rest @ rest) / (2 * heat)
+        if not abs(correction) < _DIVERGENCE:
+            # Refused in both directions, and the target is spared a wild point.
+            end, correction = start + push, -np.inf
+        self._ends = start, end
+        return x + self._root @ (end - start), correction
 
     def adapt(self, history: History, log_ratio: float) -> None:
         if self._is_walk:
@@ -61,7 +68,11 @@ class KernelHamiltonian:
         else:
             if not self._is_hot:
                 self.duration.update(log_ratio)
+                self.duration.limit(*self._ends, log_ratio)
             self.walk.observe(history)
+        if len(history) == self.walk.n_warmup + 1:
+            d = history.states.shape[1]
+            self._hot_share = max(_HOT_SHARE * min(2 / d, 1), _LEAST_HOT_SHARE)
         if len(history) >= self._next_fit and self.walk.root is not None:
             self._refit(history, self.walk.moments.mean, self.walk.root)
             # Random, growing gaps: the chance of a change at an iteration tends to 0.
@@ -79,6 +90,7 @@ class KernelHamiltonian:
         if self.surrogate is not None:
             states = whitened.states[len(history) // 5 :]
             self._step = stable_step(self.surrogate.gradient, states, self.rng)
+            self.duration.affordable = self._step * self.surrogate.most_steps
 
 
 def kernel_hmc(
@@ -99,6 +111,9 @@ def kernel_hmc(
     where a proposal becomes a random walk's. Before the first fit, and one time in
     twenty after it, the proposal is that of `adaptive_metropolis`.
 
+    Up to half of the warm-up goes to measuring the target's scales and correlations,
+    so that the parameters' units do not matter.
+
     Parameters
     ----------
     log_target : callable
@@ -111,7 +126,7 @@ def kernel_hmc(
     n_samples : int
         The iterations to keep from each chain.
     n_warmup : int, default=1000
-        The iterations to run before those, and discard.
+        The calls of `log_target` to make before those. No draw is kept from them.
     surrogate : {"regression", "score_matching"}, default="regression"
         Fit to the values of `log_target` at all proposals, accepted or not; or, as in
         the paper, to the states alone, which needs a far longer history.
@@ -138,4 +153,5 @@ def kernel_hmc(
             f"surrogate must be one of {list(_SURROGATES)}; got {surrogate!r}."
         )
     proposer = partial(KernelHamiltonian, _SURROGATES[surrogate])
-    return sampled(proposer, log_target, x0, n_samples, n_warmup, random_state, verbose)
+    options = n_samples, n_warmup, random_state, verbose
+    return sampled(proposer, log_target, x0, *options, precondition=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 Gradient = Callable[[np.ndarray], np.ndarray]
 
-_MOST_STEPS, _PROBES, _NUDGE = 50, 20, 1e-3
+MOST_STEPS, _PROBES, _NUDGE = 50, 20, 1e-3
 
 
 def leapfrog(
@@ -18,7 +18,7 @@ def leapfrog(
     step: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the end of a path. It is reversible and keeps volume for any force."""
-    n_steps = min(math.ceil(duration / step), _MOST_STEPS)
+    n_steps = min(math.ceil(duration / step), MOST_STEPS)
     step = duration / n_steps
     position = position - step / 2 * momentum
     for _ in range(n_steps):

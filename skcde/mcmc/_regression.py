@@ -1,10 +1,12 @@
 """A kernel exponential family fitted to the target's values at past proposals.
 
 log p = log q0 + f, where f is a weighted kernel ridge regression on a few centres. q0
-is a Student-t, so the gradient fades away from the history.
+is a Student-t, so the gradient fades away from the history. Near the history, log q0 is
+a quartic polynomial instead where that predicts held-out values clearly better.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +15,13 @@ from scipy.linalg.lapack import dpstrf
 
 from .._kernels import Kernel
 from .._linalg import RidgePath
+from .._runtime import jit
 from ._chain import History
+from ._quartic import NO_QUARTIC, Quartic, add_quartic_gradient, fit_quartic, monomials
 
 _ROWS, _CANDIDATES, _CENTRES = 4000, 1000, 700
+_KERNELS_PER_PATH = 60_000  # Bounds a proposal's cost, at about a millisecond.
+_FOLDS = 5  # The first of them is held out.
 _ALPHAS = 10.0 ** np.arange(-13, 1)
 _DEGREES, _SCALE = 8.0, 1.5
 _DEEPEST = 20.0  # In units of the bulk's depth. Lower values say nothing about it.
@@ -26,19 +32,87 @@ def log_base(Z: np.ndarray) -> np.ndarray:
     return -(_DEGREES + Z.shape[1]) / 2 * np.log1p(squares / _DEGREES)
 
 
+@jit
+def _add_gradient(
+    total: np.ndarray,
+    multiple: float,
+    z: np.ndarray,
+    centres: np.ndarray,
+    coefficients: np.ndarray,
+    precision: float,
+    quartic: Quartic,
+) -> None:
+    """Add `multiple` times the gradient of log q0 + f at `z` to `total`."""
+    d, square = len(z), 0.0
+    for j in range(d):
+        square += z[j] ** 2
+    if square < quartic.radius**2:
+        add_quartic_gradient(total, multiple, z, quartic)
+    else:
+        pull = (_DEGREES + d) / (_DEGREES * _SCALE**2 + square)
+        for j in range(d):
+            total[j] -= multiple * pull * z[j]
+    for m in range(len(centres)):
+        square = 0.0
+        for j in range(d):
+            square += (centres[m, j] - z[j]) ** 2
+        term = (
+            multiple * precision * coefficients[m] * math.exp(-precision / 2 * square)
+        )
+        for j in range(d):
+            total[j] += term * (centres[m, j] - z[j])
+
+
+@jit
+def _leapfrog(
+    position: np.ndarray,
+    momentum: np.ndarray,
+    step: float,
+    n_steps: int,
+    centres: np.ndarray,
+    coefficients: np.ndarray,
+    precision: float,
+    quartic: Quartic,
+) -> None:
+    """Do `leapfrog` in place, compiled: a thin ridge needs hundreds of steps."""
+    for _ in range(n_steps):
+        for j in range(len(position)):
+            position[j] += step / 2 * momentum[j]
+        _add_gradient(
+            momentum, step, position, centres, coefficients, precision, quartic
+        )
+        for j in range(len(position)):
+            position[j] += step / 2 * momentum[j]
+
+
 @dataclass(frozen=True)
 class RegressionSurrogate:
     bandwidth: float
     centres: np.ndarray
     coefficients: np.ndarray
     error: float
+    quartic: Quartic = NO_QUARTIC
+
+    @property
+    def _terms(self) -> tuple[np.ndarray, np.ndarray, float, Quartic]:
+        return self.centres, self.coefficients, self.bandwidth**-2, self.quartic
+
+    @property
+    def most_steps(self) -> int:
+        return _KERNELS_PER_PATH // len(self.centres)
 
     def gradient(self, z: np.ndarray) -> np.ndarray:
-        offsets, precision = self.centres - z, self.bandwidth**-2
-        squares = np.einsum("md,md->m", offsets, offsets)
-        terms = self.coefficients * np.exp(-precision / 2 * squares)
-        pull = (_DEGREES + len(z)) / (_DEGREES * _SCALE**2 + z @ z)
-        return precision * (terms @ offsets) - pull * z
+        total = np.zeros(len(z))
+        _add_gradient(total, 1.0, z, *self._terms)
+        return total
+
+    def path(
+        self, position: np.ndarray, momentum: np.ndarray, duration: float, step: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        n_steps = min(math.ceil(duration / step), self.most_steps)
+        position, momentum = position.copy(), momentum.copy()
+        _leapfrog(position, momentum, duration / n_steps, n_steps, *self._terms)
+        return position, momentum
 
 
 def ridge_fit(
@@ -61,7 +135,7 @@ def ridge_fit(
     table = np.column_stack([features, values])
     table -= weights @ table / weights.sum()
     table *= np.sqrt(weights)[:, None]
-    held_out, rest = np.split(table, [len(Z) // 5])
+    held_out, rest = np.split(table, [len(Z) // _FOLDS])
     sums = rest.T @ rest
     path = RidgePath(sums[:-1, :-1]).solve(sums[-1, :-1], _ALPHAS)
     errors = np.abs(held_out[:, :-1] @ path - held_out[:, -1:]).mean(0)
@@ -85,9 +159,16 @@ def regression_surrogate(
     if len(rows) < 20 + 5 * d:
         return None
     Z, weights = history.proposals[rows], (1 + np.square(depths[rows])) ** -2
-    values = history.proposal_logs[rows] - top - log_base(Z)
+    values = history.proposal_logs[rows] - top
     n_centres = min(_CANDIDATES, len(Z))
     chosen = rng.choice(len(Z), n_centres, replace=False, p=weights / weights.sum())
-    fit = partial(ridge_fit, Z, values, weights, Z[chosen])
+    fit = partial(ridge_fit, Z, values - log_base(Z), weights, Z[chosen])
     middle = np.clip(previous.bandwidth if previous else 1.5 * np.sqrt(d), 0.2, 30)
-    return min(map(fit, middle * np.array([0.7, 1, 1.4])), key=lambda s: s.error)
+    best = min(map(fit, middle * np.array([0.7, 1, 1.4])), key=lambda s: s.error)
+    seen = slice(len(Z) // _FOLDS, None)
+    if quartic := fit_quartic(Z[seen], values[seen], weights[seen]):
+        residuals = values - monomials(Z, quartic.factors) @ quartic.coefficients
+        rival = ridge_fit(Z, residuals, weights, Z[chosen], best.bandwidth)
+        if rival.error < best.error / 2:
+            return replace(rival, quartic=quartic)
+    return best

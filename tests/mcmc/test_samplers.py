@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skcde.mcmc import adaptive_metropolis, kernel_hmc, random_walk
 from skcde.mcmc._leapfrog import leapfrog, stable_step
-from skcde.mcmc._regression import log_base, ridge_fit
+from skcde.mcmc._quartic import fit_quartic
+from skcde.mcmc._regression import RegressionSurrogate, log_base, ridge_fit
 
 samplers = pytest.mark.parametrize(
     "sampler", [kernel_hmc, adaptive_metropolis, random_walk]
@@ -88,6 +89,34 @@ def test_the_scale_is_found(sampler, scale):
     )
     assert result.samples.mean() == pytest.approx(5 * scale, rel=0.1)
     assert result.samples.std() == pytest.approx(scale, rel=0.25)
+
+
+ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+
+
+@pytest.mark.parametrize("rotation", [np.eye(3), ROTATION], ids=["scaled", "rotated"])
+def test_a_linear_change_of_units_leaves_kernel_hmc_efficient(rotation):
+    whiten = np.diag([1e4, 1, 1e-4]) @ rotation
+    result = kernel_hmc(
+        lambda x: log_normal(whiten @ x - 3), np.zeros(3), 1000, random_state=0
+    )
+    white = result.samples[0] @ whiten.T
+    np.testing.assert_allclose(white.mean(axis=0), 3, atol=0.15)
+    np.testing.assert_allclose(np.cov(white.T), np.eye(3), atol=0.2)
+    assert result.ess.min() > 500
+
+
+@pytest.mark.parametrize("curvature", [1, 10])
+def test_kernel_hmc_follows_a_bend_into_its_tails(curvature):
+    def log_target(x):
+        return -((x[0] / 10) ** 2 + (x[1] - curvature * (x[0] / 10) ** 2) ** 2) / 2
+
+    result = kernel_hmc(log_target, [0, 0], 3000, random_state=0)
+    walk = adaptive_metropolis(log_target, [0, 0], 3000, random_state=0)
+    assert result.ess.min() > 4 * walk.ess.min()
+    spreads = [10, np.sqrt(1 + 2 * curvature**2)]
+    np.testing.assert_allclose(result.samples[0].std(axis=0), spreads, rtol=0.15)
+    assert result.samples[0, :, 1].mean() == pytest.approx(curvature, rel=0.15)
 
 
 def test_heavy_noise_does_not_shrink_the_step_to_nothing():
@@ -170,6 +199,19 @@ def test_the_surrogate_learns_a_gradient_that_fades_far_away():
     surrogate = ridge_fit(Z, values, np.ones(300), Z, 1.5)
     slope = surrogate.gradient(np.array([0.5, -1.0]))
     np.testing.assert_allclose(slope, [np.cos(0.5), 2], atol=1e-3)
+    assert np.abs(surrogate.gradient(np.array([1e3, 0.0]))).max() < 0.02
+
+
+def test_the_compiled_path_on_a_quartic_is_the_leapfrog_on_its_gradient():
+    def gradient(z):
+        return np.array([2 * z[0], -1]) * (z[1] - z[0] ** 2) - [z[0], 0]
+
+    Z = np.random.default_rng(0).normal(size=(50, 2))
+    values = -(Z[:, 0] ** 2 + (Z[:, 1] - Z[:, 0] ** 2) ** 2) / 2
+    quartic = fit_quartic(Z, values, np.ones(50))
+    surrogate = RegressionSurrogate(1.0, Z, np.zeros(50), 0.0, quartic)
+    path = Z[0], Z[1], 2.0, 0.1
+    np.testing.assert_allclose(surrogate.path(*path), leapfrog(gradient, *path))
     assert np.abs(surrogate.gradient(np.array([1e3, 0.0]))).max() < 0.02
 
 
