@@ -1,19 +1,15 @@
 """Read a delimited text file as people and spreadsheets write them."""
 
-import csv
-import gzip
-import io
 import re
-import unicodedata
-from difflib import get_close_matches
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _cells import TableError, cells, key, no_such_column, on_lines, plain
 
-SEPARATORS = ["\t", ";", "|", ",", " "]
-MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "?", "-", "--", "."}
-SUMMARY = r"(grand |sub)?(total|totals|sum|mean|average):?"
+MISSING = {"na", "n/a", "n.a.", "#n/a", "nan", "null", "?", "-", "--", "."}
+TOTAL = r"(?:grand |sub)?(?:totals?|sum):?"
+SUMMARY = rf"{TOTAL}|(?:grand )?(?:mean|average):?"
+STATISTIC = rf"{SUMMARY}|(?:avg|median|min|max|minimum|maximum|count|sd|std|stdev):?"
 NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{point}]\d*)?"
     r"|[{point}]\d+)(?:[eE][+-]?\d+)?"
@@ -22,129 +18,85 @@ PATTERNS = {
     ".": NUMBER.format(point=".", group=","),
     ",": NUMBER.format(point=",", group="."),
 }
+UNIT = r"^([+-]?)[%$€£] *| ?[%$€£]$"
 
 
-class TableError(Exception):
-    """A file that cannot be used. The message says why."""
+def without_unit(text):
+    return text.str.replace(UNIT, r"\1", regex=True).str.strip()
 
 
-def no_such_column(name, header):
-    close = get_close_matches(name, header, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    return TableError(f"No column is named {name!r}; the header has {header}.{hint}")
+def looks_numeric(text):
+    """Return which cells are numbers with either decimal mark, or nearly so."""
+    bare = without_unit(text.map(plain).astype(object))
+    return bare.str.fullmatch("|".join(PATTERNS.values()))
 
 
-def decoded(path, say):
-    try:
-        data = Path(path).read_bytes()
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-    except (OSError, EOFError) as error:
-        raise TableError(f"Cannot read it: {error}") from None
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data or data.startswith((b"PK\3\4", b"PAR1")):
-        raise TableError("It is not a text file. Save the table as CSV in UTF-8.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        say("The file is not UTF-8, so it was read as Windows-1252.")
-        return data.decode("cp1252", errors="replace")
+def is_numeric(column):
+    """Return whether most of the cells that are not gaps are numbers."""
+    text = column[~column.str.casefold().isin({"", "none", *MISSING})]
+    return 2 * looks_numeric(text).sum() > len(text)
 
 
-def tidy(text):
-    """Return a cell with plain spaces, digits and signs, and no padding."""
-    text = unicodedata.normalize("NFKC", text)
-    plain = {0x2212: "-", 0x2013: "-", 0x2019: "'", 0x200B: None, 0xFEFF: None}
-    return text.translate(plain).strip()
+def summary_lines(table):
+    """Return the last rows, if their labels are statistics that no other row has."""
+    labels = table.apply(lambda row: next(filter(None, row), "").casefold(), axis=1)
+    last = labels[labels.str.fullmatch(STATISTIC)[::-1].cummin()[::-1]]
+    above = set(map(str.casefold, table.drop(last.index).to_numpy().ravel()))
+    is_new = ~last.isin(above) & ~last.duplicated(keep=False)
+    last = last[is_new[::-1].cummin()[::-1]]
+    return last.index[last.str.fullmatch(SUMMARY).cummax()]
 
 
-def key(name):
-    """Return a column's name without the case and spacing that people vary."""
-    return re.sub(r"[\s_]+", " ", tidy(name)).casefold()
+def data_rows(table, target, say):
+    """Return the rows that hold data, and say which the others were."""
+
+    def without(lines, what):
+        if len(lines):
+            say(f"Dropped the {what} {on_lines(lines)}.")
+        if len(lines) == len(table):
+            raise TableError("It has no rows below the header.")
+        return table.drop(lines)
+
+    is_filled = (table != "").any(axis=1)
+    table = table[is_filled[::-1].cummax()[::-1].astype(bool)]
+    table = without(table.index[(table == "").all(axis=1)], "empty row")
+    is_header = (table == table.columns) | (table == "")
+    is_header = is_header.all(axis=1) & (table[target] == target)
+    table = without(table.index[is_header], "repeated header")
+
+    first = table.iloc[:, 0]
+    has_hash = first.str.fullmatch(r"(?s)#( .*)?")
+    is_comment = has_hash & (
+        is_numeric(first[~has_hash]) | ~looks_numeric(table[target])
+    )
+    table = without(table.index[is_comment], "comment")
+    if len(kept := first.index[has_hash & ~is_comment]):
+        say(f"Read the row that starts with '#' {on_lines(kept)} as data.")
+
+    first = table.iloc[:, 0]
+    is_alone = (table.iloc[:, 1:] == "").all(axis=1)
+    is_note = is_alone & first.str.count(r"\S\s+[^\s\d]").astype(bool)
+    table = without(table.index[is_note], "note")
+    table = without(summary_lines(table), "summary row")
+    if len(totals := table.index[table.iloc[:, 0].str.fullmatch(TOTAL, case=False)]):
+        say(f"Warning: kept what may be a total {on_lines(totals)} as data.")
+    return table
 
 
-def fields(line, separator):
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-
-def find_header(lines, target):
-    """Return the number and separator of the line that names the `target` column."""
-    found, seen = [], []
-    for number, line in enumerate(lines[:50]):
-        for separator in SEPARATORS:
-            names = [name for name in fields(line, separator) if tidy(name)]
-            if len(names) > 1 and key(target) in map(key, names):
-                # A title may mention the target, but its words are no header.
-                found.append((separator != " ", len(names), -number, separator))
-            if separator != " " and len(names) > len(seen):
-                seen = names
-    if found:
-        *_, number, separator = max(found)
-        return -number, separator
-    if len(seen) < 2:
-        raise TableError("It needs a header line and at least two columns.")
-    raise no_such_column(target, seen)
-
-
-def cells(text, target, say):
-    """Return the table as text, indexed by line number, and its separator."""
-    lines = re.split(r"\r\n|\r|\n", text.rstrip("\x1a"))
-    start, separator = find_header(lines, target)
-    if any(map(str.strip, lines[:start])):
-        say(f"Skipped {start} line(s) above the header.")
-    body = ["" if line.startswith("# ") else line.strip(" ") for line in lines[start:]]
-    body[0] = lines[start].strip(" ")
-    try:
-        table = pd.read_csv(
-            io.StringIO("\n".join(body)),
-            sep=separator,
-            names=range(1 + max(line.count(separator) for line in body)),
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        raise TableError(f"Its quotation marks do not pair up. {error}") from None
-    table.index += start + 1
-    table = table.fillna("").map(tidy)
-    header, table = table.iloc[0], table.iloc[1:]
-    width = np.flatnonzero(header != "")[-1] + 1
-    extra = (table.iloc[:, width:] != "").any(axis=1)
-    if extra.any():
-        raise TableError(
-            f"Line {extra.idxmax()} has more fields than the header's {width}. Name "
-            f"every column, and put quotation marks round values with {separator!r}."
-        )
-    names = [name or f"column {j + 1}" for j, name in enumerate(header.iloc[:width])]
-    repeated = sorted({name for name in names if names.count(name) > 1})
-    if repeated:
-        raise TableError(f"The header repeats {repeated}. Rename those columns.")
-    return table.iloc[:, :width].set_axis(names, axis=1), separator
-
-
-def data_rows(table, say):
-    """Return the rows that hold data, with missing cells as NaN."""
-    repeats_header = (table == table.columns).all(axis=1)
-    table = table.mask(table.map(str.casefold).isin(MISSING))
-    empty = table.isna().all(axis=1)
-    is_last = table.index == table.index[~empty].max()
-    summary = table.iloc[:, 0].fillna("").astype(str).str.fullmatch(SUMMARY, case=False)
-    unwanted = {
-        "empty row(s)": empty & (table.index < table.index[~empty].max()),
-        "repeated header(s)": repeats_header,
-        "summary row at the end": summary & is_last & (summary.sum() == 1),
-    }
-    for what, rows in unwanted.items():
-        if rows.any():
-            say(f"Dropped {rows.sum()} {what}.")
-    return table[~np.any([empty, *unwanted.values()], axis=0)]
+def with_gaps(column, codes, say):
+    """Return a column with NaN for its missing cells. "None" may be a category."""
+    marks = MISSING | {plain(code).casefold() for code in codes}
+    marks |= {"none"} if is_numeric(column) else set()
+    is_marked = column.str.casefold().isin(marks - {""})
+    if is_marked.any():
+        found, lines = sorted(set(column[is_marked])), column.index[is_marked]
+        say(f"Read {found} in {column.name!r} as missing, {on_lines(lines)}.")
+    return column.mask(is_marked | (column == ""))
 
 
 def decimal_mark(table, separator):
     """Return "." or ",", judged from the values that only one of them can explain."""
-    values = pd.Series(table.to_numpy().ravel()).dropna().astype(str)
+    values = without_unit(table.stack().dropna().astype(object))
     point, comma = (values.str.fullmatch(PATTERNS[mark]) for mark in ".,")
     only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
     if only_point or only_comma:
@@ -152,8 +104,8 @@ def decimal_mark(table, separator):
     unclear = values[point & values.str.contains("," if separator != ";" else "[.,]")]
     if len(unclear):
         raise TableError(
-            f"A value such as {unclear.iloc[0]!r} may have a decimal mark or a "
-            "thousands separator. Pass --decimal . or --decimal ,"
+            f"Line {unclear.index[0][0]} has {unclear.iloc[0]!r}, with a decimal mark "
+            "or a thousands separator. Pass --decimal . or --decimal ,"
         )
     return "."
 
@@ -169,27 +121,50 @@ def one_spelling(column, say):
     return first.reindex(column.index)
 
 
-def numbers_or_text(column, decimal, say):
-    """Return a column as floats if most of it is numbers, and else as text."""
-    text = column.dropna().astype(str)
-    units = set(text.str.findall("[%$€£]").explode().dropna())
-    bare = text.str.replace(r"\s*[%$€£]\s*", "", regex=True)
-    is_number = bare.str.fullmatch(PATTERNS[decimal])
-    if not 2 * bare.str.fullmatch("|".join(PATTERNS.values())).sum() > len(text):
-        return one_spelling(column, say)
-    if not is_number.all():
-        line = is_number.idxmin()
+def number(text, decimal):
+    """Return the float that `text` spells, or NaN."""
+    if not re.fullmatch(PATTERNS[decimal], text):
+        return np.nan
+    return float(re.sub(rf"[^\deE+\-{decimal}]", "", text).replace(",", "."))
+
+
+def numbers(column, decimal, codes, say):
+    """Return a column as floats, with NaN for any spelling of one of the `codes`."""
+    text = column.dropna()
+    values = without_unit(text).map(lambda cell: number(cell, decimal)).astype(float)
+    if not np.isfinite(values).all():
+        line = np.isfinite(values).idxmin()
         raise TableError(
             f"Line {line} has {text[line]!r} in the numeric column {column.name!r} "
-            f"(decimal mark {decimal!r}). Correct it, leave the cell empty, or pass "
-            f"--drop {column.name!r}."
+            f"(decimal mark {decimal!r}). Correct it, leave the cell empty, declare it "
+            f"with --missing, or pass --drop {column.name!r}."
         )
+    units = set(text.str.findall("[%$€£]").explode().dropna())
     if len(units) > 1:
         raise TableError(f"Column {column.name!r} mixes the units {sorted(units)}.")
     if units:
         say(f"Ignored the {units.pop()} sign in {column.name!r}.")
-    digits = bare.str.replace(rf"[^\deE+\-{decimal}]", "", regex=True)
-    return digits.str.replace(",", ".").astype(float).reindex(column.index)
+    is_code = values.isin([number(plain(c).replace(",", "."), ".") for c in codes])
+    if is_code.any():
+        found, lines = sorted(set(text[is_code])), text.index[is_code]
+        say(f"Read {found} in {column.name!r} as missing, {on_lines(lines)}.")
+    return values[~is_code].reindex(column.index)
+
+
+def likely_codes(values):
+    """Yield the extremes that look like codes for missing: whole, apart and repeated.
+
+    Nines, as in -999, need no repeats, and the only negative value need not be far.
+    """
+    levels, counts = np.unique(values.dropna(), return_counts=True)
+    if len(levels) < 5:
+        return
+    for end, rest in (0, levels[1:]), (-1, levels[:-1]):
+        code, gap = levels[end], abs(levels[end] / 2 - rest[end] / 2)
+        is_apart = gap > rest[-1] / 2 - rest[0] / 2 or code < 0 <= rest[0]
+        is_nines = re.fullmatch(r"-?9{2,}(\.9+)?", f"{code:.15g}")
+        if is_apart and (is_nines or (code and code % 1 == 0 and counts[end] > 1)):
+            yield f"{code:.15g}", values.index[values == code]
 
 
 def column_named(name, table):
@@ -200,25 +175,43 @@ def column_named(name, table):
     raise no_such_column(name, list(table))
 
 
-def read_table(path, target, decimal=None, drop=(), say=print):
-    """Return the features and the target. Whatever is changed is passed to `say`."""
-    table, separator = cells(decoded(path, say), target, say)
-    table = data_rows(table, say)
-    if table.empty:
-        raise TableError("It has no rows below the header.")
-    dropped = [column_named(name, table) for name in drop]
+def read_table(path, target, decimal=None, drop=(), say=print, missing=()):
+    """Return the features and the target, indexed by line number.
+
+    `missing` lists codes, as text, that mean missing. Whatever is changed or looks
+    wrong is passed to `say`.
+    """
+    table, separator = cells(path, target, say)
     target = column_named(target, table)
+    table = data_rows(table, target, say)
+    dropped = [column_named(name, table) for name in drop]
     if target in dropped:
         raise TableError(f"The target {target!r} cannot be dropped.")
     table = table.drop(columns=dropped)
-    decimal = decimal or decimal_mark(table, separator)
+    columns = {name: with_gaps(table[name], missing, say) for name in table}
+    decimal = decimal or decimal_mark(pd.DataFrame(columns), separator)
     if decimal == ",":
         say("Read commas as decimal marks.")
-    table = pd.DataFrame({n: numbers_or_text(table[n], decimal, say) for n in table})
+    for name, column in columns.items():
+        if not is_numeric(column.dropna()):
+            columns[name] = one_spelling(column, say)
+            continue
+        columns[name] = numbers(column, decimal, missing, say)
+        for code, lines in likely_codes(columns[name]):
+            say(
+                f"Warning: {code} in {name!r}, {on_lines(lines)}, lies apart from the "
+                f"other values. If it means missing, pass --missing {code}"
+            )
+    table = pd.DataFrame(columns)
     y = table.pop(target).dropna()
-    if y.empty or y.dtype != float:
-        what = "is empty" if y.empty else f"holds text, such as {y.iloc[0]!r}"
-        raise TableError(f"The target {target!r} {what}. It must hold numbers.")
-    if len(y) < len(table):
-        say(f"Dropped {len(table) - len(y)} row(s) with no {target!r}.")
+    if y.empty:
+        raise TableError(f"The target {target!r} is empty. It must hold numbers.")
+    if y.dtype != float:
+        line = looks_numeric(y).idxmin()
+        raise TableError(
+            f"The target {target!r} holds text, such as {y[line]!r} on line {line}. "
+            "It must hold numbers."
+        )
+    if len(gaps := table.index.difference(y.index)):
+        say(f"Dropped {len(gaps)} row(s) with no {target!r}, {on_lines(gaps)}.")
     return table.loc[y.index], y

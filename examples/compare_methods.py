@@ -39,6 +39,8 @@ def parse_arguments(argv):
     add("--target", metavar="COLUMN", help="the column to predict from the others")
     add("--drop", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
     add("--decimal", choices=[".", ","], metavar="MARK", help="if the file is unclear")
+    add("--missing", nargs="+", default=[], metavar="CODE",
+        help="values that mean missing in every column, such as -999")  # fmt: skip
     add("--methods", nargs="+", choices=METHODS, default=METHODS, metavar="NAME",
         help=f"some of: {', '.join(METHODS)}")  # fmt: skip
     add("--max-rows", type=int, default=2000, help="sample larger files (%(default)s)")
@@ -64,7 +66,13 @@ def load(options):
         wines = load_wine(as_frame=True).data
         X, y = wines[["alcohol"]], wines["flavanoids"]
     else:
-        X, y = read_table(options.file, options.target, options.decimal, options.drop)
+        X, y = read_table(
+            options.file,
+            options.target,
+            options.decimal,
+            options.drop,
+            missing=options.missing,
+        )
     if len(y) > options.max_rows:
         print(f"Using {options.max_rows:,} of {len(y):,} rows; see --max-rows.")
         y = y.sample(options.max_rows, random_state=0)

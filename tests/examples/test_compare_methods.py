@@ -1,5 +1,7 @@
 import gzip
 import importlib
+import os
+import random
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 pytest.importorskip("pandas")
 pytest.importorskip("matplotlib")
+pytest.importorskip("charset_normalizer")
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CLEAN = "site,dose,growth\nnorth,1200.5,2.25\nSüd,-0.5,3\nnorth,,4.5\n"
@@ -22,6 +25,11 @@ SAME_TABLE = {
     "missing marks": CLEAN.replace(",,", ",n/a,").encode(),
     "missing target": (CLEAN + "north,7,?\n").encode(),
     "total": (CLEAN + "Total,1200,9.75\n").encode(),
+    "total and average": (CLEAN + "Total,1200,9.75\nAverage,600,3.25\n").encode(),
+    "comments": CLEAN.replace("\nS", '\n# checked, "twice\n# a, b, c\nS').encode(),
+    "none among numbers": CLEAN.replace(",,", ",None,").encode(),
+    "spaces and a tab": CLEAN.replace(",,", " ?\t").replace(",", "  ").encode(),
+    "numpy's header": ("# " + CLEAN.replace(",,", " nan ").replace(",", " ")).encode(),
     "spellings": CLEAN.replace("north,,", " North.,,").encode(),
     "quoted thousands": CLEAN.replace("1200.5", '"1,200.5"').encode(),
     "trailing separators": CLEAN.replace("\n", ",\n").encode(),
@@ -50,6 +58,50 @@ def test_an_unclear_decimal_mark_is_an_option(script, mark, value):
     assert script.read_table("table", "growth", mark)[1].tolist() == [value]
 
 
+@pytest.mark.parametrize(
+    "labels", [["# 1", "# 2", "A3"], ["none", "full", "none"], ["average", "m²"] * 2]
+)
+def test_labels_that_look_special_are_data(script, labels):
+    rows = [f"{label},{i}.5" for i, label in enumerate(labels)]
+    Path("table").write_text("\n".join(["label,growth", *rows]), encoding="utf-8")
+    assert script.read_table("table", "growth")[0]["label"].tolist() == labels
+
+
+def test_a_code_for_missing_is_noticed_and_can_be_declared(script, capsys):
+    rows = [f"{i};{i},5" for i in range(12)] + ["12;-200", "13;-200,0"]
+    Path("table").write_text("\n".join(["x;growth", *rows]))
+    arguments = ["table", "--target", "growth"]
+    assert script.load(script.parse_arguments(arguments))[1].min() == -200
+    assert "-200 in 'growth', on line 14 and 1 more" in capsys.readouterr().out
+    y = script.load(script.parse_arguments([*arguments, "--missing", "-200"]))[1]
+    assert y.tolist() == [i + 0.5 for i in range(12)]
+    assert "Warning" not in capsys.readouterr().out
+
+
+PIECES = [
+    *(c.encode() for c in ",;\t| \"'\n\r#.-%³٣é\0\ufeff"),
+    *(b"\xff", b"growth", b"Total", b"none", b"1e999", b"\n# ", b'" ' * 200),
+]
+
+
+def test_a_damaged_file_gives_a_table_or_a_message(script):
+    rng, n_tables = random.Random(0), 0
+    n_files = int(os.environ.get("SKCDE_FUZZ_FILES", 100))
+    for _ in range(n_files):
+        data = bytearray(rng.choice(list(SAME_TABLE.values())))
+        for _ in range(rng.randint(1, 4)):
+            at = rng.randint(0, len(data))
+            data[at : at + rng.choice([0, 0, 1, 3, 20])] = rng.choice([b"", *PIECES])
+        Path("table").write_bytes(data)
+        try:
+            X, y = script.read_table("table", "growth")
+        except script.TableError:
+            continue
+        assert X.index.equals(y.index) and np.isfinite(y).all(), data
+        n_tables += 1
+    assert 0.1 < n_tables / n_files < 0.9
+
+
 def test_a_dropped_column_is_not_parsed(script):
     Path("table").write_text("Flat,x,growth\n1,1,2\n2,2,3\n2A,3,4\n")
     assert list(script.read_table("table", "growth", drop=["flat"])[0]) == ["x"]
@@ -67,6 +119,9 @@ def test_a_dropped_column_is_not_parsed(script):
         ("x,growth\n1,2\n\n2,3\nabout 3,4\n", "Line 5 has 'about 3'.*'x'"),
         ("x,growth\n1,2\n1,5,2,5\n", "Line 3 has more fields"),
         ('x,growth\n"1,2\n', "quotation marks"),
+        ("x,growth\n1,10³\n2,10⁵\n3,250\n", "Line 2 has '10³'"),
+        ("x,growth\n1,2\n2,3\n3,1%2\n", "Line 4 has '1%2'"),
+        ("x,growth\n1,1e999\n", "Line 2 has '1e999'"),
         ("x,x,growth\n1,2,3\n", r"repeats \['x'\]"),
         ("x,growth\n1,tall\n", "holds text, such as 'tall'"),
         ("x,growth\n1,\n", "'growth' is empty"),
@@ -77,7 +132,7 @@ def test_a_dropped_column_is_not_parsed(script):
     ],
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(script, text, message):
-    Path("table").write_text(text)
+    Path("table").write_text(text, encoding="utf-8")
     with pytest.raises(SystemExit, match=message):
         script.main(["table", "--target", "growth"])
 
