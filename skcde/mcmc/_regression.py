@@ -2,7 +2,7 @@
 
 log p = log q0 + f, where f is a weighted kernel ridge regression on a few centres. q0
 is a Student-t, so the gradient fades away from the history. Near the history, log q0 is
-a quartic polynomial instead where that predicts held-out values clearly better.
+a quartic polynomial instead where that predicts held-out values better.
 """
 
 import math
@@ -169,6 +169,8 @@ def regression_surrogate(
     if quartic := fit_quartic(Z[seen], values[seen], weights[seen]):
         residuals = values - monomials(Z, quartic.factors) @ quartic.coefficients
         rival = ridge_fit(Z, residuals, weights, Z[chosen], best.bandwidth)
-        if rival.error < best.error / 2:
+        # No fit can halve the error of a noisy target. There the simpler one wins.
+        roots, alone = np.sqrt(weights[: seen.start]), residuals[: seen.start]
+        if rival.error < best.error / 2 or np.abs(roots * alone).mean() < best.error:
             return replace(rival, quartic=quartic)
     return best
