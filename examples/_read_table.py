@@ -34,12 +34,15 @@ def looks_numeric(text):
 def is_numeric(column):
     """Return whether most of the cells that are not gaps are numbers."""
     text = column[~column.str.casefold().isin({"", "none", *MISSING})]
-    return 2 * looks_numeric(text).sum() > len(text)
+    distinct = text.drop_duplicates()
+    return 2 * text.isin(distinct[looks_numeric(distinct)]).sum() > len(text)
 
 
 def summary_lines(table):
     """Return the last rows, if their labels are statistics that no other row has."""
-    labels = table.apply(lambda row: next(filter(None, row), "").casefold(), axis=1)
+    labels = table.tail(20).apply(
+        lambda row: next(filter(None, row)).casefold(), axis=1
+    )
     last = labels[labels.str.fullmatch(STATISTIC)[::-1].cummin()[::-1]]
     above = set(map(str.casefold, table.drop(last.index).to_numpy().ravel()))
     is_new = ~last.isin(above) & ~last.duplicated(keep=False)
@@ -86,8 +89,10 @@ def data_rows(table, target, say):
 def with_gaps(column, codes, say):
     """Return a column with NaN for its missing cells. "None" may be a category."""
     marks = MISSING | {plain(code).casefold() for code in codes}
-    marks |= {"none"} if is_numeric(column) else set()
-    is_marked = column.str.casefold().isin(marks - {""})
+    folded = column.str.casefold()
+    if (folded == "none").any() and is_numeric(column):
+        marks.add("none")
+    is_marked = folded.isin(marks - {""})
     if is_marked.any():
         found, lines = sorted(set(column[is_marked])), column.index[is_marked]
         say(f"Read {found} in {column.name!r} as missing, {on_lines(lines)}.")
@@ -96,7 +101,7 @@ def with_gaps(column, codes, say):
 
 def decimal_mark(table, separator):
     """Return "." or ",", judged from the values that only one of them can explain."""
-    values = without_unit(table.stack().dropna().astype(object))
+    values = without_unit(table.stack().dropna().drop_duplicates().astype(object))
     point, comma = (values.str.fullmatch(PATTERNS[mark]) for mark in ".,")
     only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
     if only_point or only_comma:
