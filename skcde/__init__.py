@@ -8,12 +8,13 @@ from ._persistence import install_retired_modules
 if TYPE_CHECKING:
     from . import datasets, mcmc, metrics, model_selection, plot
     from ._compare import Comparison, compare
+    from ._data import censored
     from ._wrappers import log_density, predict_distribution
     from .compose import DensityChain
     from .conformal import ConformalRegion
     from .distributions import Distribution
     from .exp_family import KCEF, KernelExpFamily, NystromKEF
-    from .meta import MetaCDE, MetaNN, NeuralProcess
+    from .meta import AdaptedEstimator, MetaCDE, MetaNN, NeuralProcess
     from .neural import DDE, RNADE, MixtureDensityNetwork
     from .residual import ResidualKCEF
     from .smoothers import LSCDE, EpsilonKDE
@@ -27,6 +28,7 @@ __all__ = [
     "KCEF",
     "LSCDE",
     "RNADE",
+    "AdaptedEstimator",
     "Comparison",
     "ConformalRegion",
     "DensityChain",
@@ -39,6 +41,7 @@ __all__ = [
     "NeuralProcess",
     "NystromKEF",
     "ResidualKCEF",
+    "censored",
     "compare",
     "datasets",
     "log_density",
@@ -52,12 +55,13 @@ __all__ = [
 # Names are imported on first use, so that a program pays only for what it needs.
 _HOMES = {
     "_compare": ("Comparison", "compare"),
+    "_data": ("censored",),
     "_wrappers": ("log_density", "predict_distribution"),
     "compose": ("DensityChain",),
     "conformal": ("ConformalRegion",),
     "distributions": ("Distribution",),
     "exp_family": ("KCEF", "KernelExpFamily", "NystromKEF"),
-    "meta": ("MetaCDE", "MetaNN", "NeuralProcess"),
+    "meta": ("AdaptedEstimator", "MetaCDE", "MetaNN", "NeuralProcess"),
     "neural": ("DDE", "RNADE", "MixtureDensityNetwork"),
     "residual": ("ResidualKCEF",),
     "smoothers": ("LSCDE", "EpsilonKDE"),

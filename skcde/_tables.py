@@ -1,27 +1,45 @@
-"""Read and edit a user's table, be it an array or a pandas or polars frame."""
+"""Read and edit a user's table: an array, or any frame that narwhals knows."""
 
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
 
+def as_frame(table: Any) -> nw.DataFrame[Any] | None:
+    """Return a pandas, polars or pyarrow table as a narwhals frame, or else None."""
+    if isinstance(table, np.ndarray):
+        return None
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
 def as_table(X: Any) -> Any:
     """Return a frame or sparse matrix as it is, and anything else as a 2-D array."""
-    if hasattr(X, "columns") or issparse(X):
+    if issparse(X) or as_frame(X) is not None:
         return X
     table = np.asarray(X)
     if table.dtype.kind in "US":  # Numbers beside text in a list must stay numbers.
         table = np.asarray(X, dtype=object)
     if table.ndim != 2:
-        raise ValueError(f"X must have shape (rows, features), got {table.shape}.")
+        raise ValueError(
+            f"X must have shape (rows, features), got {table.shape}. Reshape your data "
+            "with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
     return table
+
+
+def column_names(table: Any) -> list[Any]:
+    """Return the names of a frame's columns. Nothing else has any."""
+    frame = as_frame(table)
+    return [] if frame is None else frame.columns
 
 
 def column_position(table: Any, column: int | str) -> int:
     """Return the position of a column that is given by position or by name."""
-    names, d = list(getattr(table, "columns", [])), table.shape[1]
+    names, d = column_names(table), table.shape[1]
     if isinstance(column, Integral) and -d <= int(column) < d:
         return int(column) % d
     if column in names:
@@ -32,34 +50,47 @@ def column_position(table: Any, column: int | str) -> int:
 
 def column_name(table: Any, position: int, default: str) -> str:
     """Return the name of a frame's column or of a series, or else `default`."""
-    if hasattr(table, "columns"):
-        return str(table.columns[position])
+    if names := column_names(table):
+        return str(names[position])
     return str(getattr(table, "name", None) or default)
+
+
+def column_of(table: Any, position: int) -> Any:
+    """Return one column: a narwhals series of a frame, or else an array."""
+    frame = as_frame(table)
+    if frame is not None:
+        return frame.get_column(frame.columns[position])
+    if issparse(table):
+        return table.tocsc()[:, [position]].toarray()[:, 0]
+    return table[:, position]
 
 
 def column_values(table: Any, position: int) -> np.ndarray:
     """Return a numeric column, of shape (rows,)."""
-    values = getattr(table, "iloc", table)[:, position]
     try:
-        return np.asarray(values, dtype=float)
+        return np.asarray(column_of(table, position), dtype=float)
     except (TypeError, ValueError):
         name = column_name(table, position, str(position))
         raise ValueError(f"Column {name!r} of X must hold numbers.") from None
 
 
-def take_rows(table: Any, rows: np.ndarray) -> Any:
-    """Return rows by position."""
-    return getattr(table, "iloc", table)[rows]
+def take_rows(table: Any, rows: Any) -> Any:
+    """Return a copy of some rows, by position, as the same kind of table or series."""
+    rows = np.asarray(rows)
+    wrapped = nw.from_native(table, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[rows].to_native()
+    return table.tocsr()[rows] if issparse(table) else np.asarray(table)[rows]
 
 
 def with_column(table: Any, position: int, values: np.ndarray) -> Any:
     """Return a copy of `table` that has the floats `values` in one column."""
-    if hasattr(table, "with_columns"):
-        return table.with_columns(**{table.columns[position]: values})
-    if hasattr(table, "isetitem"):
-        table = table.copy()
-        table.isetitem(position, values)
-    else:
-        table = table.astype(np.result_type(table, float))
-        table[:, position] = values
+    frame = as_frame(table)
+    if frame is not None:
+        name, backend = frame.columns[position], frame.implementation
+        series = nw.new_series(name, values, backend=backend)
+        return frame.with_columns(series).to_native()
+    table = table.toarray() if issparse(table) else table
+    table = table.astype(np.result_type(table, float))
+    table[:, position] = values
     return table

@@ -8,6 +8,7 @@ from estimators import ALL, CONDITIONAL, data_for, each, hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 
 import skcde
 
@@ -55,19 +56,26 @@ def test_bad_columns_are_named(cls):
     model = hasty(cls)
     X, *y = whole_numbers(model)
     frame = as_pandas(X)
-    for values, message in [
-        (np.append(np.nan, X[1:, 0]), r"\['b'\].*NaN"),
+    cases = [
         (np.append(np.inf, X[1:, 0]), r"\['b'\].*infinity"),
-        (pd.array([None, *range(29)], "Int64"), r"\['b'\].*NaN"),
-        (["red"] * 30, r"\['b'\].*could not convert"),
         (pd.date_range("2020-01-01", periods=30), r"dates.*\['b'\]"),
-    ]:
+    ]
+    if not get_tags(model).input_tags.allow_nan:
+        cases += [
+            (np.append(np.nan, X[1:, 0]), r"\['b'\].*NaN"),
+            (pd.array([None, *range(29)], "Int64"), r"\['b'\].*NaN"),
+            (["red"] * 30, r"\['b'\].*could not convert"),
+        ]
+    for values, message in cases:
         with pytest.raises(ValueError, match=message):
             model.fit(frame.assign(b=values), *y)
-    with pytest.raises(TypeError, match="parse"):
-        model.fit(sparse.csr_array(X), *y)
-    with pytest.raises(ValueError, match="same order"):
+    if not get_tags(model).input_tags.sparse:
+        with pytest.raises(TypeError, match="parse"):
+            model.fit(sparse.csr_array(X), *y)
+    with pytest.raises(ValueError, match=r"(?s)same order.*\['b', 'a'\] have moved"):
         model.fit(frame, *y).log_density(frame[["b", "a"]], *y)
+    with pytest.raises(ValueError, match=r"missing:\n- b"):
+        model.log_density(frame[["a"]], *y)
 
 
 @each(ALL)

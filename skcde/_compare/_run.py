@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._data import Folds
 from .._runtime import progress
-from ..base import Folds
 from ..metrics import get_scorer
 from ._result import Comparison
 from ._significance import paired_p_value, suitable_test

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from ..base import Folds
+from .._data import Folds
 
 WILCOXON = "Wilcoxon signed-rank test"
 CORRECTED_T = "corrected resampled t-test"

@@ -11,14 +11,18 @@ from typing import Any
 
 from ._registry import build, class_of
 
-_SCORERS = (
-    "log_likelihood neg_crps neg_cde_loss neg_score_matching_loss neg_coverage_error "
-    "neg_interval_width"
-).split()
+_SCORERS = [
+    "log_likelihood",
+    "neg_crps",
+    "neg_cde_loss",
+    "neg_score_matching_loss",
+    "neg_coverage_error",
+    "neg_interval_width",
+]
 
 
 class _Retired(SimpleNamespace):
-    """The fields of an object whose class is gone; its holder's migration reads them."""
+    """The fields of an object whose class is gone, for its holder's migration."""
 
 
 def _retired(name: str) -> type:
@@ -48,13 +52,22 @@ _MOVED: dict[str, dict[str, Any]] = {
     "compose._scale": {"Scale": "Scale"},
     "compose._smoother": {"Smoother": "KernelRegression"},
     "compose._tilt": {"Tilt": "Tilt"},
+    "distributions._distribution": {"_Marginal": "MarginalModel"},
+    "distributions._mesh": {"Mesh": "Mesh"},
+    "meta._marginal": {"Marginal": _retired},
+    "neural._dde": {"BaseMeasure": _retired},
     "metrics._scorers": dict.fromkeys(
         _SCORERS, lambda name: build("Scorer", name=name)
     ),
     "base._estimator": {"blank_estimator": lambda _: _blank},
 }
 #: Modules in `_MOVED` that still exist.
-_STILL_THERE: set[str] = {"metrics._scorers"}
+_STILL_THERE: set[str] = {
+    "distributions._distribution",
+    "meta._marginal",
+    "metrics._scorers",
+    "neural._dde",
+}
 
 
 def retired_names(module: str) -> Callable[[str], Any]:

@@ -1,112 +1,172 @@
 """The public methods of every estimator of p(y | x)."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..distributions import (
-    ConditionalModel,
-    Distribution,
-    Support,
-    Units,
-    constant_columns,
+from .._data import (
+    Arguments,
+    Columns,
+    Dataset,
+    Declaration,
+    FeatureEncoder,
+    Needs,
+    Target,
+    prepared,
+    read_columns,
+    validated_weights,
 )
+from .._runtime import serial_blas
+from ..distributions import ConditionalModel, Distribution, is_censored
 from ._life_cycle import Estimator
-from ._parameters import parsed_support
-from ._ties import without_ties
-from ._validation import (
-    mean_score,
-    target_names,
-    validated_targets,
-    validated_X,
-    validated_y,
-)
+from ._observed import AtomModel, ObservedModel, distribution_of
+from ._validation import mean_score, validated_table, validated_targets, validated_y
+
+_MAX_SPARSE_COLUMNS = 1000  # Estimators work on dense rows.
 
 
 class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     """Base of the estimators of p(y | x).
 
-    A subclass takes `support` and `periodic`, and writes `_fit`.
+    A subclass writes `_fit`, and takes whichever it likes of the parameters `support`,
+    `periodic`, `resolution`, `atoms` and `cv`.
     """
 
-    support: Any
-    periodic: Any
+    encoder_: FeatureEncoder
+    model_: Any
 
     @abstractmethod
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> ConditionalModel:
-        """Return the model of standardised `X` and `Y`, each (rows, columns).
+    def _fit(self, data: Dataset) -> Any:
+        """Return the `ConditionalModel` of the rows that are at no atom."""
 
-        Angles come within half a turn of their circular mean, so a cluster on the
-        seam is in one piece and may reach beyond `support`.
-        """
+    def _needs(self) -> Needs:
+        return Needs()
 
-    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        """Return what standardises the features and the targets."""
-        return Units.of(X), Units.of(Y)
+    def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
+        """Return the arguments of the model's `densities`; the encoded X is first."""
+        return (self.encoder_(self._columns(validated_table(self, X, reset=False))),)
 
-    def _learn_units(
-        self, X: np.ndarray, y: ArrayLike
-    ) -> tuple[np.ndarray, np.ndarray, Support]:
-        """Check `y`, store its units and validated `X`'s; return `_fit`'s input."""
-        Y = validated_y(self, y, len(X))
-        self.target_names_in_ = target_names(y)
-        self.support_ = parsed_support(self.support, self.periodic, Y)
-        if self.support_.periodic.any():
-            centre = self.support_.circular_mean(Y, np.full(len(Y), 1 / len(Y)))
-            Y = self.support_.wrap(Y, centre)
-        constant = np.flatnonzero(constant_columns(Y)).tolist()
-        if constant:
-            where = f" in column(s) {constant}" if Y.shape[1] > 1 else ""
-            raise ValueError(f"y is constant{where}, so it has no density.")
-        units, self.y_units_ = self._units(X, Y)
-        # Nothing is learnt of a constant feature, so any later value of it becomes 0.
-        scale = np.where(constant_columns(X), np.inf, units.scale)
-        self.x_units_ = Units(units.mean, scale)
-        X, Y = self.x_units_.standardise(X), self.y_units_.standardise(Y)
-        support = self.support_.standardised(self.y_units_)
-        return X, without_ties(Y, support, "y", X), support
+    def _task_position(self, table: Any) -> int | None:
+        """Return the column that is no feature, for a meta-learner."""
+        return None
 
-    def _inputs(self, X: ArrayLike) -> np.ndarray:
-        """Return the rows that the model's `densities` takes, for a user's `X`."""
-        return self.x_units_.standardise(validated_X(self, X, reset=False))
+    def _task_codes(self, table: Any) -> np.ndarray | None:
+        return None
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def _columns(self, table: Any) -> Columns:
+        """Read a validated table: as in `fit`, if there has been one."""
+        if self.kept_features_ is not None:
+            table = (table.tocsr() if issparse(table) else table)[
+                :, self.kept_features_
+            ]
+        encoder = getattr(self, "encoder_", None)
+        return read_columns(
+            table,
+            None if encoder is None else encoder.categories,
+            skip=self._task_position(table),
+            dates=self._needs().delegates,
+        )
+
+    def _fullest_columns(self, table: Any, sample_weight: Any) -> np.ndarray | None:
+        """Return which columns of a very wide sparse matrix to use, or None for all."""
+        if not issparse(table) or table.shape[1] <= _MAX_SPARSE_COLUMNS:
+            return None
+        if not self._needs().delegates:
+            warnings.warn(
+                f"Of X's {table.shape[1]:,} sparse columns, only the "
+                f"{_MAX_SPARSE_COLUMNS:,} with the most entries are used. To use all, "
+                "put TruncatedSVD before the estimator.",
+                stacklevel=4,
+            )
+        counts = validated_weights(sample_weight, table.shape[0]) @ (table != 0)
+        return np.sort(np.argsort(-counts, kind="stable")[:_MAX_SPARSE_COLUMNS])
+
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+        """Check `fit`'s arguments, and learn how features and y are encoded."""
+        table, needs = validated_table(self, X, reset=True), self._needs()
+        self.kept_features_ = self._fullest_columns(table, sample_weight)
+        columns, observed = self._columns(table), validated_y(self, y, table.shape[0])
+        if observed.low is not observed.high and not needs.takes_censoring:
+            raise ValueError(
+                f"{type(self).__name__} cannot be fitted to a censored y. Use "
+                "ResidualKCEF or MixtureDensityNetwork, which maximise its likelihood."
+            )
+        cv, tasks = getattr(self, "cv", None), self._task_codes(table)
+        given = Arguments(table, columns, y, observed, sample_weight, groups, cv, tasks)
+        data, encoder = prepared(given, Declaration.of(self), needs)
+        if encoder is not None:
+            self.encoder_ = encoder
+        return data
+
+    def _fit_atoms(self, data: Dataset) -> AtomModel:
+        return AtomModel.of(data)
+
+    def _keep(self, target: Target) -> None:
+        self.target_, self.support_ = target, target.support
+        self.resolution_ = None if target.steps is None else target.steps.size
+        self.atoms_, self.target_names_in_ = target.atoms, target.names
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Estimate p(y | x). If this fails, the estimator stays as it was.
 
         Parameters
         ----------
-        X : array-like of shape (rows, features)
+        X : table of shape (rows, features)
+            An array, a sparse matrix, or a pandas, polars or pyarrow table. It may
+            hold text, categories, booleans and gaps.
         y : array-like of shape (rows,) or (rows, columns)
+        sample_weight : array-like of shape (rows,), optional
+            Only their proportions matter. A whole number is the same as repeating the
+            row, and zero as leaving it out.
+        groups : array-like of shape (rows,), optional
+            Each row's cluster, if predictions are for new clusters.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            data = self._learn_units(validated_X(self, X, reset=True), y)
-            self.model_ = self._fit(*data)
+            data = self._dataset(X, y, sample_weight, groups)
+            self._keep(data.target)
+            self.atom_model_: AtomModel | None = None
+            if len(self.atoms_):
+                self.atom_model_ = self._fit_atoms(data)
+                data = data[data.atom == len(self.atoms_)]
+            self.model_ = self._fit(data)
         return self
+
+    def _observed(self, model: ConditionalModel) -> ObservedModel:
+        return ObservedModel(model, self.target_, self.atom_model_)
 
     def predict_distribution(self, X: ArrayLike) -> Distribution:
         """Return the distribution of y for each row.
 
         Parameters
         ----------
-        X : array-like of shape (rows, features)
+        X : table of shape (rows, features)
 
         Returns
         -------
         Distribution
         """
         check_is_fitted(self)
-        inputs = self._inputs(X)
-        owner = np.zeros(len(inputs), int)
-        return Distribution([self.model_], owner, inputs, self.y_units_, self.support_)
+        with serial_blas():
+            inputs = self._inputs(X)
+        models, owner = [self._observed(self.model_)], np.zeros(len(inputs[0]), int)
+        return distribution_of(models, owner, inputs, self.encoder_.donors)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the mean of y for each row.
@@ -134,7 +194,8 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         ndarray of shape (rows,)
         """
         distribution = self.predict_distribution(X)
-        return distribution.logpdf(validated_targets(self, y, len(distribution)))
+        observed = validated_targets(self, y, len(distribution))
+        return distribution.logpdf(y if is_censored(y) else observed.low)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -157,4 +218,6 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # `score` is not R^2.
         tags.target_tags.multi_output = True
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = True
         return tags

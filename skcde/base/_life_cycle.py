@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.utils import metadata_routing
 
 from .._compat import validate_parameter_constraints
 from .._persistence import FORMAT_VERSION, saved
@@ -17,10 +18,12 @@ class Estimator(BaseEstimator):
     """Base of every skcde estimator.
 
     `_parameter_constraints` is as in scikit-learn, less the parameters that mean the
-    same everywhere: `support`, `periodic`, `n_jobs`, `random_state` and `verbose`.
+    same everywhere: those of y, `cv`, `n_jobs`, `random_state` and `verbose`.
     """
 
     _parameter_constraints: dict[str, Any] = {}
+    # Programs that route groups to a splitter, or weights to `score` alone, still run.
+    __metadata_request__fit = {"groups": True, "sample_weight": metadata_routing.WARN}
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

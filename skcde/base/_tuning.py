@@ -6,46 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._data import median_gap, robust_scale
 from .._runtime import progress
 from ..distributions import Support
-from ._ties import resolution, row_groups
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
 MAX_TARGET_BANDWIDTH = 8.0  # The widest bandwidth tried for a target.
 _MOST_COLUMNS = 24  # Above this, the columns of an axis share one factor.
-
-
-def tuning_folds(
-    table: np.ndarray,
-    rng: np.random.RandomState,
-    max_train: int,
-    max_held_out: int = 1000,
-) -> Folds:
-    """Return pairs of training and held-out row numbers, from a five-fold split.
-
-    Only as many folds are returned as `max_held_out` rows need. Copies of a row stay
-    together, since a held-out copy of a training row rewards spikes.
-    """
-    rows = rng.permutation(len(table))[: max_train + max_held_out]
-    groups = row_groups(table[rows])
-    if not groups.any():
-        groups = np.arange(len(rows))
-    n_folds = min(5, groups.max() + 1)
-    if len(rows) >= n_folds * max_held_out:
-        n_folds = len(rows) // max_held_out
-    folds: Folds = []
-    for fold in range(n_folds):
-        held_out = groups % n_folds == fold
-        folds.append((rows[~held_out][:max_train], rows[held_out]))
-        if sum(len(part) for _, part in folds) >= 0.8 * max_held_out:
-            break
-    return folds
-
-
-def robust_scale(table: np.ndarray) -> np.ndarray:
-    """Return the spread of each standardised column's bulk, at most 1."""
-    low, high = np.quantile(table, [0.1, 0.9], axis=0)
-    return np.where(high - low > 1e-9, np.minimum((high - low) / 2.56, 1.0), 1.0)
 
 
 def robust_mean(logs: np.ndarray) -> np.ndarray:
@@ -95,7 +61,7 @@ def target_range(
     high = np.minimum(
         MAX_TARGET_BANDWIDTH, length / 3
     )  # Wider, a folded kernel is nearly flat.
-    low = np.clip(resolution(Y), 1e-6, np.minimum(1.0, high / 2))
+    low = np.clip(median_gap(Y), 1e-6, np.minimum(1.0, high / 2))
     return SearchRange(factor * robust_scale(Y), low, high)
 
 

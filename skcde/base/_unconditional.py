@@ -10,9 +10,10 @@ from sklearn.base import DensityMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from ..distributions import Support, Units, constant_columns
+from .._data import Arguments, Columns, Dataset, Declaration, Needs, prepared
+from .._runtime import serial_blas
+from ..distributions import Observations
 from ._life_cycle import Estimator
-from ._ties import without_ties
 from ._validation import mean_score, validated_X
 
 
@@ -30,35 +31,49 @@ class DensityEstimator(DensityMixin, Estimator, metaclass=ABCMeta):
     """Base of the estimators of p(x). A subclass writes `_fit`."""
 
     @abstractmethod
-    def _fit(self, X: np.ndarray) -> JointModel:
-        """Return the model of standardised `X` (rows, columns)."""
+    def _fit(self, data: Dataset) -> JointModel:
+        """Return the model of ``data.Y``."""
 
-    def _learn_units(self, X: np.ndarray) -> np.ndarray:
-        """Store the units of validated `X`, and return `_fit`'s input."""
-        if constant_columns(X).all():
-            raise ValueError("X is constant, so it has no density.")
-        self.x_units_ = Units.of(X)
-        support = Support.unbounded(X.shape[1])
-        return without_ties(self.x_units_.standardise(X), support, "X")
+    def _needs(self) -> Needs:
+        return Needs()
+
+    def _dataset(self, X: Any, sample_weight: Any, groups: Any) -> Dataset:
+        values = validated_X(self, X, reset=True)
+        observed, no_features = Observations(values, values, None), values[:, :0]
+        given = Arguments(X, Columns(no_features), X, observed, sample_weight, groups)
+        return prepared(given, Declaration(), self._needs(), "X")[0]
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return self.x_units_.standardise(validated_X(self, X, reset=False))
 
-    def fit(self, X: ArrayLike, y: None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Estimate p(x). If this fails, the estimator stays as it was.
 
         Parameters
         ----------
         X : array-like of shape (rows, columns)
         y : ignored
+        sample_weight : array-like of shape (rows,), optional
+            Only their proportions matter. A whole number is the same as repeating the
+            row, and zero as leaving it out.
+        groups : array-like of shape (rows,), optional
+            Each row's cluster, if predictions are for new clusters.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            self.model_ = self._fit(self._learn_units(validated_X(self, X, reset=True)))
+            data = self._dataset(X, sample_weight, groups)
+            self.x_units_: Any = data.target.transform
+            self.model_ = self._fit(data)
         return self
 
     def log_density(self, X: ArrayLike) -> np.ndarray:
@@ -73,7 +88,8 @@ class DensityEstimator(DensityMixin, Estimator, metaclass=ABCMeta):
         ndarray of shape (rows,)
         """
         inputs = self._inputs(X)
-        return self.model_.logpdf(inputs) + self.x_units_.log_jacobian
+        with serial_blas():
+            return self.model_.logpdf(inputs) + self.x_units_.log_jacobian
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Return `log_density`, of shape (rows,), under scikit-learn's name for it."""
@@ -110,7 +126,8 @@ class DensityEstimator(DensityMixin, Estimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        draws = self.model_.sample(n_samples, check_random_state(random_state))
+        with serial_blas():
+            draws = self.model_.sample(n_samples, check_random_state(random_state))
         return self.x_units_.restore(draws)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,118 +1,85 @@
-"""Turn a user's tables into finite float arrays, or say which column is at fault."""
+"""Check a user's X and y against what an estimator saw in `fit`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-_TIME_TYPES = ("date", "time", "duration", "period")
+from .._data import validated_weights
+from .._tables import as_table, column_names
+from ..distributions import Observations, check_names, finite_numbers, read_observations
 
 
-def _is_time_type(dtype: Any) -> bool:
-    dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
-    return str(dtype).lower().startswith(_TIME_TYPES)
-
-
-def _is_time(values: Any) -> bool:
-    while isinstance(values, list | tuple) and values:
-        values = values[0]
-    return _is_time_type(getattr(values, "dtype", ""))
-
-
-def _is_unreadable(values: Any) -> bool:
-    try:
-        return (
-            np.iscomplexobj(values) or not np.isfinite(np.asarray(values, float)).all()
-        )
-    except (TypeError, ValueError):
-        return True
-
-
-def _columns_where(table: Any, test: Callable[[Any], bool]) -> list[Any]:
-    if hasattr(table, "columns"):
-        return [name for name in table.columns if test(table[name])]
-    if isinstance(table, np.ndarray) and table.ndim == 2:
-        return [j for j, column in enumerate(table.T) if test(column)]
-    return []
-
-
-def _checked(table: Any, name: str, check: Callable[[], np.ndarray]) -> np.ndarray:
-    # Dates would otherwise turn into nanoseconds without a word.
-    types = getattr(table, "dtypes", []) if hasattr(table, "columns") else []
-    if any(map(_is_time_type, types)) or _is_time(table):
-        columns = _columns_where(table, _is_time)
-        where = f" in column(s) {columns}" if columns else ""
+def _check_column_order(estimator: BaseEstimator, X: Any) -> None:
+    """Name the columns at fault, which scikit-learn's own error does not always do."""
+    names, expected = column_names(X), list(getattr(estimator, "feature_names_in_", []))
+    if expected and names != expected and sorted(map(str, names)) == sorted(expected):
+        moved = [a for a, b in zip(names, expected, strict=True) if a != b]
         raise ValueError(
-            f"{name} holds dates or times{where}. Convert them to numbers first."
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"The columns {moved[:10]} have moved. Pass X[model.feature_names_in_]."
         )
+
+
+def validated_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+    """Return `X` as `as_table` does. With `reset`, remember its columns."""
+    table = as_table(X)
+    if not table.shape[1]:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is "
+            "required."
+        )
+    if not reset:
+        _check_column_order(estimator, table)
     try:
-        return check()
-    except (TypeError, ValueError) as error:
-        columns = _columns_where(table, _is_unreadable)
-        if not columns:
-            raise
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(
-            f"Column(s) {columns} of {name} must hold finite numbers only. {error}"
-        ) from None
+        validate_data(estimator, table, reset=reset, skip_check_array=True)
+    except ValueError as error:
+        raise ValueError(f"{error}\nGive the columns that fit was given.") from None
+    return table
 
 
 def validated_X(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
-    """Return `X` as (rows, columns). With `reset`, remember its columns."""
+    """Return finite numbers, (rows, columns). With `reset`, remember the columns."""
+    if not reset:
+        _check_column_order(estimator, X)
     options = {"dtype": np.float64, "order": "C", "ensure_min_samples": 1 + reset}
-    return _checked(X, "X", lambda: validate_data(estimator, X, reset=reset, **options))
+    return finite_numbers(
+        X, "X", lambda: validate_data(estimator, X, reset=reset, **options)
+    )
 
 
-def validated_y(estimator: BaseEstimator, y: Any, n_rows: int) -> np.ndarray:
-    """Return `y` as (rows, columns)."""
+def validated_y(estimator: BaseEstimator, y: Any, n_rows: int) -> Observations:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y "
             "is None."
         )
-    options = {"dtype": np.float64, "order": "C", "ensure_2d": False, "input_name": "y"}
-    Y = _checked(y, "y", lambda: check_array(y, **options))
-    if len(Y) != n_rows:
+    observed = read_observations(y)
+    if len(observed.low) != n_rows:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
-            f"{[n_rows, len(Y)]}"
+            f"{[n_rows, len(observed.low)]}"
         )
-    return Y.reshape(n_rows, -1)
+    return observed
 
 
-def target_names(y: Any) -> list[str] | None:
-    """Return the names in a frame of several columns, which could be mixed up."""
-    names = list(getattr(y, "columns", []))
-    return names if len(names) > 1 and all(isinstance(n, str) for n in names) else None
-
-
-def validated_targets(fitted: Any, y: Any, n_rows: int) -> np.ndarray:
-    """Return `y` as (rows, columns), if it has the columns seen in fit."""
-    Y, n_columns = validated_y(fitted, y, n_rows), fitted.support_.n_columns
-    if Y.shape[1] != n_columns:
+def validated_targets(fitted: Any, y: Any, n_rows: int) -> Observations:
+    """Return `y`, if it has the columns seen in fit."""
+    observed, n_columns = validated_y(fitted, y, n_rows), fitted.support_.n_columns
+    if observed.low.shape[1] != n_columns:
         raise ValueError(
-            f"y has {Y.shape[1]} column(s), but {type(fitted).__name__} was fitted "
-            f"on {n_columns}."
+            f"y has {observed.low.shape[1]} column(s), but {type(fitted).__name__} was "
+            f"fitted on {n_columns}."
         )
-    names, expected = target_names(y), fitted.target_names_in_
-    if names and expected and names != expected:
-        raise ValueError(
-            f"y has the columns {names}. They must be those seen in fit, in the same "
-            f"order: {expected}."
-        )
-    return Y
+    check_names(y, fitted.target_names_in_)
+    return observed
 
 
 def mean_score(logs: np.ndarray, sample_weight: Any) -> float:
     """Return the weighted mean of log densities; rows of weight 0 do not count."""
     if sample_weight is None:
         return float(logs.mean())
-    weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-    if weights.shape != logs.shape or (weights < 0).any() or not weights.any():
-        raise ValueError(
-            f"sample_weight must be {len(logs)} non-negative numbers, not all zero."
-        )
+    weights = validated_weights(sample_weight, len(logs))
     return float(np.average(logs[weights > 0], weights=weights[weights > 0]))

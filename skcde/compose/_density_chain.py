@@ -1,6 +1,5 @@
 """A joint density as a product of conditional ones."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,18 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, StrOptions
+from .._data import Declaration, parsed_support, without_tie_warnings
 from .._persistence import saved
 from .._runtime import progress
-from ..base import DensityEstimator, parsed_support, seeded_clone, validated_X
-from ..distributions import Units, constant_columns
+from ..base import (
+    Dataset,
+    DensityEstimator,
+    Needs,
+    fit_weighted,
+    seeded_clone,
+    validated_X,
+)
+from ..distributions import constant_columns
 from ..residual import ResidualKCEF
 from ._parents import ancestral_order, parent_positions
 
@@ -25,9 +32,10 @@ def _context(X: np.ndarray, parents: list[int]) -> np.ndarray:
     return X[:, parents] if parents else np.zeros((len(X), 1))
 
 
-def _fitted(factor: Any, X: np.ndarray, y: np.ndarray, label: Any) -> Any:
+def _fitted(factor: Any, X: np.ndarray, y: np.ndarray, label: Any, *rows: Any) -> Any:
     try:
-        return factor.fit(X, y)
+        with without_tie_warnings():  # There has been one for all columns.
+            return fit_weighted(factor, X, y, *rows)
     except ValueError as error:
         error.add_note(f"This is the factor for column {label!r} of X, as its y.")
         raise
@@ -129,26 +137,26 @@ class DensityChain(DensityEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _learn_units(self, X: np.ndarray) -> np.ndarray:
-        """Keep the user's units and ties: the factors need them, and their `support`.
+    def _needs(self) -> Needs:
+        return Needs(delegates=True)
 
-        Only a constant column, which no factor would take, is spread out here.
-        """
-        standard = super()._learn_units(X)
-        spread, X = self.x_units_.restore(standard), X.copy()
-        bounds = getattr(self.estimator, "support", None)
-        periodic = getattr(self.estimator, "periodic", False)
+    def _spread(self, X: np.ndarray) -> np.ndarray:
+        """Return `X` with its constant columns, which no factor would take, spread."""
+        declared, X = Declaration.of(self.estimator), X.copy()
         for j in np.flatnonzero(constant_columns(X)):
-            support = parsed_support(bounds, periodic, X[:, [j]])
-            X[:, [j]] = support.fold(spread[:, [j]])
-        self.x_units_ = Units(np.zeros(X.shape[1]), np.ones(X.shape[1]))
+            support = parsed_support(declared.support, declared.periodic, X[:, [j]])
+            width = max(1.0, 1e-9 * abs(X[0, j]))
+            X[:, [j]] = support.fold(
+                X[:, [j]] + width * np.linspace([-0.5], [0.5], len(X))
+            )
         return X
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validated_X(self, X, reset=False)
 
-    def _fit(self, X: np.ndarray) -> Factors:
+    def _fit(self, data: Dataset) -> Factors:
+        X, rows = self._spread(data.raw_y), (data.weights, data.groups)
         labels = list(getattr(self, "feature_names_in_", range(X.shape[1])))
         self.parents_ = parent_positions(self.parents, labels)
         order = ancestral_order(self.parents_, labels)
@@ -156,12 +164,12 @@ class DensityChain(DensityEstimator):
         rng = check_random_state(self.random_state)
         factors = [seeded_clone(estimator, rng) for _ in labels]
         tasks = (
-            delayed(_fitted)(factors[j], _context(X, self.parents_[j]), X[:, j], label)
+            delayed(_fitted)(
+                factors[j], _context(X, self.parents_[j]), X[:, j], label, *rows
+            )
             for j, label in enumerate(progress(labels, "Factors", self.verbose))
         )
-        with warnings.catch_warnings():  # There has been one warning for all columns.
-            warnings.filterwarnings("ignore", "y looks discrete")
-            self.estimators_ = Parallel(n_jobs=self.n_jobs)(tasks)
+        self.estimators_ = Parallel(n_jobs=self.n_jobs)(tasks)
         return Factors(self.estimators_, self.parents_, order)
 
     def log_density_by_column(self, X: ArrayLike) -> np.ndarray:

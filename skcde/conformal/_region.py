@@ -18,9 +18,13 @@ from .._persistence import saved
 from .._tables import as_table
 from .._wrappers import predict_distribution
 from ..base import Estimator, validated_y
-from ..distributions import Distribution, check_coverage
+from ..distributions import (
+    Distribution,
+    check_coverage,
+    conforming_regions,
+    conformity_scores,
+)
 from ..metrics import log_likelihood
-from ._level_sets import typical_regions, typicality
 
 
 @saved("ConformalRegion")
@@ -95,7 +99,9 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         with self._fitting():
             table = as_table(X)
             validate_data(self, table, skip_check_array=True)
-            Y = validated_y(self, y, table.shape[0])
+            Y = validated_y(self, y, table.shape[0]).exact(
+                "Calibration", "Use pit_values."
+            )
             if Y.shape[1] > 1:
                 raise ValueError(
                     f"A region is made of intervals, so y must have one column, not "
@@ -112,7 +118,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
                 )
                 self.estimator_.fit(X_fit, Y_fit[:, 0])
             distribution = predict_distribution(self.estimator_, table)
-            self.conformity_scores_ = np.sort(typicality(Y, distribution))
+            self.conformity_scores_ = np.sort(conformity_scores(Y[:, 0], distribution))
         return self
 
     def _distribution(self, X: ArrayLike) -> Distribution:
@@ -140,13 +146,13 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         n = len(self.conformity_scores_)
         n_covered = max(ceil((n + 1) * coverage - 1e-9), 1)
         if n_covered <= n:
-            return typical_regions(distribution, self.conformity_scores_[-n_covered])
+            return conforming_regions(distribution, self.conformity_scores_[-n_covered])
         warnings.warn(
             f"coverage={coverage} needs {ceil(coverage / (1 - coverage) - 1e-9)} "
             f"calibration rows and there are {n}, so each region is the whole support.",
             stacklevel=2,
         )
-        return typical_regions(distribution, -np.inf)
+        return conforming_regions(distribution, -np.inf)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the estimator's mean of y, of shape (rows,)."""
@@ -161,5 +167,5 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # `score` is not R^2.
-        tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
+        tags.input_tags = get_tags(self.estimator).input_tags
         return tags

@@ -1,52 +1,81 @@
-"""The distribution object, and the families of densities behind it.
+"""The distribution object, and the families and combinators behind it.
 
 Only :class:`Distribution` is public; the rest is for writing estimators and metrics.
 """
 
-from ._average import Average
+from .._quadrature import Landmarks
+from ._atoms import WithAtoms
+from ._base_measure import BaseMeasure
 from ._by_row import (
-    ROW_FLOATS,
-    logpdf_of_draws,
+    conforming_regions,
+    conformity_scores,
+    mixture_of,
     observed,
     of_each_row,
     require_one_column,
-    standard_logpdf,
+    wrapped,
 )
 from ._chained import Chained
 from ._densities import Densities
-from ._distribution import ConditionalModel, Distribution, check_coverage
+from ._distribution import Distribution
+from ._gaussian_mixtures import GaussianMixtures
+from ._kind import Kind, check_coverage
 from ._located import Located
-from ._mesh import Landmarks, Mesh, box_rule
-from ._mixtures import GaussianMixtures
+from ._mixture import Mixture, mixed
+from ._observations import (
+    CENSORED,
+    Observations,
+    check_names,
+    checked_bounds,
+    finite_numbers,
+    is_censored,
+    read_observations,
+)
 from ._particles import Proposal
-from ._profile import Profile
+from ._rows import ConditionalModel, Rows
+from ._steps import Discretised, Steps
 from ._support import Support
 from ._tilted import Tilted, TiltedFamily
+from ._transformed import LogWarp, Transformed
 from ._units import Units, constant_columns
 
 __all__ = [
-    "ROW_FLOATS",
-    "Average",
+    "CENSORED",
+    "BaseMeasure",
     "Chained",
     "ConditionalModel",
     "Densities",
+    "Discretised",
     "Distribution",
     "GaussianMixtures",
+    "Kind",
     "Landmarks",
     "Located",
-    "Mesh",
-    "Profile",
+    "LogWarp",
+    "Mixture",
+    "Observations",
     "Proposal",
+    "Rows",
+    "Steps",
     "Support",
     "Tilted",
     "TiltedFamily",
+    "Transformed",
     "Units",
-    "box_rule",
+    "WithAtoms",
     "check_coverage",
+    "check_names",
+    "checked_bounds",
+    "conforming_regions",
+    "conformity_scores",
     "constant_columns",
-    "logpdf_of_draws",
+    "finite_numbers",
+    "is_censored",
+    "mixed",
+    "mixture_of",
     "observed",
     "of_each_row",
+    "read_observations",
     "require_one_column",
-    "standard_logpdf",
+    "wrapped",
 ]

@@ -1,22 +1,19 @@
-"""Apply a function of densities and observed values to a distribution's rows."""
+"""What metrics, regions and composed estimators need of a distribution's insides."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
-from sklearn.utils import check_array
 
-from ._densities import Densities
-from ._distribution import Distribution
-
-ROW_FLOATS = 16_384  # The memory of a row that is tabulated or sampled.
-_DRAWS = 1024
+from ._distribution import Distribution, regions_of
+from ._observations import Observations, check_names, read_observations
+from ._rows import KNOT_FLOATS, Rows
+from ._support import Support
 
 
-def observed(y_true: Any, distribution: Distribution) -> np.ndarray:
-    """Return `y_true` as (rows, columns), checked against `distribution`."""
+def observed(y_true: Any, distribution: Distribution) -> Observations:
+    """Return `y_true`, checked against `distribution`."""
     if not isinstance(distribution, Distribution):
         raise TypeError(
             "A metric takes y_true and then a Distribution, from "
@@ -24,42 +21,55 @@ def observed(y_true: Any, distribution: Distribution) -> np.ndarray:
         )
     if y_true is None:
         raise ValueError("This metric needs the observed y, but y is None.")
-    y = check_array(y_true, dtype=np.float64, ensure_2d=False, input_name="y_true")
-    Y, shape = y.reshape(len(y), -1), (len(distribution), distribution.n_columns)
-    if Y.shape != shape:
+    check_names(y_true, distribution._kind.names)
+    y, shape = (
+        read_observations(y_true, "y_true"),
+        (len(distribution), distribution.n_columns),
+    )
+    if y.low.shape != shape:
         raise ValueError(
-            f"y_true has shape {y.shape}, but the distribution has {shape[0]} row(s) "
-            f"and {shape[1]} column(s)."
+            f"y_true has shape {np.shape(y_true)}, but the distribution has {shape[0]} "
+            f"row(s) and {shape[1]} column(s)."
         )
-    return Y
+    return y
 
 
-def require_one_column(distribution: Distribution, name: str) -> None:
-    if distribution.n_columns > 1:
-        raise ValueError(
-            f"{name} has no joint meaning for y of {distribution.n_columns} columns. "
-            "Use distribution.marginal(column), with that column of y."
-        )
+def require_one_column(distribution: Distribution, what: str) -> None:
+    distribution._kind.require_one_column(what)
+
+
+def wrapped(Y: np.ndarray, distribution: Distribution) -> np.ndarray:
+    """Return `Y` (rows, columns) with its angles inside the support."""
+    return distribution._kind.support.wrap(Y)
 
 
 def of_each_row(
-    distribution: Distribution, function: Callable[..., np.ndarray], *arrays: np.ndarray
+    distribution: Distribution,
+    function: Callable[..., np.ndarray],
+    *arrays: np.ndarray,
+    shape: tuple[int, ...] = (),
 ) -> np.ndarray:
-    """Return ``function(densities, *arrays)``, (rows,), in standardised units."""
-    return distribution._collect((), function, *arrays, row_floats=ROW_FLOATS)
+    """Return ``function(densities, *arrays)``, (rows, *shape), in the units of y."""
+    rows = distribution._rows
+    return rows.collect(shape, function, *arrays, floats_per_row=2 * KNOT_FLOATS)
 
 
-def standard_logpdf(Y: np.ndarray, distribution: Distribution) -> np.ndarray:
-    """Return the log densities (rows,) at `Y` in the units of `of_each_row`."""
-    return distribution.logpdf(Y) - distribution._units.log_jacobian
+def conformity_scores(y: np.ndarray, distribution: Distribution) -> np.ndarray:
+    """Return about the log of one minus the HPD value of each of `y` (rows,)."""
+    return of_each_row(distribution, lambda d, y: d.level_sets().conformity(y), y)
 
 
-@cache
-def _even_uniforms(n_columns: int) -> np.ndarray:
-    return qmc.Sobol(2 * n_columns, rng=0).random(_DRAWS)[None]
+def conforming_regions(
+    distribution: Distribution, threshold: float
+) -> list[np.ndarray]:
+    """Return each row's intervals (k, 2) whose conformity is `threshold` or more."""
+    if np.isneginf(threshold):
+        return [distribution.support for _ in range(len(distribution))]
+    return regions_of(distribution, lambda sets: sets.conforming, threshold)
 
 
-def logpdf_of_draws(densities: Densities) -> np.ndarray:
-    """Return the log density (rows, draws) at fixed quasi-random draws from each."""
-    uniforms = _even_uniforms(densities.support.n_columns)
-    return densities.logpdf(densities.draw(uniforms.repeat(len(densities), axis=0)))
+def mixture_of(parts: Sequence[Distribution], weights: np.ndarray) -> Distribution:
+    """Return the mixture of distributions of the same rows, steps and atoms."""
+    support = Support.around(part._kind.support for part in parts)
+    rows = Rows.mixture([part._rows for part in parts], weights)
+    return Distribution(rows, replace(parts[0]._kind, support=support))

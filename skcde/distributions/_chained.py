@@ -1,14 +1,15 @@
 """Densities of several columns as products of one-column conditionals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import qmc
 
 from .._runtime import row_blocks
 from ._densities import Densities
-from ._distribution import ConditionalModel
-from ._mixtures import GaussianMixtures
+from ._gaussian_mixtures import GaussianMixtures
+from ._rows import ConditionalModel
 from ._support import Support
 
 _PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
@@ -45,49 +46,59 @@ def _kernel_estimate(points: np.ndarray, support: Support) -> GaussianMixtures:
 
 
 class Chained(Densities):
-    """p(y | x) = prod_j p(y_j | x, y_<j), for the rows `X`.
+    """p(y | x) = prod_j p(y_j | x, y_<j), for a block of rows.
 
-    The rows that ``factors[j]`` takes are those of `X` followed by y_<j.
+    ``factors[j]`` takes the rows' `inputs`, and then y_<j of shape (rows, j).
     """
 
     def __init__(
-        self, factors: Sequence[ConditionalModel], X: np.ndarray, support: Support
+        self,
+        factors: Sequence[ConditionalModel],
+        inputs: tuple[np.ndarray, ...],
+        support: Support,
     ) -> None:
-        self.factors, self.X, self.support = factors, X, support
+        self.factors, self.inputs, self.support = factors, inputs, support
 
     def __len__(self) -> int:
-        return len(self.X)
+        return len(self.inputs[0])
 
     @staticmethod
-    def width(factors: Sequence[ConditionalModel]) -> int:
+    def floats_per_row(factors: Sequence[ConditionalModel]) -> int:
         """Return the floats that a row takes, with the points of a marginal."""
-        return max(factor.width for factor in factors) + 16 * _PATHS * _POINTS_A_PATH
+        return (
+            max(factor.floats_per_row for factor in factors)
+            + 16 * _PATHS * _POINTS_A_PATH
+        )
 
-    def _given(self, earlier: np.ndarray) -> np.ndarray:
-        """Return a factor's rows (rows * k, ...) for `earlier` (rows, k, j)."""
-        X = self.X.repeat(earlier.shape[1], axis=0)
-        return np.hstack([X, earlier.reshape(len(X), -1)])
+    @cached_property
+    def _first(self) -> Densities:
+        return self.factors[0].densities(*self.inputs, np.empty((len(self), 0)))
+
+    def _given(self, earlier: np.ndarray) -> Iterator[tuple[slice, Densities]]:
+        """Yield the next column's densities for `earlier` (rows, k, j), in blocks."""
+        n, k, j = earlier.shape
+        owner, earlier = np.arange(n).repeat(k), earlier.reshape(n * k, j)
+        for block in row_blocks(n * k, self.factors[j].floats_per_row):
+            inputs = (part[owner[block]] for part in self.inputs)
+            yield block, self.factors[j].densities(*inputs, earlier[block])
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
-        logs = self.factors[0].densities(self.X).logpdf(Y[..., :1]).ravel()
+        logs = self._first.logpdf(Y[..., :1]).ravel()
         Y = np.broadcast_to(Y, (len(self), *Y.shape[1:]))
-        for j, factor in enumerate(self.factors[1:], 1):
-            given, y = self._given(Y[..., :j]), Y[..., j].reshape(-1, 1, 1)
-            for block in row_blocks(len(given), factor.width):
-                logs[block] += factor.densities(given[block]).logpdf(y[block])[:, 0]
+        for j in range(1, len(self.factors)):
+            y = Y[..., j].reshape(-1, 1, 1)
+            for block, densities in self._given(Y[..., :j]):
+                logs[block] += densities.logpdf(y[block])[:, 0]
         return logs.reshape(Y.shape[:2])
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         """Draw the columns in turn, as many as there are pairs of uniforms."""
         n_columns = uniforms.shape[2] // 2
         uniforms = np.broadcast_to(uniforms, (len(self), *uniforms.shape[1:]))
-        Y = self.factors[0].densities(self.X).draw(uniforms[..., ::n_columns])
-        for j, factor in enumerate(self.factors[1:n_columns], 1):
-            given, pairs = self._given(Y), uniforms[..., j::n_columns].reshape(-1, 1, 2)
-            draws = [
-                factor.densities(given[block]).draw(pairs[block])
-                for block in row_blocks(len(given), factor.width)
-            ]
+        Y = self._first.draw(uniforms[..., ::n_columns])
+        for j in range(1, n_columns):
+            pairs = uniforms[..., j::n_columns].reshape(-1, 1, 2)
+            draws = [densities.draw(pairs[at]) for at, densities in self._given(Y)]
             Y = np.dstack([Y, np.vstack(draws).reshape(len(self), -1)])
         return Y
 
@@ -95,12 +106,8 @@ class Chained(Densities):
         self, column: int, summary: Callable[[Densities, slice], np.ndarray]
     ) -> np.ndarray:
         """Return summaries (rows, paths, k) of a later column given fixed draws."""
-        given = self._given(self.draw(_path_uniforms(column)[None, :, 1:]))
-        factor = self.factors[column]
-        parts = [
-            summary(factor.densities(given[block]), block)
-            for block in row_blocks(len(given), factor.width)
-        ]
+        paths = self.draw(_path_uniforms(column)[None, :, 1:])
+        parts = [summary(densities, at) for at, densities in self._given(paths)]
         return np.vstack(parts).reshape(len(self), _PATHS, -1)
 
     def marginal(self, column: int) -> Densities:
@@ -109,7 +116,7 @@ class Chained(Densities):
         Its centres are evenly spread quantiles of the conditionals along the paths.
         """
         if column == 0:
-            return self.factors[0].densities(self.X)
+            return self._first
         offsets = np.tile(_path_uniforms(column)[:, :1], (len(self), 1))
         levels = offsets + np.arange(_POINTS_A_PATH)
         points = self._along_paths(

@@ -1,23 +1,41 @@
 """What a family of densities must provide, and what follows from that."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 
-from ._search import highest_density_regions, increasing_root, local_maximum
+from .._quadrature import (
+    gauss_rule,
+    increasing_root,
+    local_maximum,
+    log_integrals,
+    sobol,
+)
+from ._level_sets import LevelSets
 from ._support import Support
+
+if TYPE_CHECKING:
+    from ._steps import Steps
+
+_N_EVEN_DRAWS = 1024
+# A difference of two values of the cdf has lost its digits in a tail with less mass
+# than the first of these, or if it is itself less than the second.
+_FAR_TAIL, _LEAST_DIFFERENCE = 1e-5, 1e-11
 
 
 class Densities(ABC):
-    """One normalised density a row, for a block of rows, in standardised units.
+    """One normalised density per row, for a block of rows.
 
-    The first axis of an argument is the rows, or has length 1 when they share it.
-    Points that are passed in lie inside `support`. A row's results never depend on
-    the other rows. `cdf`, `quantile`, `knots` and `hdr` are for one column only.
+    The first axis of an argument is the rows, or has length 1 when they share it. A
+    family is asked only about finite points inside `support`; `Transformed`, which
+    takes it to the user's units, answers anywhere. A row's results never depend on the
+    other rows. Whatever takes or returns (rows, k) values is for one column only.
     """
 
     support: Support
+    steps: "Steps | None" = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -35,12 +53,58 @@ class Densities(ABC):
         raise NotImplementedError
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        """Return the mass (rows, k) below `y` (rows, k)."""
+        """Return the mass (rows, k) up to and including `y` (rows, k)."""
         raise NotImplementedError
 
     def knots(self) -> np.ndarray:
         """Return sorted points (rows, m) that span the mass and resolve each peak."""
         raise NotImplementedError
+
+    @classmethod
+    def merged(
+        cls, parts: Sequence["Densities"], weights: np.ndarray
+    ) -> "Densities | None":
+        """Return a mixture of `parts` as one of this class, if it is closed so."""
+        return None
+
+    def tabulated(self) -> "Densities":
+        """Return the same densities, read from tables wherever that is quicker.
+
+        Their `logpdf` holds only where there is mass.
+        """
+        return self
+
+    def pmf(self, y: np.ndarray) -> np.ndarray:
+        """Return the probability (rows, k) of exactly `y`."""
+        return np.zeros((len(self), y.shape[1]))
+
+    def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return both for a root finder, which gives NaN where it needs no answer."""
+        y = np.nan_to_num(y).clip(self.support.low, self.support.high)
+        return self.cdf(y), np.exp(self.logpdf(y[..., None]))
+
+    def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return the log probability (rows, k) from `low` to `high`, both included."""
+        below, through = self.cdf(low), self.cdf(high)
+        with np.errstate(divide="ignore"):
+            logs = np.log((through - below).clip(0, 1))
+        is_far = np.minimum(through, 1 - below) < _FAR_TAIL
+        is_lost = (is_far | (through - below < _LEAST_DIFFERENCE)) & (low < high)
+        if is_lost.any():
+            at = np.argsort(~is_lost, 1, kind="stable")[:, : is_lost.sum(1).max()]
+            a, b, chosen = (
+                np.take_along_axis(np.broadcast_to(each, logs.shape), at, 1)
+                for each in (low, high, is_lost)
+            )
+            exact = log_integrals(
+                lambda y: self.logpdf(y[..., None]), a, np.where(chosen, b, a)
+            )
+            logs[is_lost] = exact[chosen]
+        return logs
+
+    def logsf(self, y: np.ndarray) -> np.ndarray:
+        """Return the log probability (rows, k) above `y`, in the user's units."""
+        return self.log_mass(y, np.full_like(y, np.inf))
 
     def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a lower bound, an upper bound and a guess for the quantiles."""
@@ -55,49 +119,51 @@ class Densities(ABC):
         )
 
         def error(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            slope = np.exp(self.logpdf(y[..., None]))
-            return (self.cdf(y) - levels) / size, slope / size
+            mass, slope = self.cdf_and_pdf(y)
+            return (mass - levels) / size, slope / size
 
         return increasing_root(error, *self.bracket(levels))
 
-    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+    def even_draws(self) -> np.ndarray:
+        """Return fixed quasi-random draws, (rows, draws, columns)."""
+        uniforms = sobol(_N_EVEN_DRAWS, 2 * self.support.n_columns)
+        return self.draw(uniforms[None].repeat(len(self), axis=0))
+
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         """Return points (rows, m, columns) and weights (rows, m) for expectations."""
-        knots = self.knots()
-        nodes, weights = leggauss(3)
-        half = np.diff(knots)[..., None] / 2
-        points = (knots[:, :-1, None] + half * (1 + nodes)).reshape(len(knots), -1, 1)
-        mass = (half * weights).reshape(len(knots), -1) * np.exp(self.logpdf(points))
-        return points, mass / mass.sum(1, keepdims=True)
+        if self.support.n_columns > 1:
+            points = self.even_draws()
+            return points, np.full(points.shape[:2], 1 / points.shape[1])
+        table = self.tabulated()
+        points, weights = gauss_rule(table.knots(), 3)
+        mass = weights * np.exp(table.logpdf(points[..., None]))
+        return points[..., None], mass / mass.sum(1, keepdims=True)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the means and variances, each (rows, columns)."""
-        points, weights = self.rule()
+        points, weights = self.quadrature()
         mean = self.support.circular_mean(points, weights)
         deviations = self.support.wrap(points, mean[:, None]) - mean[:, None]
-        return mean, np.einsum("nm,nmd->nd", weights, np.square(deviations))
+        return mean, np.einsum("nm,nmd,nmd->nd", weights, deviations, deviations)
+
+    def deviations(self) -> np.ndarray:
+        """Return the standard deviations, (rows, columns)."""
+        return np.sqrt(self.moments()[1])
 
     def mode(self) -> np.ndarray:
         """Return the highest points, (rows, columns)."""
         support, d = self.support, self.support.n_columns
         if d == 1:
-            starts = self.knots()[..., None]
+            table = self.tabulated()
+            starts = table.knots()[..., None]
         else:
+            table = self
             starts = self.draw(np.random.default_rng(0).random((1, 256, 2 * d)))
-        best = starts[np.arange(len(self)), self.logpdf(starts).argmax(1)]
+        best = starts[np.arange(len(self)), table.logpdf(starts).argmax(1)]
         gaps = np.abs(starts - best[:, None])
         step = np.where(gaps > 0, gaps, np.inf).min(1) if d == 1 else starts.std(1) / 4
-        top = local_maximum(lambda Y: self.logpdf(support.fold(Y)), best, step)
+        top = local_maximum(lambda Y: table.logpdf(support.fold(Y)), best, step)
         return support.fold(top)
 
-    def hdr(self, coverage: float) -> list[np.ndarray]:
-        """Return each row's highest-density region as intervals (k, 2)."""
-        knots = self.knots()
-        return highest_density_regions(knots, self.logpdf(knots[..., None]), coverage)
-
-
-def padded(rows: list[np.ndarray]) -> np.ndarray:
-    """Return vectors of several lengths as a matrix, repeating their last entries."""
-    matrix = np.empty((len(rows), max(map(len, rows))))
-    for out, row in zip(matrix, rows, strict=True):
-        out[: len(row)], out[len(row) :] = row, row[-1]
-    return matrix
+    def level_sets(self) -> LevelSets:
+        return LevelSets(self)

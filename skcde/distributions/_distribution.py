@@ -1,68 +1,32 @@
 """The distribution object that every conditional estimator returns."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
-from .._persistence import saved
-from .._runtime import row_blocks
+from .._optional import optional_module
+from .._persistence import retired_names, saved
+from .._runtime import row_blocks, serial_blas
+from . import _summaries
 from ._densities import Densities
-from ._support import Support
-from ._units import Units
+from ._kind import Kind, check_coverage, checked_levels
+from ._observations import is_censored, read_observations
+from ._rows import KNOT_FLOATS, MarginalModel, Rows, without_nan
 
-_KNOT_FLOATS = 8192  # What a row takes in the methods that tabulate it.
+__getattr__ = retired_names(__name__)
 
-
-class ConditionalModel(Protocol):
-    """A conditional estimator's fitted state, in standardised units."""
-
-    @property
-    def width(self) -> int:
-        """The floats of memory that one row of `densities` takes."""
-
-    def densities(self, X: np.ndarray) -> Densities:
-        """Return the density of y for each row of a block."""
-
-
-@saved("MarginalModel")
-@dataclass(frozen=True)
-class _Marginal:
-    model: ConditionalModel
-    column: int
-
-    @property
-    def width(self) -> int:
-        return self.model.width
-
-    def densities(self, X: np.ndarray) -> Densities:
-        return self.model.densities(X).marginal(self.column)
-
-
-def _numbers(values: ArrayLike, name: str) -> np.ndarray:
-    if np.asarray(values).dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or times. Convert them to numbers first.")
-    array = np.asarray(values, dtype=float)
-    if np.isnan(array).any():
-        raise ValueError(f"Input {name} contains NaN.")
-    return array
-
-
-def check_coverage(coverage: float) -> None:
-    if np.ndim(coverage) or not 0 < coverage < 1:
-        raise ValueError(
-            f"coverage must be one number between 0 and 1, got {coverage!r}."
-        )
+_FLOATS_PER_DRAW = 32
 
 
 @saved("Distribution")
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
-    """The distributions of y that a fitted model predicts, one a row of X.
+    """The distributions of y that a fitted model predicts, one per row of X.
 
     Get one from ``predict_distribution``. It has a length and is indexed by rows, as
     an array is; an integer index gives a distribution of one row. Results are in the
@@ -73,6 +37,9 @@ class Distribution:
     ``marginal(column)``. For a periodic y, `cdf` and `quantile` count from the low end
     of the support, and an interval across the seam ends above its high end: (170, 190)
     is the arc from 170 to -170 degrees.
+
+    A distribution of one row takes any vector of y, so SciPy's tests accept
+    ``dist[0].cdf``.
 
     Examples
     --------
@@ -88,18 +55,15 @@ class Distribution:
     array([-3.,  3.])
     """
 
-    _models: Sequence[ConditionalModel]
-    _model_of_row: np.ndarray
-    _X: np.ndarray
-    _units: Units
-    _support: Support
+    _rows: Rows
+    _kind: Kind
 
     def __len__(self) -> int:
-        return len(self._X)
+        return len(self._rows)
 
     def __getitem__(self, rows: Any) -> "Distribution":
         index = np.atleast_1d(np.arange(len(self))[rows])
-        return replace(self, _model_of_row=self._model_of_row[index], _X=self._X[index])
+        return Distribution(self._rows[index], self._kind)
 
     def __repr__(self) -> str:
         return f"Distribution(rows={len(self)}, columns={self.n_columns})"
@@ -107,100 +71,68 @@ class Distribution:
     @property
     def n_columns(self) -> int:
         """The number of columns of y."""
-        return self._support.n_columns
+        return self._kind.support.n_columns
 
     @property
     def support(self) -> np.ndarray:
         """The low and high ends of each column of y, of shape (columns, 2)."""
-        return np.column_stack([self._support.low, self._support.high])
+        return np.column_stack([self._kind.support.low, self._kind.support.high])
 
     @property
     def periodic(self) -> np.ndarray:
         """Whether each column of y is an angle, of shape (columns,)."""
-        return self._support.periodic.copy()
+        return self._kind.support.periodic.copy()
 
-    def _blocks(self, row_floats: int = 0) -> Iterator[tuple[np.ndarray, Densities]]:
-        order = np.argsort(self._model_of_row, kind="stable")
-        used, starts = np.unique(self._model_of_row[order], return_index=True)
-        for index, rows in zip(used, np.split(order, starts[1:]), strict=False):
-            model = self._models[index]
-            for block in row_blocks(len(rows), model.width + row_floats):
-                yield rows[block], model.densities(self._X[rows[block]])
+    @property
+    def resolution(self) -> float | None:
+        """The size of the steps that y falls on, or None."""
+        return None if self._kind.steps is None else self._kind.steps.size
 
-    def _collect(
-        self,
-        shape: tuple[int, ...],
-        function: Callable[..., np.ndarray],
-        *arguments: np.ndarray,
-        row_floats: int = 0,
-    ) -> np.ndarray:
-        """Return ``function(densities, *arguments)`` for all rows, block by block."""
-        out = np.empty((len(self), *shape))
-        if out.size:
-            for rows, densities in self._blocks(2 * out[0].size + row_floats):
-                parts = (a if len(a) == 1 else a[rows] for a in arguments)
-                out[rows] = function(densities, *parts)
-        if np.isnan(out).any():
-            raise FloatingPointError(
-                "The fitted density is not a number for some rows. Refit with more "
-                "regularisation."
-            )
-        return out
+    @property
+    def atoms(self) -> np.ndarray:
+        """The values that have a probability of their own, of shape (atoms,)."""
+        return self._kind.atoms.copy()
 
-    def _one_a_row(self, y: ArrayLike) -> np.ndarray:
-        """Return `y` as (rows or 1, 1, columns)."""
-        values, n, d = _numbers(y, "y"), len(self), self.n_columns
-        shapes = [(n,), (), (1,), (n, 1)] if d == 1 else [(n, d), (d,), (1, d)]
-        if values.shape not in shapes:
-            raise ValueError(
-                f"y must have shape {shapes[0]}, or {shapes[1]} for one value that all "
-                f"rows share; got {values.shape}. For many values a row, use pdf_grid."
-            )
-        return values.reshape(-1, 1, d)
+    def _at(self, method: str, points: np.ndarray) -> np.ndarray:
+        """Return a method of the densities at (rows or 1, k, ...) points, (rows, k)."""
 
-    def _inside(self, Y: np.ndarray) -> np.ndarray:
-        support = self._support
-        Y = np.clip(support.wrap(np.nan_to_num(Y)), support.low, support.high)
-        return self._units.standardise(Y)
+        def answer(densities: Densities, points: np.ndarray) -> np.ndarray:
+            blocks = row_blocks(points.shape[1], _FLOATS_PER_DRAW * len(densities))
+            return np.hstack([getattr(densities, method)(points[:, b]) for b in blocks])
 
-    def _restored(self, Y: np.ndarray) -> np.ndarray:
-        """Return `Y` in the user's units. What is on a bound stays exactly on it."""
-        support, inner = self._support, self._support.standardised(self._units)
-        values = np.clip(self._units.restore(Y), support.low, support.high)
-        for bound, standard in (support.low, inner.low), (support.high, inner.high):
-            if np.isfinite(bound).any():
-                values = np.where(np.isclose(Y, standard, 1e-14, 1e-14), bound, values)
-        return values
+        return self._rows.collect(points.shape[1:2], answer, points)
+
+    def _ordered(self, y: ArrayLike, what: str) -> np.ndarray:
+        self._kind.require_one_column(what)
+        return self._kind.ordered(self._kind.per_row(y, len(self)))
+
+    def _summary(self, function: Callable[..., np.ndarray], width: int) -> np.ndarray:
+        return self._rows.collect((width,), function, floats_per_row=KNOT_FLOATS)
 
     def _squeezed(self, values: np.ndarray) -> np.ndarray:
         return values[..., 0] if self.n_columns == 1 else values
 
-    def _require_one_column(self, method: str) -> None:
-        if self.n_columns > 1:
-            raise ValueError(
-                f"{method} has no joint meaning for y of {self.n_columns} columns. "
-                f"Use marginal(column).{method}(...)."
-            )
-
-    def _logpdf(self, Y: np.ndarray) -> np.ndarray:
-        logs = self._collect(Y.shape[1:2], lambda d, Z: d.logpdf(Z), self._inside(Y))
-        possible = self._support.contains(Y) & np.isfinite(Y).all(-1)
-        logs += np.where(possible, self._units.log_jacobian, -np.inf)
-        return logs
-
     def logpdf(self, y: ArrayLike) -> np.ndarray:
         """Return the log density in nats, which is -inf outside the support.
+
+        On steps it is the log of the nearest step's probability over its size. At an
+        atom, or for a censored value, it is the log probability.
 
         Parameters
         ----------
         y : array-like of shape (rows,) or (rows, columns)
-            One value a row, or a single value for all.
+            One value per row, or a single value for all.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        return self._logpdf(self._one_a_row(y))[:, 0]
+        if not is_censored(y):
+            return self._at("logpdf", self._kind.per_row(y, len(self))).ravel()
+        self._kind.require_one_column("Censoring", ordered=True)
+        low, high = (self._ordered(b, "logpdf") for b in read_observations(y)[:2])
+        shape = low.shape[1:]
+        return self._rows.collect(shape, _summaries.log_likelihoods, low, high).ravel()
 
     def pdf(self, y: ArrayLike) -> np.ndarray:
         """Return the density, of shape (rows,), at `y` as for `logpdf`."""
@@ -217,22 +149,36 @@ class Distribution:
         -------
         ndarray of shape (rows, points)
         """
-        points, d = _numbers(grid, "grid"), self.n_columns
-        if d == 1 and points.ndim < 2:
-            points = points.reshape(-1, 1)
-        if points.ndim != 2 or points.shape[1] != d:
-            raise ValueError(f"grid must have shape (points, {d}), got {points.shape}.")
-        logs = self._logpdf(points[None])
+        logs = self._at("logpdf", self._kind.grid(grid))
         return np.exp(logs, out=logs)
 
+    def pmf(self, y: ArrayLike) -> np.ndarray:
+        """Return the probability of exactly `y`, (rows,): 0 but at steps and atoms."""
+        return self._at("pmf", self._ordered(y, "pmf")).ravel()
+
     def cdf(self, y: ArrayLike) -> np.ndarray:
-        """Return the probability below `y`, of shape (rows,); `y` as for `logpdf`."""
-        self._require_one_column("cdf")
-        Y = self._one_a_row(y)
-        mass = self._collect((1,), lambda d, z: d.cdf(z), self._inside(Y)[..., 0])
-        ends = Y[..., 0] == self._support.high, np.isposinf(Y[..., 0])
-        mass = np.where(np.isneginf(Y[..., 0]), 0.0, mass)
-        return np.where(ends[0] | ends[1], 1.0, mass.clip(0, 1))[:, 0]
+        """Return the probability of `y` or less, (rows,); `y` as for `logpdf`."""
+        return self._at("cdf", self._ordered(y, "cdf")).ravel().clip(0, 1)
+
+    def cdf_grid(self, grid: ArrayLike) -> np.ndarray:
+        """Return every row's `cdf` at a `grid` (points,), of shape (rows, points)."""
+        self._kind.require_one_column("cdf_grid")
+        return self._at("cdf", self._kind.ordered(self._kind.grid(grid))).clip(0, 1)
+
+    def logsf(self, y: ArrayLike) -> np.ndarray:
+        """Return the log of `sf`, (rows,). It keeps its digits where `sf` is 0."""
+        return np.minimum(self._at("logsf", self._ordered(y, "logsf")).ravel(), 0)
+
+    def sf(self, y: ArrayLike) -> np.ndarray:
+        """Return the probability above `y`, (rows,), accurate in the far tail."""
+        self._kind.require_one_column("sf")
+        return np.exp(self.logsf(y))
+
+    def _quantiles(self, levels: np.ndarray, what: str) -> np.ndarray:
+        self._kind.require_one_column(what)
+        y = self._at("quantile", np.where((levels > 0) & (levels < 1), levels, 0.5))
+        low, high = self._kind.ends
+        return np.where(levels == 0, low, np.where(levels == 1, high, y))
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
         """Return quantiles. Levels 0 and 1 give the ends of the support.
@@ -245,37 +191,35 @@ class Distribution:
         -------
         ndarray of shape (rows, levels)
         """
-        self._require_one_column("quantile")
-        u = np.atleast_1d(_numbers(levels, "levels"))
-        if u.ndim != 1 or ((u < 0) | (u > 1)).any():
+        return self._quantiles(checked_levels(levels, "levels")[None], "quantile")
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        """Return the inverse of `cdf`, (rows,), at one level per row or one for all."""
+        levels = checked_levels(q, "q")
+        if len(self) != 1 and len(levels) not in (1, len(self)):
             raise ValueError(
-                f"levels must be a list of numbers in [0, 1], got {levels!r}."
+                f"q must have one level, or one for each of the {len(self)} rows; got "
+                f"{len(levels)}. For many levels per row, use quantile."
             )
-        inner = np.where((u > 0) & (u < 1), u, 0.5)[None]
-        y = self._restored(self._collect(u.shape, lambda d: d.quantile(inner)))
-        y[:, u == 0], y[:, u == 1] = self._support.low, self._support.high
-        return y
+        shape = (1, -1) if len(self) == 1 else (-1, 1)
+        return self._quantiles(levels.reshape(shape), "ppf").ravel()
+
+    def median(self) -> np.ndarray:
+        """Return the quantiles at one half, of shape (rows,)."""
+        return self._quantiles(np.full((1, 1), 0.5), "median")[:, 0]
 
     def interval(self, coverage: float = 0.9) -> np.ndarray:
         """Return central intervals, of shape (rows, 2), that hold `coverage`.
 
-        For a periodic y the tails meet opposite the circular mean.
+        With steps or atoms they hold at least that, counting both ends. For a periodic
+        y the tails meet opposite the circular mean.
         """
-        self._require_one_column("interval")
+        self._kind.require_one_column("interval")
         check_coverage(coverage)
         levels = np.array([1 - coverage, 1 + coverage]) / 2
-        if not self._support.periodic[0]:
+        if not self.periodic[0]:
             return self.quantile(levels)
-
-        def ends(densities: Densities) -> np.ndarray:
-            support = densities.support
-            cut = support.wrap(densities.moments()[0] + support.length / 2)
-            shifted = (densities.cdf(cut) + levels) % 1
-            return densities.quantile(shifted.clip(1e-15, 1 - 1e-15))
-
-        y = self._restored(self._collect((2,), ends, row_floats=_KNOT_FLOATS))
-        y[y[:, 1] < y[:, 0], 1] += self._support.length[0]
-        return y
+        return self._summary(lambda d: _summaries.central_arcs(d, levels), 2)
 
     def hdr(self, coverage: float = 0.9) -> list[np.ndarray]:
         """Return highest-density regions: the shortest sets that hold `coverage`.
@@ -287,44 +231,84 @@ class Distribution:
         Returns
         -------
         list of ndarray of shape (k, 2)
-            Each row's disjoint intervals, in increasing order.
+            Each row's disjoint intervals, in increasing order. Their ends count as
+            inside, and a lone step or atom is an interval of no length.
         """
-        self._require_one_column("hdr")
+        self._kind.require_one_column("hdr")
         check_coverage(coverage)
-        regions = [np.empty((0, 2))] * len(self)
-        for rows, densities in self._blocks(_KNOT_FLOATS):
-            for row, region in zip(rows, densities.hdr(coverage), strict=True):
-                regions[row] = self._support.joined_at_seam(self._restored(region))
-        return regions
-
-    def _moment(self, which: int) -> np.ndarray:
-        return self._collect(
-            (self.n_columns,),
-            lambda d: d.moments()[which],
-            row_floats=_KNOT_FLOATS * self._support.is_bounded,
-        )
+        return regions_of(self, lambda sets: sets.highest, coverage)
 
     def mean(self) -> np.ndarray:
         """Return the means, (rows,) or (rows, columns); circular for an angle."""
-        return self._squeezed(self._restored(self._moment(0)))
+        return self._squeezed(self._summary(lambda d: d.moments()[0], self.n_columns))
 
     def std(self) -> np.ndarray:
         """Return the standard deviations, (rows,) or (rows, columns).
 
         For an angle, deviations go the short way round from the circular mean.
         """
-        return self._squeezed(np.sqrt(self._moment(1)) * self._units.scale)
+        return self._squeezed(self._summary(lambda d: d.deviations(), self.n_columns))
 
     def var(self) -> np.ndarray:
         """Return the squares of `std`, (rows,) or (rows, columns)."""
         return np.square(self.std())
 
+    def skew(self) -> np.ndarray:
+        """Return the third standardised moments, of shape (rows,)."""
+        self._kind.require_one_column("skew", ordered=True)
+        return self._summary(_summaries.skewness, 1)[:, 0]
+
     def mode(self) -> np.ndarray:
-        """Return the points of highest density, (rows,) or (rows, columns)."""
-        modes = self._collect(
-            (self.n_columns,), lambda d: d.mode(), row_floats=_KNOT_FLOATS
+        """Return the points of highest density, (rows,) or (rows, columns).
+
+        An atom counts as higher than any continuous value.
+        """
+        return self._squeezed(self._summary(lambda d: d.mode(), self.n_columns))
+
+    def expect(self, function: Callable[[np.ndarray], ArrayLike]) -> np.ndarray:
+        """Return the mean of a function of y.
+
+        Parameters
+        ----------
+        function : callable
+            Maps an array of shape (points,), or (points, columns), to (points,). Where
+            it jumps, the result is good to about 0.01 of the jump.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        return self._summary(lambda d: _summaries.expectations(d, function), 1)[:, 0]
+
+    def tail_mean(self, level: float) -> np.ndarray:
+        """Return the expected shortfall, (rows,): the mean quantile above `level`."""
+        self._kind.require_one_column("tail_mean", ordered=True)
+        if np.ndim(level) == 0 and level == 0:
+            return self.mean()
+        check_coverage(level, "level")
+        return self._summary(lambda d: _summaries.tail_means(d, level), 1)[:, 0]
+
+    def to_frame(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Any:
+        """Return a pandas table of each row's mean, deviation and quantiles.
+
+        Parameters
+        ----------
+        levels : array-like of shape (levels,), default=(0.05, 0.5, 0.95)
+
+        Returns
+        -------
+        DataFrame of shape (rows, 2 + levels)
+            With the columns ``mean``, ``std``, and ``q0.05`` and so on.
+        """
+        pandas, u = (
+            optional_module("pandas", "examples"),
+            checked_levels(levels, "levels"),
         )
-        return self._squeezed(self._restored(modes))
+        quantiles = self._quantiles(u[None], "to_frame")
+        return pandas.DataFrame(
+            np.column_stack([self.mean(), self.std(), quantiles]),
+            columns=["mean", "std", *(f"q{level:.10g}" for level in u)],
+        )
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw from each row's distribution.
@@ -340,11 +324,14 @@ class Distribution:
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rng, d = check_random_state(random_state), self.n_columns
-
-        def draw(densities: Densities) -> np.ndarray:
-            return densities.draw(rng.random((len(densities), n_samples, 2 * d)))
-
-        return self._squeezed(self._restored(self._collect((n_samples, d), draw)))
+        out, width = np.empty((len(self), n_samples, d)), _FLOATS_PER_DRAW * d
+        with serial_blas():
+            for rows in self._rows.blocks(width * n_samples):
+                densities = self._rows.densities(rows)
+                for some in row_blocks(n_samples, width * len(rows)):
+                    uniforms = rng.random((len(rows), some.stop - some.start, 2 * d))
+                    out[rows, some] = without_nan(densities.draw(uniforms))
+        return self._squeezed(out)
 
     def marginal(self, column: int) -> "Distribution":
         """Return the distributions of one column of y, given by its position."""
@@ -352,9 +339,22 @@ class Distribution:
         check_scalar(column, "column", Integral, min_val=-d, max_val=d - 1)
         if d == 1:
             return self
-        return replace(
-            self,
-            _models=[_Marginal(model, column % d) for model in self._models],
-            _units=self._units.column(column),
-            _support=self._support.column(column),
-        )
+        rows = self._rows.wrapped(lambda model: MarginalModel(model, column % d))
+        return Distribution(rows, Kind(self._kind.support.column(column)))
+
+
+def regions_of(
+    distribution: Distribution, method: Callable[..., Any], value: float
+) -> list[np.ndarray]:
+    """Return each row's intervals (k, 2), from a method of its level sets."""
+    kind, regions = distribution._kind, [np.empty((0, 2))] * len(distribution)
+    gap = 0.0 if kind.steps is None else kind.steps.size
+
+    def fill(rows: np.ndarray, densities: Densities) -> None:
+        owner, ends = method(densities.level_sets())(np.full(len(rows), float(value)))
+        parts = np.split(ends, np.searchsorted(owner, np.arange(1, len(rows))))
+        for row, intervals in zip(rows, parts, strict=True):
+            regions[row] = kind.support.joined_at_seam(intervals, gap)
+
+    distribution._rows.each_block(fill, KNOT_FLOATS)
+    return regions

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._linalg import log_sum_exp
 from ._densities import Densities
+from ._mixture import log_total
 from ._support import Support
 
 
@@ -50,11 +50,30 @@ class Located(Densities):
         return mass[:, :1], np.diff(mass)
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
-        logs = [
+        logs = (
             self.standard.logpdf(self._z(sign * Y[..., 0] + shift)[..., None])
             for sign, shift in self._images
-        ]
-        return log_sum_exp(np.stack(logs, -1)) - np.log(self.scale * self._window[1])
+        )
+        return log_total(logs) - np.log(self.scale * self._window[1])
+
+    def tabulated(self) -> "Located":
+        standard = self.standard.tabulated()
+        return Located(standard, self.location[:, 0], self.scale[:, 0], self.support)
+
+    def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        logs = (
+            self.standard.log_mass(self._z(s * a + t), self._z(s * b + t))
+            for s, t in self._images
+            for a, b in [(low, high) if s > 0 else (high, low)]
+        )
+        return log_total(logs) - np.log(self._window[1])
+
+    def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mass, height = -self._signed_mass_at_low, np.zeros(1)
+        for sign, shift in self._images:
+            more = self.standard.cdf_and_pdf(self._z(sign * y + shift))
+            mass, height = mass + sign * more[0], height + more[1]
+        return mass / self._window[1], height / (self.scale * self._window[1])
 
     def _signed_mass(self, y: np.ndarray) -> np.ndarray:
         masses = [s * self.standard.cdf(self._z(s * y + t)) for s, t in self._images]
@@ -62,7 +81,10 @@ class Located(Densities):
 
     @cached_property
     def _signed_mass_at_low(self) -> np.ndarray:
-        return self._signed_mass(self.support.low[None])
+        low = self.support.low[None]
+        if np.isinf(low).all():
+            return np.full((1, 1), 1.0 - len(self._images))
+        return self._signed_mass(low)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return (self._signed_mass(y) - self._signed_mass_at_low) / self._window[1]
@@ -83,8 +105,8 @@ class Located(Densities):
         bounds = np.tile(bounds[np.isfinite(bounds)], (len(self), 1))
         return np.sort(np.hstack([points, bounds]), axis=1)
 
-    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         if self.support.is_bounded:
-            return super().rule()
-        z, weights = self.standard.rule()
+            return super().quadrature()
+        z, weights = self.standard.quadrature()
         return self._y(z[..., 0])[..., None], weights

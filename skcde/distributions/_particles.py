@@ -1,32 +1,29 @@
-"""Importance sampling, for densities of three or more columns."""
+"""Densities of three or more columns, normalised by importance sampling."""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from scipy.special import gammaln, ndtri
-from scipy.stats import chi2, qmc
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg import log_sum_exp
+from .._quadrature import (
+    Landmarks,
+    adapted_student,
+    chosen_indices,
+    effective_size,
+    normalised,
+    sobol,
+)
 from ._densities import Densities
-from ._mesh import Landmarks
-from ._mixtures import GaussianMixtures
-from ._search import chosen_indices
+from ._gaussian_mixtures import GaussianMixtures
 from ._support import Support
 
 _N_SHARED, _N_OWN = 8192, 2048
 _ENOUGH = 1000  # The effective sample size at which a row needs no points of its own.
 _TOO_FEW = 100
-_DEGREES = 6.0
 _METROPOLIS_STEPS = 12
-
-
-@cache
-def _sobol(n_points: int, n_columns: int) -> np.ndarray:
-    return qmc.Sobol(n_columns, rng=0).random(n_points).clip(1e-12, 1 - 1e-12)
 
 
 @dataclass(frozen=True)
@@ -52,43 +49,8 @@ class Proposal:
             np.vstack([np.tile(scale, (len(c), 1)) for c, scale, _ in groups]),
             support,
         )
-        nodes = mixture.draw(_sobol(_N_SHARED, 2 * d)[None])
+        nodes = mixture.draw(sobol(_N_SHARED, 2 * d)[None])
         return cls(mixture, nodes[0], mixture.logpdf(nodes)[0])
-
-
-def _normalised(logs: np.ndarray) -> np.ndarray:
-    return np.exp(logs - log_sum_exp(logs)[..., None])
-
-
-def _effective_size(weights: np.ndarray) -> np.ndarray:
-    return 1 / np.square(weights).sum(-1)
-
-
-def _shape(points: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and a root of the covariance, flattening too few weights."""
-    d, weights = points.shape[1], _normalised(logs)
-    for _ in range(60):
-        if _effective_size(weights) >= 4 * d:
-            break
-        logs = logs * 0.7
-        weights = _normalised(logs)
-    mean = weights @ points
-    covariance = (points - mean).T * weights @ (points - mean)
-    return mean, np.linalg.cholesky(covariance + 1e-12 * np.eye(d))
-
-
-def _student_draws(mean: np.ndarray, root: np.ndarray) -> np.ndarray:
-    u = _sobol(_N_OWN, len(mean) + 1)
-    radii = np.sqrt(_DEGREES / chi2.ppf(u[:, :1], _DEGREES))
-    return mean + radii * ndtri(u[:, 1:]) @ root.T
-
-
-def _student_logs(points: np.ndarray, mean: np.ndarray, root: np.ndarray) -> np.ndarray:
-    d = len(mean)
-    squares = np.square((points - mean) @ np.linalg.inv(root).T).sum(1)
-    constant = gammaln((_DEGREES + d) / 2) - gammaln(_DEGREES / 2)
-    constant -= d / 2 * np.log(_DEGREES * np.pi) + np.log(np.diag(root)).sum()
-    return constant - (_DEGREES + d) / 2 * np.log1p(squares / _DEGREES)
 
 
 class Particles(Densities):
@@ -111,15 +73,15 @@ class Particles(Densities):
         ratios = np.full(self.points.shape[:2], -np.inf)
         ratios[:, :_N_SHARED] = logs - proposal.logs - np.log(_N_SHARED)
         for row in np.flatnonzero(
-            _effective_size(_normalised(ratios)) < _ENOUGH
+            effective_size(normalised(ratios)) < _ENOUGH
         ).tolist():
             for _ in range(3):
                 ratios[row] = self._adapt(row, proposal, logs[row], ratios[row])
-                if _effective_size(_normalised(ratios[row])) >= _ENOUGH:
+                if effective_size(normalised(ratios[row])) >= _ENOUGH:
                     break
         self.log_integrals = log_sum_exp(ratios)
-        self.weights = _normalised(ratios)
-        size = _effective_size(self.weights).min()
+        self.weights = normalised(ratios)
+        size = effective_size(self.weights).min()
         if size < _TOO_FEW:
             warnings.warn(
                 "Importance sampling left a standard error of over "
@@ -139,13 +101,12 @@ class Particles(Densities):
     ) -> np.ndarray:
         """Draw a row's own points anew, and return all its log weights."""
         points = self.points[row]
-        shape = _shape(points, ratios)
-        own = _student_draws(*shape)
+        own, student_logs = adapted_student(points, ratios, _N_OWN)
         points[_N_SHARED:] = self.support.fold(own)
         shared = proposal.mixture.logpdf(points[None, _N_SHARED:])[0]
         return np.append(logs, self._inside_logs(row, own)) - np.logaddexp(
             np.log(_N_SHARED) + np.append(proposal.logs, shared),
-            np.log(_N_OWN) + _student_logs(points, *shape),
+            np.log(_N_OWN) + student_logs(points),
         )
 
     def __len__(self) -> int:
@@ -156,7 +117,7 @@ class Particles(Densities):
         logs = np.array([self._row_logs(row, points) for row, points in rows])
         return logs - self.log_integrals[:, None]
 
-    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         return self.points, self.weights
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
@@ -179,7 +140,7 @@ class Particles(Densities):
     def marginal(self, column: int) -> Densities:
         """Return a narrow kernel estimate from the weighted points."""
         spread = np.sqrt(self.moments()[1][:, column])
-        scales = 0.5 * spread * _effective_size(self.weights) ** -0.2
+        scales = 0.5 * spread * effective_size(self.weights) ** -0.2
         return GaussianMixtures(
             np.log(self.weights + 1e-300),
             self.points[..., [column]],

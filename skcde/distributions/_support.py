@@ -5,6 +5,7 @@ places at that point's *images*, the reflections in the bounds or the shifts by 
 period. That removes the bias at an edge and joins the ends of a circle.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -27,6 +28,14 @@ class Support:
     def unbounded(cls, n_columns: int) -> "Support":
         infinite = np.full(n_columns, np.inf)
         return cls(-infinite, infinite, np.zeros(n_columns, bool))
+
+    @classmethod
+    def around(cls, supports: Iterable["Support"]) -> "Support":
+        """Return the smallest box that holds them all; their angles must agree."""
+        lows, highs, angles = zip(
+            *((s.low, s.high, s.periodic) for s in supports), strict=True
+        )
+        return cls(np.min(lows, axis=0), np.max(highs, axis=0), angles[0])
 
     @property
     def n_columns(self) -> int:
@@ -59,7 +68,8 @@ class Support:
         period = np.where(self.periodic, self.length, 1.0)
         low = self.low if centre is None else centre - period / 2
         low = np.where(self.periodic, low, 0.0)
-        return np.where(self.periodic, low + (Y - low) % period, Y)
+        is_outside = self.periodic & ((low > Y) | (low + period <= Y))
+        return np.where(is_outside, low + (Y - low) % period, Y)
 
     def fold(self, Y: np.ndarray) -> np.ndarray:
         """Return the image of each point (..., columns) that lies in the support."""
@@ -68,8 +78,9 @@ class Support:
         Y = np.array(self.wrap(Y))
         for j in np.flatnonzero(~self.periodic):
             y, low, high = Y[..., j], self.low[j], self.high[j]
-            if np.isfinite(high - low):
-                y = low + (y - low) % (2 * (high - low))
+            if np.isfinite(high - low):  # Only for far points, since this costs digits.
+                is_far = (y < 2 * low - high) | (y > 2 * high - low)
+                y = np.where(is_far, low + (y - low) % (2 * (high - low)), y)
             y = np.where(y > high, 2 * high - y, y)
             Y[..., j] = np.where(y < low, 2 * low - y, y)
         return np.clip(Y, self.low, self.high)
@@ -94,11 +105,14 @@ class Support:
             mean[..., j] /= turn
         return self.wrap(mean)
 
-    def joined_at_seam(self, intervals: np.ndarray) -> np.ndarray:
-        """Return one column's sorted intervals (k, 2), with a circle's ends joined."""
+    def joined_at_seam(self, intervals: np.ndarray, gap: float = 0.0) -> np.ndarray:
+        """Return one column's sorted intervals (k, 2), with a circle's ends joined.
+
+        They are joined across a `gap`, which is a step's size.
+        """
         if self.periodic[0] and len(intervals) > 1:
             period = self.length[0]
-            if intervals[-1, 1] - intervals[0, 0] >= period * (1 - 1e-9):
+            if intervals[-1, 1] - intervals[0, 0] + gap >= period * (1 - 1e-9):
                 last = intervals[-1, 0], intervals[0, 1] + period
                 return np.vstack([intervals[1:-1], last])
         return intervals

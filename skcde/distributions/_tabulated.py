@@ -5,11 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
+from .._quadrature import (
+    NODES,
+    ORDER,
+    WEIGHTS,
+    Cells,
+    Mesh,
+    adaptive_integrals,
+    box_rule,
+    chosen_indices,
+    count_below,
+    increasing_root,
+    interpolation,
+)
 from .._runtime import row_blocks
-from ._cells import Cells, adaptive_integrals
 from ._densities import Densities
-from ._mesh import NODES, ORDER, WEIGHTS, Mesh, box_rule, interpolation
-from ._search import chosen_indices, count_below, increasing_root
 from ._support import Support
 
 _FLOOR = -700.0  # The log density where no cell is.
@@ -112,7 +122,7 @@ class Tabulated(Densities):
         points = self.low + self.size * np.linspace(0, 1, 17)
         return np.maximum.accumulate(points.reshape(len(self), -1), axis=1)
 
-    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         d = self.support.n_columns
         rule = box_rule(d)
         points = self.low[:, :, None] + self.size[:, :, None] * rule.nodes

@@ -10,10 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg import thin_factors
 from .._persistence import saved
+from .._quadrature import Integrals, Landmarks, Mesh, adaptive_integrals
 from .._runtime import block_floats, row_blocks
-from ._cells import Integrals, adaptive_integrals
 from ._densities import Densities
-from ._mesh import Landmarks, Mesh
 from ._particles import Particles, Proposal
 from ._support import Support
 from ._tabulated import Tabulated
@@ -48,7 +47,7 @@ class TiltedFamily:
         return Tilted(self, weights)
 
     @property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         """The floats that a row takes."""
         return self.n_terms + 2 * len(self.nodes)
 
@@ -116,7 +115,7 @@ class TiltedFamily:
                 stacklevel=2,
             )
         elif len(coarse):
-            for block in row_blocks(len(coarse), self._finer.width):
+            for block in row_blocks(len(coarse), self._finer.floats_per_row):
                 rows = coarse[block]
                 result = result.replaced(rows, self._finer.integrals(weights[rows]))
         return result
@@ -161,8 +160,8 @@ class Tilted(Densities):
     def marginal(self, column: int) -> Densities:
         return self._summary.marginal(column)
 
-    def rule(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._summary.rule()
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._summary.quadrature()
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._summary.cdf(y)
@@ -170,8 +169,11 @@ class Tilted(Densities):
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         return self._summary.quantile(levels)
 
-    def hdr(self, coverage: float) -> list[np.ndarray]:
-        return self._summary.hdr(coverage)
+    def tabulated(self) -> Densities:
+        return self._summary
+
+    def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._summary.cdf_and_pdf(y)
 
     def knots(self) -> np.ndarray:
         return self._summary.knots()

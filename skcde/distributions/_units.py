@@ -19,20 +19,32 @@ class Units:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, table: np.ndarray) -> "Units":
+    def of(cls, table: np.ndarray, weights: np.ndarray | None = None) -> "Units":
         """Return a table's units. A column that is constant keeps the scale 1."""
         size = np.abs(table).max(0)
         # Dividing by a power of two is exact, and keeps the squares finite.
         power = np.ldexp(0.5, np.frexp(size)[1])
         shrunk = table / power
         flat = constant_columns(table)
-        mean = np.where(flat, table[0], shrunk.mean(0) * power)
-        return cls(mean, np.where(flat, 1.0, shrunk.std(0) * power))
+        weights = np.ones(len(table)) if weights is None else weights
+        shares = weights / weights.sum()
+        mean = shares @ shrunk
+        scale = np.sqrt(shares @ np.square(shrunk - mean))
+        return cls(
+            np.where(flat, table[0], mean * power), np.where(flat, 1.0, scale * power)
+        )
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Units":
+        return cls(np.zeros(n_columns), np.ones(n_columns))
 
     @property
     def log_jacobian(self) -> float:
         """What to add to a standardised log density."""
         return -float(np.log(self.scale).sum())
+
+    def log_slope(self, values: np.ndarray) -> float:
+        return self.log_jacobian
 
     def column(self, index: int) -> "Units":
         return Units(self.mean[[index]], self.scale[[index]])

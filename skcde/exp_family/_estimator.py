@@ -15,6 +15,7 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     POSITIVE,
+    Dataset,
     DensityEstimator,
     SearchRange,
     column_bandwidths,
@@ -85,7 +86,8 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
         """Return how to solve a problem of this size, or refuse it."""
 
-    def _fit(self, X: np.ndarray) -> JointFamily:
+    def _fit(self, data: Dataset) -> JointFamily:
+        X = data.points() if is_auto(self.bandwidth) else data.Y
         n, d = X.shape
         plan = self._plan(n, d)
         given = column_bandwidths(self.bandwidth, "bandwidth", d)

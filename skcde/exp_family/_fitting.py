@@ -7,14 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from .._data import robust_scale, tuning_folds
 from .._kernels import Kernel
-from ..base import (
-    MAX_TARGET_BANDWIDTH,
-    SearchRange,
-    robust_mean,
-    robust_scale,
-    tuning_folds,
-)
+from ..base import MAX_TARGET_BANDWIDTH, SearchRange, robust_mean
 from ..distributions import Support
 from ._base_measure import (
     BaseMeasure,
@@ -125,8 +120,9 @@ class Fitter:
         return Nodes.around(self.problem(last), last.measure, for_fitting, self.rng)
 
     def splits(self, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        table = np.hstack([self.X, self.Y])
-        return tuning_folds(table, self.rng, n_rows, self.plan.held_out_rows)
+        return tuning_folds(
+            len(self.Y), None, self.rng, n_rows, self.plan.held_out_rows
+        )
 
     @cached_property
     def rough_splits(self) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._persistence import saved
 from .._runtime import check_memory
 from ..base import (
@@ -11,13 +9,15 @@ from ..base import (
     BANDWIDTH,
     COUNT,
     ConditionalDensityEstimator,
+    Dataset,
+    Needs,
     SearchRange,
     column_bandwidths,
+    feature_bandwidths,
     feature_range,
     is_auto,
     target_range,
 )
-from ..distributions import Support
 from ._estimator import ScoreMatchingMixin
 from ._exact import ExactSolver, exact_floats
 from ._models import ConditionalFamily
@@ -63,6 +63,10 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         the Gaussian one.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     n_jobs : int or None, default=None
         The joblib workers that share the blocks of rows in a Nystrom fit.
     random_state : int, RandomState or None, default=None
@@ -109,6 +113,8 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.bandwidth_x = bandwidth_x
         self.bandwidth_y = bandwidth_y
@@ -118,6 +124,8 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         self.n_components = n_components
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -136,9 +144,15 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         )
         return Plan(ExactSolver, ExactSolver, max(800 // d, 50), held_out_rows=500)
 
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> ConditionalFamily:
+    def _needs(self) -> Needs:
+        return Needs(is_auto(self.bandwidth_x), is_auto(self.bandwidth_y))
+
+    def _fit(self, data: Dataset) -> ConditionalFamily:
+        X, Y, support = data.X, data.points(), data.support
+        if data.is_exact and not is_auto(self.bandwidth_y):
+            Y = data.Y  # The paper's estimator; only a search is misled by ties.
         plan = self._plan(*Y.shape)
-        of_x = column_bandwidths(self.bandwidth_x, "bandwidth_x", X.shape[1])
+        of_x = feature_bandwidths(self.bandwidth_x, "bandwidth_x", data)
         of_y = column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1])
         ranges = [
             feature_range(X, 0.7) if of_x is None else SearchRange.fixed(of_x),

@@ -41,8 +41,8 @@ class ConditionalFamily:
         return _family(self.f, self.base, summed=False)
 
     @property
-    def width(self) -> int:
-        return self.family.width
+    def floats_per_row(self) -> int:
+        return self.family.floats_per_row
 
     def densities(self, X: np.ndarray) -> Densities:
         return self.family.members(self.x_kernel(X, self.x_centres))

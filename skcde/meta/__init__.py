@@ -1,7 +1,8 @@
 """Meta-learners: trained on many tasks, conditioned on a few rows of a new one."""
 
+from ._adapted import AdaptedEstimator
 from ._meta_cde import MetaCDE
 from ._meta_nn import MetaNN
 from ._neural_process import NeuralProcess
 
-__all__ = ["MetaCDE", "MetaNN", "NeuralProcess"]
+__all__ = ["AdaptedEstimator", "MetaCDE", "MetaNN", "NeuralProcess"]

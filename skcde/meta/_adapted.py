@@ -1,18 +1,18 @@
 """The estimator that `adapt` returns."""
 
-from typing import Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from .._data import Arguments, assembled, check_values, validated_weights
 from .._persistence import saved
 from ..base import (
+    AtomModel,
     ConditionalDensityEstimator,
-    parsed_support,
+    Dataset,
+    validated_table,
     validated_targets,
-    validated_X,
 )
-from ..distributions import Support
 from ._networks import Networks, TaskModel
 
 
@@ -27,38 +27,43 @@ class AdaptedEstimator(ConditionalDensityEstimator):
     ----------
     networks : object
         The trained networks, which refitting the meta-learner does not change.
+
+    Examples
+    --------
+    >>> import skcde
+    >>> X, y, _ = skcde.datasets.make_cosine_tasks(5, n_samples=20, random_state=0)
+    >>> meta = skcde.MetaCDE(task_column=0, max_iter=5, random_state=0).fit(X, y)
+    >>> isinstance(meta.adapt(X[:9, 1:], y[:9]), skcde.AdaptedEstimator)
+    True
     """
 
     def __init__(self, networks: Networks) -> None:
         self.networks = networks
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Condition on the rows of a task; one row is enough.
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+        """Encode a context as the meta-learner's rows were encoded."""
+        encoder, target = self.networks.encoder, self.networks.target
+        self.encoder_, self.kept_features_ = encoder, None
+        self.n_features_in_ = len(encoder.units.mean) + len(encoder.categories)
+        if self.networks.feature_names is not None:
+            self.feature_names_in_ = self.networks.feature_names
+        self._keep(target)
+        table = validated_table(self, X, reset=False)
+        columns, observed = self._columns(table), validated_targets(self, y, len(table))
+        weights, rows = (
+            validated_weights(sample_weight, len(table)),
+            np.arange(len(table)),
+        )
+        check_values(*observed[:2], rows, target.support, target.steps, target.atoms)
+        given, X = (
+            Arguments(table, columns, y, observed),
+            np.nan_to_num(encoder(columns)),
+        )
+        return assembled(given, rows, X, weights, target, encoder)[weights > 0]
 
-        Parameters
-        ----------
-        X : array-like of shape (rows, features)
-            The meta-learner's columns, without the task column.
-        y : array-like of shape (rows,) or (rows, columns)
+    def _fit_atoms(self, data: Dataset) -> AtomModel:
+        assert self.networks.atom_model is not None
+        return self.networks.atom_model
 
-        Returns
-        -------
-        self
-        """
-        networks, support = self.networks, self.networks.support
-        with self._fitting():
-            self.x_units_, self.y_units_ = networks.x_units, networks.y_units
-            self.support_, self.n_features_in_ = support, len(networks.x_units.mean)
-            self.target_names_in_ = networks.target_names
-            if networks.feature_names is not None:
-                self.feature_names_in_ = networks.feature_names
-            features = self.x_units_.standardise(validated_X(self, X, reset=False))
-            Y = validated_targets(self, y, len(features))
-            parsed_support(
-                np.c_[support.low, support.high].tolist(), support.periodic, Y
-            )
-            self.model_ = self._fit(features, self.y_units_.standardise(Y), support)
-        return self
-
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> TaskModel:
-        return self.networks.condition(X, Y)
+    def _fit(self, data: Dataset) -> TaskModel:
+        return self.networks.condition(data.X, data.Y)

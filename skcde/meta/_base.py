@@ -4,33 +4,34 @@ from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._data import rounded
 from .._nn import train
 from .._runtime import check_memory
-from .._tables import as_table
+from .._tables import as_table, column_names
 from ..base import (
     AUTO,
     COUNT,
     POSITIVE,
     ConditionalDensityEstimator,
-    inlier_units,
+    Dataset,
+    distribution_of,
     is_auto,
     layer_sizes,
     mean_score,
-    rounded,
     validated_targets,
 )
-from ..distributions import Distribution, Support, Units
+from ..distributions import Distribution, Support
 from ._adapted import AdaptedEstimator
 from ._encoding import Encoding, fit_encoding
 from ._episodes import Curriculum, rank_in_task, rows_of_tasks
-from ._labels import check_task_sizes, split_off_tasks, task_position
+from ._labels import check_task_sizes, task_labels, task_position
 from ._networks import Networks, Objective, TaskModel
 
 _MAX_X_BUMPS, _BUMPS_A_Y_COLUMN, _MAX_Y_BUMPS = 16, 32, 128
@@ -64,6 +65,8 @@ class MetaLearner(ConditionalDensityEstimator):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.task_column = task_column
         self.n_context = n_context
@@ -73,6 +76,8 @@ class MetaLearner(ConditionalDensityEstimator):
         self.max_iter = max_iter
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.random_state = random_state
         self.verbose = verbose
 
@@ -87,32 +92,34 @@ class MetaLearner(ConditionalDensityEstimator):
     ) -> Objective:
         """Return untrained networks, with their loss, for all tasks' standardised y."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train the networks on all tasks. A failed fit changes nothing.
+    def _task_position(self, table: Any) -> int | None:
+        if self.task_column is None:
+            return None
+        if table.shape[1] == 1:
+            raise ValueError("X has 1 feature(s), the task column; it needs one more.")
+        names = column_names(table) or None
+        return task_position(names, table.shape[1], self.task_column)
 
-        Parameters
-        ----------
-        X : array-like of shape (rows, features)
-            The features, and the task column if there is one.
-        y : array-like of shape (rows,) or (rows, columns)
+    def _task_labels(self, table: Any) -> tuple[list[Hashable], np.ndarray]:
+        return task_labels(table, self._task_position(table), self.task_column)
 
-        Returns
-        -------
-        self
-        """
-        with self._fitting():
-            self._check_sizes()
-            features, self.tasks_, task = split_off_tasks(
-                self, X, self.task_column, reset=True
-            )
-            check_task_sizes(task, self.task_column)
-            features, Y, support = self._learn_units(features, y)
-            self.networks_ = self._train(features, Y, task, support)
-            self.models_ = [
-                self._fit(features[rows], Y[rows], support)
-                for rows in rows_of_tasks(task)
-            ]
-        return self
+    def _task_codes(self, table: Any) -> np.ndarray:
+        labels, codes = self._task_labels(table)
+        check_task_sizes(codes, self.task_column)
+        return np.argsort(np.argsort([str(label) for label in labels]))[codes]
+
+    def _fit(self, data: Dataset) -> Networks:
+        assert data.tasks is not None
+        self._check_sizes()
+        self.tasks_, own = self._task_labels(data.user_X)
+        Y, task = data.points(), np.unique(data.tasks, return_inverse=True)[1]
+        self.networks_ = self._train(data.X, Y, task, data.support)
+        self.tasks_ = [self.tasks_[code] for code in np.unique(own[data.rows])]
+        self.models_ = [
+            self.networks_.condition(data.X[rows], Y[rows])
+            for rows in rows_of_tasks(np.unique(own[data.rows], return_inverse=True)[1])
+        ]
+        return self.networks_
 
     def adapt(self, X_context: ArrayLike, y_context: ArrayLike) -> AdaptedEstimator:
         """Return an ordinary conditional estimator for the task with these rows.
@@ -162,7 +169,7 @@ class MetaLearner(ConditionalDensityEstimator):
                 "adapt(X_context, y_context) with some rows of a new task, and use "
                 "the estimator that it returns."
             )
-        return Distribution(known, task, features, self.y_units_, self.support_)
+        return self._distribution(known, task, features)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -184,7 +191,9 @@ class MetaLearner(ConditionalDensityEstimator):
         float
         """
         features, _, task, models = self._tasks(X)
-        Y = validated_targets(self, y, len(features))
+        Y = validated_targets(self, y, len(features)).exact(
+            "A context", "Use ResidualKCEF."
+        )
         check_consistent_length(Y, sample_weight)
         is_new = np.array([model is None for model in models])[task]
         rank = rank_in_task(task, np.random.default_rng(0))
@@ -194,22 +203,23 @@ class MetaLearner(ConditionalDensityEstimator):
                 f"No row is left to score: every task is new and has at most "
                 f"n_context={self.n_context} rows. Lower n_context."
             )
-        standard = self.y_units_.standardise(Y)
+        standard = self.target_.to_model(Y)
         contexts = (rows[is_context[rows]] for rows in rows_of_tasks(task))
         conditioned = [
-            model or self.networks_.condition(features[rows], standard[rows])
+            model
+            or self.networks_.condition(np.nan_to_num(features[rows]), standard[rows])
             for model, rows in zip(models, contexts, strict=True)
         ]
         scored = np.flatnonzero(~is_context)
-        every = Distribution(conditioned, task, features, self.y_units_, self.support_)
+        every = self._distribution(conditioned, task, features)
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return mean_score(every[scored].logpdf(Y[scored]), weights)
 
-    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        return inlier_units(X), Units.of(Y)
-
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> TaskModel:
-        return self.networks_.condition(X, Y)
+    def _distribution(
+        self, models: list[TaskModel], task: np.ndarray, X: np.ndarray
+    ) -> Distribution:
+        observed = [self._observed(model) for model in models]
+        return distribution_of(observed, task, (X,), self.encoder_.donors)
 
     def _check_sizes(self) -> None:
         hidden = layer_sizes(self.hidden_layer_sizes)
@@ -223,12 +233,12 @@ class MetaLearner(ConditionalDensityEstimator):
     def _tasks(
         self, X: ArrayLike
     ) -> tuple[np.ndarray, list[Hashable], np.ndarray, list[TaskModel | None]]:
-        """Return `split_off_tasks` in standard units, and each label's model."""
+        """Return the encoded X, the labels, each row's place, and their models."""
         check_is_fitted(self)
-        features, labels, task = split_off_tasks(self, X, self.task_column, reset=False)
+        (features,), (labels, task) = self._inputs(X), self._task_labels(as_table(X))
         seen = dict(zip(self.tasks_, self.models_, strict=True))
         models = [seen.get(label) for label in labels]
-        return self.x_units_.standardise(features), labels, task, models
+        return features, labels, task, models
 
     def _train(
         self, X: np.ndarray, Y: np.ndarray, task: np.ndarray, support: Support
@@ -269,11 +279,10 @@ class MetaLearner(ConditionalDensityEstimator):
         return Networks(
             objective.learner.ready([curriculum.draw() for _ in range(3)]),
             curriculum.max_context,
-            self.x_units_,
-            self.y_units_,
-            self.support_,
+            self.encoder_,
+            self.target_,
             names,
-            self.target_names_in_,
+            self.atom_model_,
         )
 
 

@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import i0e
 from sklearn.cluster import k_means
 
+from .._data import rounded
 from .._persistence import saved
-from ..base import rounded
 
 _MAX_ROWS = 4000  # enough to place the bumps
 

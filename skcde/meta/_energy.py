@@ -6,10 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from .._persistence import saved
-from ..distributions import Densities, Support
+from ..distributions import BaseMeasure, Densities, Support
 from ._encoding import Encoding
 from ._episodes import Episode
-from ._marginal import Marginal
 from ._quadrature import Mesh, SharedFamily, refined_mesh
 from ._scorers import Scorer, State
 
@@ -24,14 +23,14 @@ class Energy:
 
     encode_x: Encoding
     encode_y: Encoding
-    log_base: Marginal
+    log_base: BaseMeasure
     scorer: Scorer
     support: Support
     mesh: Mesh | None = None
 
     @property
-    def width(self) -> int:
-        return self._shared.width + 16 * self.scorer.k + self.encode_x.size
+    def floats_per_row(self) -> int:
+        return self._shared.floats_per_row + 16 * self.scorer.k + self.encode_x.size
 
     def summary(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
         encoded = self.encode_x(X[None]), self.encode_y(Y[None])

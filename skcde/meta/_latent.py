@@ -69,7 +69,7 @@ class LatentProcess:
         self.decoder = MLP([n_x + k, *hidden, n_out], rng, "relu", 0.1, dtype)
         half = rng.standard_normal((_N_DRAWS // 2, k))
         self.draws = np.vstack([half, -half])
-        self.width = _N_DRAWS * (n_x + k + sum(hidden) + 8 * n_out)
+        self.floats_per_row = _N_DRAWS * (n_x + k + sum(hidden) + 8 * n_out)
 
     @property
     def learner(self) -> "LatentProcess":

@@ -63,6 +63,10 @@ class MetaCDE(MetaLearner):
         The bounds of y; either may be infinite.
     periodic : bool or one a column, default=False
         Whether y is an angle, in radians unless `support` gives the period.
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Seeds the weights and the episodes.
     verbose : bool, default=False
@@ -113,6 +117,8 @@ class MetaCDE(MetaLearner):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         super().__init__(
             task_column,
@@ -123,6 +129,8 @@ class MetaCDE(MetaLearner):
             max_iter=max_iter,
             support=support,
             periodic=periodic,
+            resolution=resolution,
+            atoms=atoms,
             random_state=random_state,
             verbose=verbose,
         )
@@ -143,7 +151,7 @@ class MetaCDE(MetaLearner):
         scorer = _EMBEDDINGS[self.embedding](
             sizes, hidden, self.n_components, alpha, rng
         )
-        base = fit_marginal(Y, encode_y, support.low, support.high)
+        base = fit_marginal(Y, encode_y, support)
         energy = Energy(encode_x, encode_y, base, scorer, support)
         if self.loss == "nce":
             return ContrastiveObjective(energy, hidden, rng)

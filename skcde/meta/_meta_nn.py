@@ -42,6 +42,10 @@ class MetaNN(MetaLearner):
         The bounds of y; either may be infinite.
     periodic : bool or one a column, default=False
         Whether y is an angle, in radians unless `support` gives the period.
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Seeds the weights and the episodes.
     verbose : bool, default=False
@@ -78,6 +82,6 @@ class MetaNN(MetaLearner):
     ) -> Objective:
         sizes, hidden = (encode_x.size, encode_y.size), list(self.hidden_layer_sizes)
         scorer = MeanEmbedding(sizes, hidden, self.n_components, rng)
-        base = fit_marginal(Y, encode_y, support.low, support.high)
+        base = fit_marginal(Y, encode_y, support)
         energy = Energy(encode_x, encode_y, base, scorer, support)
         return ContrastiveObjective(energy, hidden, rng)

@@ -5,10 +5,12 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from .._data import FeatureEncoder, Target
 from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
-from ..distributions import Densities, Support, Units
+from ..base import AtomModel
+from ..distributions import Densities
 from ._episodes import Episode
 
 _MAX_KEPT_ROWS = 256  # A larger context is kept as its summary.
@@ -19,7 +21,7 @@ class Learner(Protocol):
     """The networks of one method, in standardised units."""
 
     @property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         """The floats of memory that one row of `densities` takes."""
 
     def summary(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
@@ -54,11 +56,10 @@ class Networks:
 
     learner: Learner
     max_context: int
-    x_units: Units
-    y_units: Units
-    support: Support
+    encoder: FeatureEncoder
+    target: Target
     feature_names: np.ndarray | None
-    target_names: list[str] | None
+    atom_model: AtomModel | None = None
 
     def __repr__(self) -> str:
         return "<trained networks>"
@@ -89,8 +90,8 @@ class TaskModel:
     context: tuple[np.ndarray, np.ndarray] | np.ndarray
 
     @property
-    def width(self) -> int:
-        return self.networks.learner.width
+    def floats_per_row(self) -> int:
+        return self.networks.learner.floats_per_row
 
     def densities(self, X: np.ndarray) -> Densities:
         networks, context = self.networks, self.context

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data import winsorized
 from .._persistence import saved
-from ..base import inlier_units, without_outliers
-from ..distributions import Support, Units
+from ..distributions import Support
 from ._base import MetaLearner
 from ._encoding import Encoding
 from ._latent import LatentProcess
@@ -43,6 +43,10 @@ class NeuralProcess(MetaLearner):
         The bounds of y; either may be infinite.
     periodic : bool or one a column, default=False
         Whether y is an angle, in radians unless `support` gives the period.
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Seeds the weights and the episodes.
     verbose : bool, default=False
@@ -84,9 +88,6 @@ class NeuralProcess(MetaLearner):
             encode_x, encode_y, support, hidden, self.n_components, rng
         )
 
-    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        return inlier_units(X), inlier_units(Y)
-
     def _train(self, X: np.ndarray, Y: np.ndarray, *rest: Any) -> Networks:
         # One far value would otherwise widen the Gaussian of every row.
-        return super()._train(X, without_outliers(Y), *rest)
+        return super()._train(X, winsorized(Y), *rest)

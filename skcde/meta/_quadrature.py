@@ -15,7 +15,8 @@ from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from .._linalg import log_sum_exp
-from ..distributions import Mesh, Proposal, TiltedFamily, box_rule
+from .._quadrature import Mesh, box_rule
+from ..distributions import Proposal, TiltedFamily
 
 Map = Callable[[np.ndarray], np.ndarray]
 

@@ -7,12 +7,9 @@ from ..base import mean_score
 from ..distributions import (
     Densities,
     Distribution,
-    Profile,
-    logpdf_of_draws,
     observed,
     of_each_row,
     require_one_column,
-    standard_logpdf,
 )
 
 
@@ -39,15 +36,16 @@ def pit_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
     >>> metrics.pit_values([1.0, 2.96], normal).round(3)
     array([0.5  , 0.975])
     """
-    Y = observed(y_true, distribution)
+    Y = observed(y_true, distribution).exact("pit_values", "Use log_likelihood.")
     require_one_column(distribution, "pit_values")
     return distribution.cdf(Y)
 
 
-def _mass_above(densities: Densities, levels: np.ndarray) -> np.ndarray:
+def _mass_above(densities: Densities, Y: np.ndarray) -> np.ndarray:
     if densities.support.n_columns > 1:
-        return (logpdf_of_draws(densities) > levels[:, None]).mean(1)
-    return 1 - Profile(densities).mass_below(levels)
+        levels = densities.logpdf(Y[:, None])
+        return (densities.logpdf(densities.even_draws()) > levels).mean(1)
+    return 1 - densities.tabulated().level_sets().mass_below(Y[:, 0])[1]
 
 
 def hpd_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
@@ -74,8 +72,8 @@ def hpd_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
     >>> metrics.hpd_values([0.0, 2.96], normal).round(2)
     array([0.68, 0.95])
     """
-    levels = standard_logpdf(observed(y_true, distribution), distribution)
-    return of_each_row(distribution, _mass_above, levels)
+    Y = observed(y_true, distribution).exact("hpd_values", "Use pit_values.")
+    return of_each_row(distribution, _mass_above, Y)
 
 
 def interval_coverage(
@@ -108,7 +106,7 @@ def interval_coverage(
     >>> metrics.interval_coverage([2.0, 3.0], normal, 0.9)
     0.5
     """
-    y = observed(y_true, distribution)[:, 0]
+    y = observed(y_true, distribution).exact("Coverage", "Use pit_values.")[:, 0]
     require_one_column(distribution, "interval_coverage")
     low, high = distribution.interval(coverage).T
     if distribution.periodic[0]:

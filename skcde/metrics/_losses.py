@@ -1,17 +1,18 @@
 """Proper scoring rules."""
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
+from .._quadrature import gauss_rule
 from ..base import mean_score
 from ..distributions import (
     Densities,
     Distribution,
-    logpdf_of_draws,
+    is_censored,
     observed,
     of_each_row,
     require_one_column,
+    wrapped,
 )
 
 
@@ -41,22 +42,14 @@ def log_likelihood(
     >>> round(metrics.log_likelihood([1.0], normal), 3)
     -0.919
     """
-    Y = observed(y_true, distribution)
-    return mean_score(distribution.logpdf(Y), sample_weight)
-
-
-def _gauss_rule(breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return nodes and weights, each (rows, m), between `breaks` in any order."""
-    breaks = np.sort(breaks)
-    nodes, weights = leggauss(2)
-    half = np.diff(breaks)[..., None] / 2
-    points = breaks[:, :-1, None] + half * (1 + nodes)
-    return points.reshape(len(breaks), -1), (half * weights).reshape(len(breaks), -1)
+    Y = observed(y_true, distribution).low
+    logs = distribution.logpdf(y_true if is_censored(y_true) else Y)
+    return mean_score(logs, sample_weight)
 
 
 def _ranked_probability(densities: Densities, y: np.ndarray) -> np.ndarray:
-    """Return the integral of (F(z) - [z > y])^2 for `y` (rows, 1) in the support."""
-    points, weights = _gauss_rule(np.hstack([densities.knots(), y]))
+    """Return the integral of (F(z) - [z > y])^2 for `y` (rows, 1)."""
+    points, weights = gauss_rule(np.sort(np.hstack([densities.knots(), y])), 2)
     return (weights * np.square(densities.cdf(points) - (points > y))).sum(1)
 
 
@@ -72,7 +65,7 @@ def _circular_ranked_probability(densities: Densities, y: np.ndarray) -> np.ndar
     knots = densities.knots()
     ends = np.broadcast_to([low, high - half], (len(knots), 2))
     folded = low + (np.hstack([knots, y]) - low) % half
-    points, weights = _gauss_rule(np.hstack([folded, ends]))
+    points, weights = gauss_rule(np.sort(np.hstack([folded, ends])), 2)
     mass = densities.cdf(points + half) - densities.cdf(points)
     return (weights * np.square(mass - ((points < y) & (y <= points + half)))).sum(1)
 
@@ -108,22 +101,19 @@ def crps(
     >>> round(metrics.crps([1.0], normal), 3)
     0.234
     """
-    Y = observed(y_true, distribution)
+    Y = observed(y_true, distribution).exact("crps", "Use log_likelihood.")
     require_one_column(distribution, "crps")
-    if distribution.periodic[0]:
-        function, beyond = _circular_ranked_probability, np.zeros(len(Y))
-    else:
-        function = _ranked_probability
-        beyond = np.abs(Y - Y.clip(*distribution.support[0]))[:, 0]
-    inside = of_each_row(distribution, function, distribution._inside(Y))
-    return mean_score(inside * distribution._units.scale + beyond, sample_weight)
+    is_angle = distribution.periodic[0]
+    function = _circular_ranked_probability if is_angle else _ranked_probability
+    scores = of_each_row(distribution, function, wrapped(Y, distribution))
+    return mean_score(scores, sample_weight)
 
 
 def _integral_of_square(densities: Densities) -> np.ndarray:
     if densities.support.n_columns > 1:
-        return np.exp(logpdf_of_draws(densities)).mean(1)
-    points, weights = densities.rule()
-    return (weights * np.exp(densities.logpdf(points))).sum(1)
+        return np.exp(densities.logpdf(densities.even_draws())).mean(1)
+    points, weights = densities.quadrature()
+    return (weights * np.exp(densities.tabulated().logpdf(points))).sum(1)
 
 
 def cde_loss(
@@ -156,7 +146,6 @@ def cde_loss(
     >>> round(metrics.cde_loss([1.0], normal), 3)
     -0.516
     """
-    Y = observed(y_true, distribution)
+    Y = observed(y_true, distribution).exact("cde_loss", "Use log_likelihood.")
     square = of_each_row(distribution, _integral_of_square)
-    square *= np.exp(distribution._units.log_jacobian)
     return mean_score(square - 2 * distribution.pdf(Y), sample_weight)

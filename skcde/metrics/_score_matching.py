@@ -41,7 +41,12 @@ def _from_log_density(
 
 
 def _conditional_terms(distribution: Distribution, y: Any) -> np.ndarray:
-    Y = observed(y, distribution)
+    Y = observed(y, distribution).exact("score_matching_loss", "Use log_likelihood.")
+    if distribution.resolution is not None or len(distribution.atoms):
+        raise ValueError(
+            "The score-matching loss needs a smooth density, so it cannot judge steps "
+            "or atoms. Use log_likelihood or crps."
+        )
     if np.isfinite(distribution.support[~distribution.periodic]).any():
         raise ValueError(
             "The score-matching loss needs a density that vanishes at the ends of its "

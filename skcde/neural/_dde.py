@@ -6,68 +6,56 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._data import bulk_units, row_labels
 from .._kernels import Kernel
 from .._nn import cosine_decay
-from .._persistence import saved
+from .._persistence import retired_names, saved
 from .._runtime import check_memory, progress
 from ..base import (
     AUTO,
     BANDWIDTH,
     POSITIVE,
     ConditionalDensityEstimator,
+    Dataset,
+    Needs,
     SearchRange,
     best_bandwidths,
     column_bandwidths,
+    feature_bandwidths,
     feature_range,
     is_auto,
     layer_sizes,
     robust_mean,
-    row_groups,
     target_range,
 )
-from ..distributions import Densities, GaussianMixtures, Support, TiltedFamily, Units
+from ..distributions import BaseMeasure, Densities, Support, TiltedFamily, Units
 from ._adversary import Adversary
 from ._saddle import BATCH_SIZE, N_POINTS, Bumps, saddle_coefficients
-from ._training import CONSTRAINTS, bulk_units, squashed
+from ._training import CONSTRAINTS, squashed
 
 # For x and for y. A kernel in the exponent makes features much narrower than itself.
 _WIDENING = 6.0, 4.0
 _TUNING_ROWS, _BASE_DRAWS = 600, 16384
 
 
-@saved("DDEBaseMeasure")
-@dataclass(frozen=True)
-class BaseMeasure:
-    """q0: mostly a smooth kernel estimate of p(y), and two Gaussians for the tails.
+__getattr__ = retired_names(__name__)
+
+
+def base_measure(
+    centres: np.ndarray, bandwidth: np.ndarray, bulk: Units, support: Support
+) -> BaseMeasure:
+    """Return q0: mostly a smooth kernel estimate of p(y), and two Gaussian tails.
 
     Under one Gaussian, f would have to empty the gaps between far modes, where it
     has no kernels.
     """
-
-    centres: np.ndarray
-    bandwidth: np.ndarray
-    bulk: Units
-    support: Support
-
-    @property
-    def parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The means and the scale of each group of Gaussians."""
-        middle, scale = self.bulk.mean[None], self.bulk.scale
-        near = self.centres, self.bandwidth
-        return [near, (middle, 1.5 * scale), (middle, np.full_like(scale, 4.0))]
-
-    def mixture(self) -> GaussianMixtures:
-        sizes = [len(self.centres), 1, 1]
-        means, scales = zip(*self.parts, strict=True)
-        return GaussianMixtures(
-            np.log(np.repeat(np.divide([0.93, 0.06, 0.01], sizes), sizes))[None],
-            np.vstack(means),
-            np.repeat(scales, sizes, axis=0),
-            self.support,
-        )
-
-    def __call__(self, Y: np.ndarray) -> np.ndarray:
-        return self.mixture().logpdf(self.support.wrap(Y)[None])[0]
+    sizes = [len(centres), 1, 1]
+    return BaseMeasure.gaussians(
+        np.repeat(np.divide([0.93, 0.06, 0.01], sizes), sizes),
+        np.vstack([centres, bulk.mean, bulk.mean]),
+        np.repeat([bandwidth, 1.5 * bulk.scale, 4.0 + 0 * bulk.scale], sizes, axis=0),
+        support,
+    )
 
 
 @saved("DDEModel")
@@ -78,8 +66,8 @@ class DDEModel:
     family: TiltedFamily
 
     @property
-    def width(self) -> int:
-        return self.family.width
+    def floats_per_row(self) -> int:
+        return self.family.floats_per_row
 
     def densities(self, X: np.ndarray) -> Densities:
         return self.family.members(self.x_bumps(X) * self.coefficients)
@@ -148,6 +136,10 @@ class DDE(ConditionalDensityEstimator):
         The bounds of y; either may be infinite.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Draws the kernels' rows, the first weights, the batches and the noise.
     verbose : bool, default=False
@@ -191,6 +183,8 @@ class DDE(ConditionalDensityEstimator):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.bandwidth_x = bandwidth_x
         self.bandwidth_y = bandwidth_y
@@ -201,15 +195,21 @@ class DDE(ConditionalDensityEstimator):
         self.max_iter = max_iter
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> DDEModel:
+    def _needs(self) -> Needs:
+        return Needs(is_auto(self.bandwidth_x), is_auto(self.bandwidth_y))
+
+    def _fit(self, data: Dataset) -> DDEModel:
+        X, Y, support = data.X, data.points(), data.support
         sizes = layer_sizes(self.hidden_layer_sizes)
         rng = np.random.default_rng(
             check_random_state(self.random_state).randint(2**31)
         )
-        distinct = np.unique(row_groups(np.hstack([X, Y])), return_index=True)[1]
+        distinct = np.unique(row_labels(np.hstack([X, Y])), return_index=True)[1]
         centres = rng.permutation(distinct)[: self.n_components]
         check_memory(
             len(centres) * (8 * len(centres) + 4 * BATCH_SIZE * N_POINTS),
@@ -217,7 +217,7 @@ class DDE(ConditionalDensityEstimator):
             "Set n_components=1000 or fewer.",
         )
         bandwidths: list[Any] = [
-            column_bandwidths(self.bandwidth_x, "bandwidth_x", X.shape[1]),
+            feature_bandwidths(self.bandwidth_x, "bandwidth_x", data),
             column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1]),
         ]
         if any(value is None for value in bandwidths):
@@ -232,9 +232,9 @@ class DDE(ConditionalDensityEstimator):
         box = support.standardised(bulk)
         smoothing = np.minimum(marginal_bandwidth(Y[centres]), 0.7 * bulk.scale)
         smoothing = np.clip(0.3 * self.bandwidth_y_, smoothing, 2 * bulk.scale)
-        base = BaseMeasure(Y[centres], smoothing, bulk, support)
-        noise = base.mixture().draw(rng.random((1, _BASE_DRAWS, 2 * Y.shape[1])))[0]
-        reach = base.bandwidth / bulk.scale
+        base = base_measure(Y[centres], smoothing, bulk, support)
+        noise = base.density.draw(rng.random((1, _BASE_DRAWS, 2 * Y.shape[1])))[0]
+        reach = smoothing / bulk.scale
         x_bumps = Bumps(X[centres], self.bandwidth_x_, Support.unbounded(X.shape[1]))
         steps = progress(range(self.max_iter), "Training", self.verbose)
         coefficients = saddle_coefficients(
@@ -250,6 +250,7 @@ class DDE(ConditionalDensityEstimator):
         )
         y_bumps = Bumps(Y[centres], self.bandwidth_y_, support)
         landmarks = [(Y[centres], np.minimum(self.bandwidth_y_, bulk.scale))]
-        landmarks += [(means, 2 * scale) for means, scale in base.parts]
+        landmarks += [(Y[centres], 2 * smoothing)]
+        landmarks += [(bulk.mean[None], 2 * scale) for scale in base.scales[-2:]]
         family = TiltedFamily(y_bumps, base, len(centres), landmarks, support)
         return DDEModel(x_bumps, coefficients, family)

@@ -6,8 +6,8 @@ column's means, and each column's log scales.
 
 import numpy as np
 
+from .._data import median_gap
 from .._linalg import log_sum_exp
-from ..base import resolution
 from ..distributions import Support
 
 _LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
@@ -16,7 +16,7 @@ _LOG_SCALE_LIMIT = 15.0
 
 def scale_floor(Y: np.ndarray) -> np.ndarray:
     """Return each column's least scale, which keeps components off single values."""
-    return np.clip(0.5 * resolution(Y), 1e-4, 0.25).astype(Y.dtype)
+    return np.clip(0.5 * median_gap(Y), 1e-4, 0.25).astype(Y.dtype)
 
 
 def initial_outputs(Y: np.ndarray, n_components: int) -> np.ndarray:

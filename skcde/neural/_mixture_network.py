@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._data import bulk_units
 from .._nn import MLP
 from .._persistence import saved
-from ..base import ConditionalDensityEstimator, layer_sizes
+from ..base import (
+    ConditionalDensityEstimator,
+    Dataset,
+    layer_sizes,
+)
 from ..distributions import GaussianMixtures, Support, Units
 from ._mixture_head import (
     initial_outputs,
@@ -19,7 +24,6 @@ from ._mixture_head import (
 )
 from ._training import (
     CONSTRAINTS,
-    bulk_units,
     flat_network,
     held_out_split,
     single_precision,
@@ -38,7 +42,7 @@ class MixtureNetworkModel:
     support: Support
 
     @property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         return 4 * sum(layer.bias.value.size for layer in self.network.layers)
 
     def densities(self, X: np.ndarray) -> GaussianMixtures:
@@ -71,6 +75,10 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         The bounds of y; either may be infinite.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Draws the first weights, the held-out rows and the batches.
     verbose : bool, default=False
@@ -106,6 +114,8 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.n_components = n_components
         self.hidden_layer_sizes = hidden_layer_sizes
@@ -113,12 +123,13 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         self.max_iter = max_iter
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(
-        self, X: np.ndarray, Y: np.ndarray, support: Support
-    ) -> MixtureNetworkModel:
+    def _fit(self, data: Dataset) -> MixtureNetworkModel:
+        X, Y, support = data.X, data.points(), data.support
         rng = check_random_state(self.random_state)
         x_units, y_units = bulk_units(X), bulk_units(Y)
         X, Y = (
@@ -145,7 +156,7 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         self.n_iter_ = train_by_likelihood(
             network.parameters,
             log_likelihoods,
-            held_out_split(np.hstack([X, Y]), rng),
+            held_out_split(data, rng),
             rng,
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._data import bulk_units
 from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
-from ..base import DensityEstimator, layer_sizes
+from ..base import Dataset, DensityEstimator, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
 from ._mixture_head import (
     initial_outputs,
@@ -19,7 +20,6 @@ from ._mixture_head import (
 )
 from ._training import (
     CONSTRAINTS,
-    bulk_units,
     check_network_memory,
     held_out_split,
     single_precision,
@@ -55,7 +55,7 @@ class AutoregressiveNetwork:
         return [self.weight, self.bias, self.gain, self.heads, self.head_bias]
 
     @property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         return 4 * (self.weight.value.size + self.head_bias.value.size)
 
     def _outputs(self, sums: np.ndarray, columns: slice) -> tuple[np.ndarray, ...]:
@@ -111,13 +111,16 @@ class RNADEModel:
     units: Units
 
     def logpdf(self, X: np.ndarray) -> np.ndarray:
-        X, blocks = self.units.standardise(X), row_blocks(len(X), self.network.width)
+        X, blocks = (
+            self.units.standardise(X),
+            row_blocks(len(X), self.network.floats_per_row),
+        )
         logs = np.hstack([self.network.log_likelihoods(X[block]) for block in blocks])
         return logs + self.units.log_jacobian
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
         uniforms = rng.random((n_samples, len(self.units.mean), 2))
-        blocks = row_blocks(n_samples, self.network.width)
+        blocks = row_blocks(n_samples, self.network.floats_per_row)
         draws = np.vstack([self.network.draw(uniforms[block]) for block in blocks])
         return self.units.restore(draws)
 
@@ -181,7 +184,8 @@ class RNADE(DensityEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, X: np.ndarray) -> RNADEModel:
+    def _fit(self, data: Dataset) -> RNADEModel:
+        X = data.points()
         sizes = layer_sizes(self.hidden_layer_sizes)
         if len(sizes) != 1:
             raise ValueError(
@@ -196,7 +200,7 @@ class RNADE(DensityEstimator):
         self.n_iter_ = train_by_likelihood(
             network.parameters,
             lambda rows, backward: network.log_likelihoods(X[rows], backward),
-            held_out_split(X, rng),
+            held_out_split(data, rng),
             rng,
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,

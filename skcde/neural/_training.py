@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data import rounded
 from .._nn import MLP, History, Parameter, train
 from .._runtime import check_memory
-from ..base import COUNT, POSITIVE, robust_mean, robust_scale, rounded, tuning_folds
-from ..distributions import Units
+from ..base import COUNT, POSITIVE, Dataset, robust_mean
 
 CONSTRAINTS: dict[str, Any] = {
     "n_components": [COUNT],
@@ -39,11 +39,6 @@ def flat_network(sizes: Sequence[int], rng: Any, dtype: type = np.float64) -> ML
     return network
 
 
-def bulk_units(table: np.ndarray) -> Units:
-    """Return units for standardised columns that outliers have not inflated."""
-    return Units(np.quantile(table, [0.1, 0.9], axis=0).mean(0), robust_scale(table))
-
-
 def squashed(values: np.ndarray) -> np.ndarray:
     """Return a network's input: the same near 0, and logarithmic far out."""
     return 2 * np.arcsinh(values / 2)
@@ -55,10 +50,10 @@ def single_precision(values: np.ndarray) -> np.ndarray:
 
 
 def held_out_split(
-    table: np.ndarray, rng: np.random.RandomState, max_held_out: int = 2000
+    data: Dataset, rng: np.random.RandomState, max_held_out: int = 2000
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the training row numbers, and a fifth held out up to about a limit."""
-    return tuning_folds(table.astype(float), rng, len(table), max_held_out)[0]
+    return data.folds(rng, len(data), max_held_out)[0]
 
 
 def train_by_likelihood(

@@ -34,11 +34,6 @@ def one_column_distribution(estimator: Any, X: Any) -> Distribution:
     return distribution
 
 
-def wrapped(Y: np.ndarray, distribution: Distribution) -> np.ndarray:
-    """Return `Y` (rows, columns) with its angles inside the support."""
-    return distribution._support.wrap(Y)
-
-
 def axis_points(
     values: np.ndarray, count: int, bounds: Any = (-np.inf, np.inf), whole: bool = False
 ) -> np.ndarray:

@@ -10,9 +10,9 @@ from scipy.stats import binom
 from .._persistence import saved
 from .._wrappers import predict_distribution
 from ..conformal import ConformalRegion
-from ..distributions import Distribution, observed
+from ..distributions import Distribution, observed, wrapped
 from ..metrics import hpd_values, interval_coverage, pit_values
-from ._base import Display, wrapped
+from ._base import Display
 
 _NOMINAL = np.arange(1, 20) / 20
 _BAND = {"color": "0.5", "alpha": 0.2, "lw": 0, "label": "95% range if calibrated"}
@@ -120,7 +120,9 @@ class PITDisplay(Display):
 def _share_inside(
     regions: list[np.ndarray], y: Any, distribution: Distribution
 ) -> float:
-    values = wrapped(observed(y, distribution), distribution)
+    values = wrapped(
+        observed(y, distribution).exact("This display", "Use PITDisplay."), distribution
+    )
     if distribution.periodic[0]:  # An arc across the seam ends above the support.
         values = values + np.array([0, np.ptp(distribution.support)])
     pairs = zip(regions, values, strict=True)

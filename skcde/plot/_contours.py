@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 from .._persistence import saved
 from .._tables import as_table, column_values, take_rows, with_column
 from .._wrappers import log_density, predict_distribution, unwrap
-from ..distributions import observed
+from ..distributions import observed, wrapped
 from ._base import (
     Display,
     axis_label,
     axis_points,
     draw_points,
     target_points,
-    wrapped,
 )
 
 _POINTS, _ARROW_STEP = 121, 6
@@ -58,7 +57,14 @@ def _conditional_picture(estimator: Any, table: Any, y: Any) -> tuple[Any, ...]:
             f"Contours need y of two columns, not {distribution.n_columns}. "
             "ConditionalDensityDisplay draws one."
         )
-    points = None if y is None else wrapped(observed(y, distribution), distribution)
+    points = (
+        None
+        if y is None
+        else wrapped(
+            observed(y, distribution).exact("This display", "Use PITDisplay."),
+            distribution,
+        )
+    )
     distribution = distribution[:: 1 + (len(distribution) - 1) // 50]
     draws = distribution.sample(1 + 500 // len(distribution), 0).reshape(-1, 2)
     shown = draws if points is None else np.vstack([draws, points])

@@ -15,7 +15,7 @@ from .._tables import (
     take_rows,
     with_column,
 )
-from ..distributions import observed
+from ..distributions import observed, wrapped
 from ._base import (
     Display,
     axis_label,
@@ -23,7 +23,6 @@ from ._base import (
     draw_points,
     one_column_distribution,
     target_points,
-    wrapped,
 )
 
 _Y_POINTS, _X_POINTS, _X_POINTS_WHEN_AVERAGED = 200, 150, 48
@@ -145,7 +144,10 @@ class ConditionalDensityDisplay(Display):
         """
         table = as_table(X)
         distribution = one_column_distribution(estimator, table)
-        Y = wrapped(observed(y, distribution), distribution)
+        Y = wrapped(
+            observed(y, distribution).exact("This display", "Use PITDisplay."),
+            distribution,
+        )
         position = column_position(table, feature)
         x = column_values(table, position)
         known = np.flatnonzero(np.isfinite(x))  # A pipeline may impute the others.

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from .._persistence import saved
 from .._tables import as_table
 from ..conformal import ConformalRegion
-from ..distributions import Distribution, observed
-from ._base import Display, axis_label, one_column_distribution, target_points, wrapped
+from ..distributions import Distribution, observed, wrapped
+from ._base import Display, axis_label, one_column_distribution, target_points
 
 _MOST_ROWS, _POINTS = 30, 600
 
@@ -153,7 +153,10 @@ class DistributionDisplay(Display):
         shown = [_visible_points(distribution), *regions]
         values = None
         if y is not None:
-            values = wrapped(observed(y, distribution), distribution)[:, 0]
+            values = wrapped(
+                observed(y, distribution).exact("This display", "Use PITDisplay."),
+                distribution,
+            )[:, 0]
             shown.append(values)
         ends = np.concatenate(shown, axis=None)
         ends = np.sort(ends[np.isfinite(ends)])[[0, -1], None]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
+from .._data import median_gap
 from .._linalg import log_sum_exp
 from .._persistence import saved
-from ..base import resolution
 from ..distributions import GaussianMixtures, Support
 
 _MAX_COMPONENTS = 8
@@ -86,7 +86,7 @@ def fit_base_measure(
     signs, shifts = support.images(support.length)
     inside = support.fold(values[:, None])[:, 0]
     images = signs * (values if support.periodic[0] else inside) + shifts
-    least = max(resolution(z[:, None])[0] / 2, _LEAST_SCALE)
+    least = max(median_gap(z[:, None])[0] / 2, _LEAST_SCALE)
     fits, scores = [], []
     for k in range(1, min(_MAX_COMPONENTS, len(np.unique(values))) + 1):
         seeds = kmeans_plusplus(values[:, None], k, random_state=rng)[0][:, 0]

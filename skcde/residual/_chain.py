@@ -1,7 +1,7 @@
 """The fitted state of `ResidualKCEF`: a chain of one-column models.
 
-A model's row is the standardised x, followed by the user's regressor's prediction of
-each column of y (zeros without one).
+Its inputs are the encoded x, and the offset: the user's regressor's prediction of each
+column of y, or zeros without one.
 """
 
 from dataclasses import dataclass
@@ -13,78 +13,74 @@ from ..distributions import Chained, Densities, Support
 from ._column import Column, fit_column
 
 
-def _inputs_and_given(
-    rows: np.ndarray, index: int, support: Support
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the inputs and the predictions for column `index`, from rows and y_<index.
-
-    An earlier column enters as its residual, or as a point of the circle if an angle.
-    """
-    n_features = rows.shape[1] - support.n_columns - index
-    X, given, earlier = np.split(rows, [n_features, n_features + support.n_columns], 1)
+def _features(
+    X: np.ndarray, offset: np.ndarray, earlier: np.ndarray, support: Support
+) -> np.ndarray:
+    """Return x with the `earlier` columns of y: as residuals, or on a circle."""
     inputs = [X]
     for j, y in enumerate(earlier.T):
         if support.periodic[j]:
             angle = 2 * np.pi * y / support.length[j]
             inputs += [np.cos(angle), np.sin(angle)]
         else:
-            inputs.append(y - given[:, j])
-    return np.column_stack(inputs), given[:, index]
+            inputs.append(y - offset[:, j])
+    return np.column_stack(inputs)
 
 
 @saved("ResidualFactor")
 @dataclass(frozen=True)
-class Link:
-    """p(y_index | x, y_<index); its rows end with the earlier columns."""
+class Factor:
+    """p(y_index | x, y_<index)."""
 
     column: Column
     index: int
     support: Support
 
     @property
-    def width(self) -> int:
-        return self.column.width
+    def floats_per_row(self) -> int:
+        return self.column.floats_per_row
 
-    def densities(self, X: np.ndarray) -> Densities:
-        return self.column.densities(*_inputs_and_given(X, self.index, self.support))
+    def densities(
+        self, X: np.ndarray, offset: np.ndarray, earlier: np.ndarray | None = None
+    ) -> Densities:
+        X = X if earlier is None else _features(X, offset, earlier, self.support)
+        return self.column.densities(X, offset[:, self.index])
 
 
 @saved("ResidualChain")
 @dataclass(frozen=True)
-class Links:
+class Chain:
     """p(y | x) for y of several columns."""
 
-    links: tuple[Link, ...]
+    factors: tuple[Factor, ...]
     support: Support
 
     @property
-    def width(self) -> int:
-        return Chained.width(self.links)
+    def floats_per_row(self) -> int:
+        return Chained.floats_per_row(self.factors)
 
-    def densities(self, X: np.ndarray) -> Densities:
-        return Chained(self.links, X, self.support)
+    def densities(self, X: np.ndarray, offset: np.ndarray) -> Densities:
+        return Chained(self.factors, (X, offset), self.support)
 
 
-def fit_links(
-    rows: np.ndarray,
+def fit_chain(
+    X: np.ndarray,
+    offset: np.ndarray,
     Y: np.ndarray,
-    groups: np.ndarray,
     support: Support,
     has_regressor: bool,
     rng: np.random.RandomState,
     verbose: bool,
-) -> Link | Links:
-    """Return the model of `Y`, from `rows` whose predictions were made without them.
+) -> Factor | Chain:
+    """Return the model of `Y`, whose `offset` is out of fold.
 
-    `groups`, shaped as `Y`, labels the copies of a row alike, and one of each is used.
     The user's regressor never sees earlier columns of y, so for a later column the
     default learners refine its prediction.
     """
-    links = []
+    factors = []
     for j in range(Y.shape[1]):
-        used = rng.permutation(np.unique(groups[:, j], return_index=True)[1])
-        X, given = _inputs_and_given(np.hstack([rows[used], Y[used, :j]]), j, support)
+        features = _features(X, offset, Y[:, :j], support)
         refine, own = j > 0 or not has_regressor, support.column(j)
-        column = fit_column(X, Y[used, j], given, refine, own, rng, verbose)
-        links.append(Link(column, j, support))
-    return links[0] if len(links) == 1 else Links(tuple(links), support)
+        column = fit_column(features, Y[:, j], offset[:, j], refine, own, rng, verbose)
+        factors.append(Factor(column, j, support))
+    return factors[0] if len(factors) == 1 else Chain(tuple(factors), support)

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from .._data import Compression, tuning_folds
 from .._persistence import saved
 from .._runtime import progress
-from ..base import tuning_folds
-from ..distributions import Average, Densities, Located, Support
+from ..distributions import Densities, Located, Mixture, Support
 from ._location import Location, Predictions, differences, fit_location
-from ._rows import LEAST_ERROR, Compression, n_honest
+from ._rows import LEAST_ERROR, n_honest
 from ._scale import Scale, fit_scale
 from ._tilt import Tilt, fit_tilt
 
@@ -54,9 +54,13 @@ class Column:
     regression: LocatedTilt | None
 
     @property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         """The floats that a row takes: the tilts' cells, per_tree and features."""
-        return 2 * self.direct.basis.family.width + 4000 + len(self.compression.gain)
+        return (
+            2 * self.direct.basis.family.floats_per_row
+            + 4000
+            + len(self.compression.gain)
+        )
 
     def densities(self, X: np.ndarray, offset: np.ndarray) -> Densities:
         """Return the densities of a block, whose predictions `offset` are (rows,)."""
@@ -73,7 +77,7 @@ class Column:
             Located(standard, predictions.location, scale, support),
             self.direct.densities(X, predictions.per_tree),
         ]
-        return Average(parts, np.array([regression.share, 1 - regression.share]))
+        return Mixture(parts, np.array([regression.share, 1 - regression.share]))
 
 
 def mixing_share(first: np.ndarray, second: np.ndarray) -> float:
@@ -101,7 +105,7 @@ def fit_column(
     """Return the model of `y`; the arguments are as for `fit_location`."""
     compression, n = Compression.of(X), n_honest(len(y))
     X = compression(X)
-    folds = tuning_folds(np.arange(n)[:, None], rng, n, max(1500, n // 5))
+    folds = tuning_folds(n, None, rng, n, max(1500, n // 5))
     if refine and not X.any():
         direct = fit_tilt(X[:n], y[:n], _no_trees(n), support, folds, rng)[0]
         return Column(compression, direct, None)

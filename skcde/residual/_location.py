@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
+from .._data import winsorized
 from .._learners import (
     Budget,
     Forest,
@@ -19,7 +20,6 @@ from .._learners import (
     relevant_columns,
 )
 from .._persistence import saved
-from ..base import without_outliers
 from ..distributions import Support
 from ._rows import LEAST_ERROR, n_honest
 
@@ -162,7 +162,7 @@ def _pilot_smoother(
     X: np.ndarray, y: np.ndarray, support: Support
 ) -> tuple[KernelRidge | AngleRegression, np.ndarray, np.ndarray]:
     if not support.periodic[0]:
-        return _weighted_smoother(X, without_outliers(y))
+        return _weighted_smoother(X, winsorized(y))
     turn = 2 * np.pi / support.length[0]
     cosine, cosines, _ = _weighted_smoother(X, np.cos(turn * y))
     sine, sines, variance = _weighted_smoother(X, np.sin(turn * y))
@@ -205,7 +205,7 @@ def fit_location(
     if refine:
         smoother, smooth, variance = _pilot_smoother(X, y - offset, support)
         pilot = offset + smooth
-    y = without_outliers(y)
+    y = winsorized(y)
     tree_inputs = _tree_inputs(X, y, smoother, rng)
     inputs, residuals = tree_inputs(X), differences(y, pilot, support)
     direct, direct_per_tree = fit_forest(inputs, y, n, rng)

@@ -1,18 +1,24 @@
 """A kernel conditional exponential family around a regressor."""
 
-from typing import Any, Self
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from .._compat import HasMethods
 from .._persistence import saved
-from ..base import ConditionalDensityEstimator, robust_scale, seeded_clone, validated_X
-from ..distributions import ConditionalModel, Support, Units
-from ._chain import fit_links
-from ._rows import copy_groups, finely_rounded
+from ..base import (
+    ConditionalDensityEstimator,
+    Dataset,
+    Needs,
+    fit_weighted,
+    seeded_clone,
+)
+from ._chain import Chain, Factor, fit_chain
+from ._rows import finely_rounded
 
 _FOLDS = 5
 
@@ -41,6 +47,10 @@ class ResidualKCEF(ConditionalDensityEstimator):
     periodic : bool or list of bool, default=False
         Whether y, or each of its columns, is an angle. The period is `support`, or
         2 pi without one.
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the trees, and `estimator` where it has no seed of its own.
     verbose : bool, default=False
@@ -87,82 +97,54 @@ class ResidualKCEF(ConditionalDensityEstimator):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.estimator = estimator
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Estimate p(y | x). If this fails, the estimator stays as it was.
+    def _needs(self) -> Needs:
+        return Needs(False, self.estimator is None, bulk_units=True)
 
-        Parameters
-        ----------
-        X : array-like of shape (rows, features)
-        y : array-like of shape (rows,) or (rows, columns)
+    def _fit(self, data: Dataset) -> Factor | Chain:
+        rng, Y = check_random_state(self.random_state), finely_rounded(data.points())
+        offset, is_located = self._cross_fit(data, rng), self.estimator is not None
+        return fit_chain(data.X, offset, Y, data.support, is_located, rng, self.verbose)
 
-        Returns
-        -------
-        self
-        """
-        with self._fitting():
-            inputs, Y, _ = self._learn_units(validated_X(self, X, reset=True), y)
-            # The priors are in units of y's bulk, which no outlier sways.
-            bulk, units = Units(np.median(Y, axis=0), robust_scale(Y)), self.y_units_
-            self.y_units_ = Units(units.restore(bulk.mean), units.scale * bulk.scale)
-            raw = np.asarray(y, dtype=float).reshape(Y.shape)  # With its ties.
-            raw = self.support_.wrap(raw, self.y_units_.mean)
-            groups = np.column_stack(
-                [
-                    copy_groups(np.hstack([inputs, raw[:, :j]]), column)
-                    for j, column in enumerate(raw.T)
-                ]
-            )
-            given = self._cross_fit(X, raw, groups[:, 0])
-            self.model_ = self._fit(
-                np.hstack([inputs, given]),
-                finely_rounded(bulk.standardise(Y)),
-                self.support_.standardised(self.y_units_),
-                groups,
-            )
-        return self
-
-    def _cross_fit(self, X: ArrayLike, Y: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Fit `estimators_`, and return their predictions of rows they had not seen."""
+    def _cross_fit(self, data: Dataset, rng: np.random.RandomState) -> np.ndarray:
+        """Fit `estimators_`, and return their out-of-fold predictions."""
         self.estimators_: list[Any] = []
         if self.estimator is None:
-            return np.zeros(Y.shape)
-        rng = check_random_state(self.random_state)
-        folds = PredefinedSplit(rng.permutation(groups.max() + 1)[groups] % _FOLDS)
-        predictions = []
-        for column in Y.T:
+            return np.zeros(data.Y.shape)
+        predictions, folds = np.zeros(data.Y.shape), data.partition(rng, _FOLDS)
+        for j in range(data.Y.shape[1]):
             regressor = seeded_clone(self.estimator, rng)
-            predictions.append(cross_val_predict(regressor, X, column, cv=folds))
-            self.estimators_.append(regressor.fit(X, column))
-        return self._standardised(predictions)
 
-    def _standardised(self, predictions: list[np.ndarray]) -> np.ndarray:
-        given = np.column_stack(predictions).astype(float)
-        if not np.isfinite(given).all():
+            def fitted(rows: Dataset, j: int = j, regressor: Any = regressor) -> Any:
+                X, y = rows.raw_X(), rows.raw_y[:, j]
+                return fit_weighted(clone(regressor), X, y, rows.weights, rows.groups)
+
+            for train, test in folds:
+                predictions[test, j] = fitted(data[train]).predict(data[test].raw_X())
+            self.estimators_.append(fitted(data))
+        return self._offset(predictions)
+
+    def _offset(self, predictions: np.ndarray) -> np.ndarray:
+        if not np.isfinite(predictions).all():
             raise ValueError(
                 f"estimator={type(self.estimator).__name__} predicted NaN or infinity, "
                 "so it cannot locate a density."
             )
-        return finely_rounded(self.y_units_.standardise(given))
+        return finely_rounded(self.target_.transform.standardise(predictions))
 
-    def _fit(  # type: ignore[override]
-        self, X: np.ndarray, Y: np.ndarray, support: Support, groups: np.ndarray
-    ) -> ConditionalModel:
-        rng, has_regressor = (
-            check_random_state(self.random_state),
-            bool(self.estimators_),
-        )
-        return fit_links(X, Y, groups, support, has_regressor, rng, self.verbose)
-
-    def _inputs(self, X: ArrayLike) -> np.ndarray:
-        inputs = super()._inputs(X)
+    def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
+        (encoded,) = super()._inputs(X)
         if not self.estimators_:
-            return np.pad(inputs, ((0, 0), (0, self.support_.n_columns)))
-        predictions = [regressor.predict(X) for regressor in self.estimators_]
-        return np.hstack([inputs, self._standardised(predictions)])
+            return encoded, np.zeros((len(encoded), self.support_.n_columns))
+        predictions = [regressor.predict(deepcopy(X)) for regressor in self.estimators_]
+        return encoded, self._offset(np.column_stack(predictions).astype(float))

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import check_random_state
 
+from .._data import row_labels
 from .._persistence import saved
 from ..base import (
     AUTO,
@@ -15,16 +16,16 @@ from ..base import (
     COUNT,
     POSITIVE,
     ConditionalDensityEstimator,
+    Dataset,
+    Needs,
     SearchRange,
     best_bandwidths,
     column_bandwidths,
-    inlier_units,
     is_auto,
     robust_mean,
-    row_groups,
     target_range,
 )
-from ..distributions import GaussianMixtures, Support, Units
+from ..distributions import GaussianMixtures, Support
 
 _TIE = 1 + 1e-7  # Rows this close in distance are in or out of a ball together.
 _TUNING_ROWS, _TUNING_NEIGHBORS = 1000, 1000
@@ -50,7 +51,7 @@ class NeighborModel:
         return KDTree(self.X)
 
     @cached_property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         some = self.X[:: 1 + len(self.X) // 50]
         return 4 * (1 + self.Y.shape[1]) * max(map(len, self.neighbors(some)))
 
@@ -132,6 +133,10 @@ class EpsilonKDE(ConditionalDensityEstimator):
         The bounds of y; either may be infinite.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Draws the rows to leave out, when there are over 1,000.
     verbose : bool, default=False
@@ -170,19 +175,24 @@ class EpsilonKDE(ConditionalDensityEstimator):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.epsilon = epsilon
         self.bandwidth = bandwidth
         self.min_neighbors = min_neighbors
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.random_state = random_state
         self.verbose = verbose
 
-    def _units(self, X: np.ndarray, Y: np.ndarray) -> tuple[Units, Units]:
-        return (inlier_units if is_auto(self.epsilon) else Units.of)(X), Units.of(Y)
+    def _needs(self) -> Needs:
+        return Needs(is_auto(self.epsilon), is_auto(self.bandwidth))
 
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> NeighborModel:
+    def _fit(self, data: Dataset) -> NeighborModel:
+        X, Y, support = data.X, data.points(), data.support
         bandwidth = column_bandwidths(self.bandwidth, "bandwidth", Y.shape[1])
         minimums = np.array([1 if is_auto(self.min_neighbors) else self.min_neighbors])
         if bandwidth is None or is_auto(self.epsilon):
@@ -203,7 +213,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
         bandwidth: np.ndarray | None,
         minimums: np.ndarray,
     ) -> tuple[float, int, np.ndarray]:
-        distinct = np.unique(row_groups(np.hstack([X, Y])), return_index=True)[1]
+        distinct = np.unique(row_labels(np.hstack([X, Y])), return_index=True)[1]
         X, Y = X[distinct], Y[distinct]
         rng = check_random_state(self.random_state)
         rows = np.sort(rng.permutation(len(X))[:_TUNING_ROWS])

@@ -16,13 +16,14 @@ from ..base import (
     COUNT,
     POSITIVE,
     ConditionalDensityEstimator,
+    Dataset,
+    Needs,
     best_bandwidths,
     column_bandwidths,
     feature_range,
     is_auto,
     robust_mean,
     target_range,
-    tuning_folds,
 )
 from ..distributions import GaussianMixtures, Support
 
@@ -93,7 +94,7 @@ class RatioModel:
     weights: np.ndarray
 
     @property
-    def width(self) -> int:
+    def floats_per_row(self) -> int:
         return 8 * len(self.weights)
 
     def densities(self, X: np.ndarray) -> GaussianMixtures:
@@ -124,6 +125,10 @@ class LSCDE(ConditionalDensityEstimator):
         The bounds of y; either may be infinite.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
+    resolution : float, "auto" or None, default=None
+        The step in which y is recorded: 1 for counts. See :doc:`/targets`.
+    atoms : list of float, "auto" or None, default=None
+        Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Draws the centres and the held-out rows.
     verbose : bool, default=False
@@ -161,16 +166,24 @@ class LSCDE(ConditionalDensityEstimator):
         periodic: Any = False,
         random_state: Any = None,
         verbose: bool = False,
+        resolution: float | str | None = None,
+        atoms: Any = None,
     ) -> None:
         self.bandwidth = bandwidth
         self.alpha = alpha
         self.n_components = n_components
         self.support = support
         self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, X: np.ndarray, Y: np.ndarray, support: Support) -> RatioModel:
+    def _needs(self) -> Needs:
+        return Needs(is_auto(self.bandwidth), is_auto(self.bandwidth))
+
+    def _fit(self, data: Dataset) -> RatioModel:
+        X, Y, support = data.X, data.points(), data.support
         rng, p = check_random_state(self.random_state), X.shape[1]
         m = min(self.n_components, len(X))
         check_memory(6 * m**2, f"LSCDE with {m} centres", "Use n_components=2000.")
@@ -178,7 +191,7 @@ class LSCDE(ConditionalDensityEstimator):
         bandwidth = column_bandwidths(self.bandwidth, "bandwidth", table.shape[1])
         alphas = _ALPHAS if is_auto(self.alpha) else np.array([self.alpha], float)
         order = rng.permutation(len(X))
-        folds = tuning_folds(table, rng, max(4000, m), max_held_out=1500)
+        folds = data.folds(rng, max(4000, m), max_held_out=1500)
 
         def basis_at(rows: np.ndarray, bandwidth: np.ndarray) -> Basis:
             of_y = np.minimum(bandwidth[p:], support.length)

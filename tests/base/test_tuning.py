@@ -1,15 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from skcde.base import SearchRange, best_bandwidths, tuning_folds
-
-
-def test_copies_of_a_row_stay_in_one_fold():
-    table = np.arange(30.0).repeat(3)[:, None]
-    folds = tuning_folds(table, np.random.RandomState(0), max_train=100)
-    assert sorted(np.concatenate([test for _, test in folds])) == list(range(90))
-    for train, test in folds:
-        assert not set(table[train, 0]) & set(table[test, 0])
+from skcde.base import SearchRange, best_bandwidths
 
 
 def test_the_search_finds_a_peak_within_its_limits():

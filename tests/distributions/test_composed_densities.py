@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from skcde.distributions import Average, Chained, GaussianMixtures, Located, Support
+from skcde.distributions import Chained, GaussianMixtures, Located, Mixture, Support
 
 LINE = Support.unbounded(1)
 SUPPORTS = {
@@ -63,7 +63,7 @@ def test_located_stays_normalised_when_mass_passes_the_images(name):
 
 
 def test_average_is_the_mixture():
-    average = Average([standard(), normals(LOCATION + 3, SCALE)], np.array([0.2, 0.8]))
+    average = Mixture([standard(), normals(LOCATION + 3, SCALE)], np.array([0.2, 0.8]))
     y = np.array([[0.0, 3.0, 4.5]])
     far = stats.norm.pdf(y, LOCATION[:, None] + 3, SCALE[:, None])
     expected = 0.2 * stats.norm.pdf(y) + 0.8 * far
@@ -76,15 +76,15 @@ class Step:
     """A random walk's step from the last column of its rows."""
 
     scale: float = 1.0
-    width = 10
+    floats_per_row = 10
 
-    def densities(self, X):
-        return normals(X[:, -1], self.scale)
+    def densities(self, X, earlier):
+        return normals(np.hstack([X, earlier])[:, -1], self.scale)
 
 
 @pytest.fixture
 def walks():
-    return Chained([Step()] * 3, np.array([[0.0], [5.0]]), Support.unbounded(3))
+    return Chained([Step()] * 3, (np.array([[0.0], [5.0]]),), Support.unbounded(3))
 
 
 COVARIANCE = np.minimum.outer([1.0, 2, 3], [1.0, 2, 3])
@@ -114,7 +114,7 @@ def test_chained_marginals(walks, column):
 
 
 def test_the_marginal_of_a_determined_column_is_smooth():
-    chain = Chained([Step(), Step(1e-6)], np.array([[0.0]]), Support.unbounded(2))
+    chain = Chained([Step(), Step(1e-6)], (np.array([[0.0]]),), Support.unbounded(2))
     y = np.linspace(-1.5, 1.5, 50)
     pdf = np.exp(chain.marginal(1).logpdf(y[None, :, None]))
     assert_allclose(pdf[0], stats.norm.pdf(y), rtol=0.1)

@@ -7,8 +7,9 @@ from scipy import stats
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 
+from skcde._data import Target
+from skcde.base import ObservedModel, distribution_of
 from skcde.distributions import (
-    Distribution,
     GaussianMixtures,
     Support,
     TiltedFamily,
@@ -22,7 +23,7 @@ TRUTH = stats.norm(MEAN, STD)
 
 
 class Mixture:
-    width = 8
+    floats_per_row = 8
 
     def __init__(self, support):
         self.support = support
@@ -45,7 +46,7 @@ class Tilt:
             landmarks,
             support,
         )
-        self.width = self.family.width
+        self.floats_per_row = self.family.floats_per_row
 
     def densities(self, X):
         natural = np.column_stack([X[:, 0], np.full(len(X), -0.5)]) / X[:, [1]] ** 2
@@ -55,8 +56,8 @@ class Tilt:
 def distribution(model, d=1, support=None, rows=ROWS):
     units = Units(np.full(d, 1000.0), np.full(d, 50.0))
     support = support or Support.unbounded(d)
-    models = [model(support.standardised(units))]
-    return Distribution(models, np.zeros(len(rows), int), rows, units, support)
+    models = [ObservedModel(model(support.standardised(units)), Target(support, units))]
+    return distribution_of(models, np.zeros(len(rows), int), (rows,), np.empty(0))
 
 
 @pytest.fixture(params=[Mixture, Tilt])

@@ -11,7 +11,8 @@ from skcde.base import ConditionalDensityEstimator, DensityEstimator
 
 def _subclasses(base):
     members = (getattr(skcde, name) for name in skcde.__all__)
-    return [m for m in members if inspect.isclass(m) and issubclass(m, base)]
+    classes = [m for m in members if inspect.isclass(m) and issubclass(m, base)]
+    return [cls for cls in classes if cls is not skcde.AdaptedEstimator]  # See meta/.
 
 
 CONDITIONAL = _subclasses(ConditionalDensityEstimator)

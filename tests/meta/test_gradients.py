@@ -49,7 +49,7 @@ def test_energy_models(parts, scorer, options, loss):
     encode_x, encode_y, Y, episode, rng = parts
     sizes = encode_x.size, encode_y.size
     scorer = scorer(sizes, [6, 5], 4, rng=rng, dtype=np.float64, **options)
-    base = fit_marginal(Y, encode_y, SUPPORT.low, SUPPORT.high)
+    base = fit_marginal(Y, encode_y, SUPPORT)
     energy = Energy(encode_x, encode_y, base, scorer, SUPPORT)
     if loss == "nce":
         objective = ContrastiveObjective(energy, [5], rng)

@@ -20,7 +20,6 @@ from skcde.residual._base_measure import fit_base_measure
 from skcde.residual._basis import Basis
 from skcde.residual._column import mixing_share
 from skcde.residual._location import stacking_weights
-from skcde.residual._rows import copy_groups
 from skcde.residual._tilt import Problem, Weights
 
 
@@ -45,13 +44,6 @@ def test_out_of_fold_predictions_come_from_the_trees_without_the_row(rng):
     forest, per_tree = fit_forest(X, y, 50, rng, n_trees=8)
     every = forest.predict_per_tree(X)[:50]
     assert_array_equal(every[every != y[:50, None]].reshape(50, 4), per_tree)
-
-
-def test_copies_are_grouped_and_coincidences_are_not(rng):
-    X, y = rng.randn(50, 1).repeat(2, axis=0), rng.randn(50).repeat(2)
-    assert_array_equal(copy_groups(X, y), np.arange(50).repeat(2))
-    assert_array_equal(copy_groups(X.round(), y.round()), np.arange(100))
-    assert_array_equal(copy_groups(X.round(), 1.0 * (y > 1.5)), np.arange(100))
 
 
 def test_screening_finds_an_interaction_among_noise(rng):

@@ -17,7 +17,7 @@ sys.path.insert(0, str(HERE.parent / "helpers"))
 from estimators import ALL, CONDITIONAL, data_for, hasty, noisy_sine  # noqa: E402
 
 import skcde  # noqa: E402
-from skcde.base import FORMAT_VERSION  # noqa: E402
+from skcde._persistence import FORMAT_VERSION  # noqa: E402
 
 
 def fitted_models():

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._linalg import log_sum_exp
+from .._quadrature import chosen_indices, padded
 from .._runtime import row_blocks
-from ._densities import Densities, padded
-from ._search import chosen_indices
+from ._densities import Densities
 from ._support import Support
 
 _REACH = 8.0  # Standard deviations beyond which a component has no mass.

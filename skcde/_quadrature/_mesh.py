@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
@@ -12,7 +12,9 @@ from scipy.spatial import KDTree
 
 from .._persistence import saved
 from .._runtime import check_memory
-from ._support import Support
+
+if TYPE_CHECKING:
+    from ..distributions import Support
 
 #: Centres (m, columns) and a scale (columns,): near them a function varies on it.
 Landmarks = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -67,7 +69,7 @@ class Mesh:
 
     @classmethod
     def around(
-        cls, landmarks: Landmarks, support: Support, fineness: float = 1
+        cls, landmarks: Landmarks, support: "Support", fineness: float = 1
     ) -> "Mesh":
         """Return boxes about a scale wide near the landmarks, growing further out."""
         d = support.n_columns
@@ -111,7 +113,7 @@ class Mesh:
 
 
 def _outer_box(
-    landmarks: Landmarks, support: Support, near: float
+    landmarks: Landmarks, support: "Support", near: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the box with all the mass. Halving it reaches the widest allowed size."""
     centres = np.vstack([centres for centres, _ in landmarks])

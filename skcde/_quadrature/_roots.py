@@ -1,4 +1,4 @@
-"""Batched searches: in sorted rows, for roots, for maxima and for level sets."""
+"""Batched searches: in sorted rows, for roots and for maxima."""
 
 from collections.abc import Callable
 
@@ -30,13 +30,14 @@ def increasing_root(
     """Return the zeros of `function`, which gives a relative error and its slope.
 
     Newton steps, with bisection wherever one would leave the bracket or is slow.
+    `function` gets NaN where the zero has been found.
     """
     x, last_step = start, np.abs(high - low)
     active = np.ones(x.shape, bool)
     for _ in range(200):
-        value, slope = function(x)
+        value, slope = function(np.where(active, x, np.nan))
         low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
-        active &= (np.abs(value) > 1e-11) & (high - low > 1e-14 * (1 + np.abs(x)))
+        active &= (np.abs(value) > 1e-11) & (high - low > 1e-15 * np.abs(x))
         if not active.any():
             break
         with np.errstate(all="ignore"):
@@ -61,36 +62,3 @@ def local_maximum(
         x = trials[rows, best]
         step = np.where(best[:, None] == 0, step / 2, step)
     return x
-
-
-def highest_density_regions(
-    knots: np.ndarray, log_pdf: np.ndarray, coverage: float
-) -> list[np.ndarray]:
-    """Return the intervals (k, 2) a row above the level that holds `coverage`.
-
-    The log density is taken as linear between the sorted `knots` (n, m).
-    """
-    # The slight tilt decides which part of a flat density is left out.
-    position = (knots - knots[:, :1]) / (knots[:, -1:] - knots[:, :1])
-    logs = log_pdf - log_pdf.max(1, keepdims=True) - 1e-6 * np.abs(position - 0.5)
-    logs = np.maximum(logs, -60.0)
-    lower = np.minimum(logs[:, 1:], logs[:, :-1])
-    rise = np.maximum(np.abs(np.diff(logs)), 1e-12)
-    lower, upper = np.exp(lower), np.exp(lower + rise)
-    run = np.diff(knots) / rise
-    wanted = coverage * (run * (upper - lower)).sum(1, keepdims=True)
-    level = np.full((len(knots), 1), -30.0)
-    for halving in range(1, 38):
-        kept = upper - np.clip(np.exp(level), lower, upper)
-        enough = np.einsum("nm,nm->n", run, kept)[:, None] >= wanted
-        level += np.where(enough, 30.0, -30.0) / 2**halving
-    return list(map(_positive_intervals, knots, logs - level + 1e-9))
-
-
-def _positive_intervals(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-    above = values >= 0
-    at = np.flatnonzero(above[1:] != above[:-1])
-    share = values[at] / (values[at] - values[at + 1])
-    crossings = knots[at] + share * (knots[at + 1] - knots[at])
-    ends = knots[:1][above[:1]], crossings, knots[-1:][above[-1:]]
-    return np.concatenate(ends).reshape(-1, 2)

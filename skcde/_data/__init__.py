@@ -1,0 +1,75 @@
+"""Observations go in once: rows, weights, groups, folds, features and kinds of y."""
+
+from ._censored import censored
+from ._columns import Columns, factorized, is_missing, read_columns
+from ._dataset import Dataset
+from ._declarations import (
+    Declaration,
+    check_values,
+    is_auto,
+    parsed_support,
+    per_column,
+)
+from ._encoder import FeatureEncoder
+from ._folds import (
+    Folds,
+    fold_labels,
+    partition,
+    splitter_folds,
+    tuning_folds,
+    uses_groups,
+)
+from ._prepare import Arguments, Needs, assembled, prepared, without_tie_warnings
+from ._rows import resampled, row_labels, validated_groups, validated_weights
+from ._scaling import (
+    NORMAL_INTERDECILE_RANGE,
+    Compression,
+    bulk_units,
+    quantiles,
+    robust_scale,
+    rounded,
+    standard_units,
+    winsorized,
+)
+from ._target import Target
+from ._ties import median_gap
+
+__all__ = [
+    "NORMAL_INTERDECILE_RANGE",
+    "Arguments",
+    "Columns",
+    "Compression",
+    "Dataset",
+    "Declaration",
+    "FeatureEncoder",
+    "Folds",
+    "Needs",
+    "Target",
+    "assembled",
+    "bulk_units",
+    "censored",
+    "check_values",
+    "factorized",
+    "fold_labels",
+    "is_auto",
+    "is_missing",
+    "median_gap",
+    "parsed_support",
+    "partition",
+    "per_column",
+    "prepared",
+    "quantiles",
+    "read_columns",
+    "resampled",
+    "robust_scale",
+    "rounded",
+    "row_labels",
+    "splitter_folds",
+    "standard_units",
+    "tuning_folds",
+    "uses_groups",
+    "validated_groups",
+    "validated_weights",
+    "winsorized",
+    "without_tie_warnings",
+]

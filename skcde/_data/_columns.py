@@ -1,0 +1,169 @@
+"""Read a user's columns as numbers and categories, or name the one at fault."""
+
+import datetime
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from numbers import Number
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from .._runtime import check_memory
+from .._tables import as_frame, column_names, column_of
+
+_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`values` (rows, columns) has NaN for a gap, and codes in a categorical column.
+
+    A code is a position in ``labels[column]``, which is sorted text, so that it
+    depends neither on the order of the rows nor on the library of the frame.
+    """
+
+    values: np.ndarray
+    labels: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def __getitem__(self, rows: Any) -> "Columns":
+        return Columns(self.values[rows], self.labels)
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
+def factorized(column: Any) -> tuple[list[Hashable], np.ndarray]:
+    """Return the distinct values in order of first appearance, and each row's place."""
+    values = column.to_list() if hasattr(column, "to_list") else column.tolist()
+    places: dict[Hashable, int] = {}
+    codes = [places.setdefault(value, len(places)) for value in values]
+    return list(places), np.array(codes, dtype=np.intp)
+
+
+def _label(value: Any) -> str:
+    """Return a category as text, alike for 3 and 3.0, which a gap makes of it."""
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if is_whole else value)
+
+
+def _as_numbers(values: list[Any]) -> np.ndarray | None:
+    try:
+        return np.array([np.nan if is_missing(v) else float(v) for v in values])
+    except (TypeError, ValueError):
+        return None
+
+
+def _is_time(value: Any) -> bool:
+    return not is_missing(value) and (
+        isinstance(value, _TIMES) or hasattr(value, "to_timestamp")
+    )
+
+
+def _read_objects(
+    column: Any, name: Any, is_category: bool | None, dates: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return numbers, or codes and their labels. `is_category` is None if unknown."""
+    try:
+        distinct, codes = factorized(column)
+    except TypeError:
+        raise TypeError(
+            f"Column {name!r} of X holds lists or other containers. Each argument "
+            "must be a string or a real number."
+        ) from None
+    if not dates and any(map(_is_time, distinct)):
+        raise _dates_error(name)
+    if any(isinstance(value, complex) for value in distinct):
+        raise ValueError(f"Complex data not supported, as in column {name!r} of X.")
+    numbers = None if is_category else _as_numbers(distinct)
+    if numbers is not None:
+        is_text = not all(is_missing(v) or isinstance(v, Number) for v in distinct)
+        # In a frame, whole numbers written as text are codes, such as postcodes.
+        are_codes = is_text and isinstance(column, nw.Series)
+        are_codes = are_codes and not np.nan_to_num(np.modf(numbers)[0]).any()
+        if is_category is False or not are_codes:
+            return numbers[codes], None
+    elif is_category is False:
+        text = next(value for value in distinct if _as_numbers([value]) is None)
+        raise ValueError(
+            f"Column {name!r} of X must hold numbers, but could not convert {text!r}. "
+            "Write a gap as NaN or None."
+        )
+    present = [i for i, value in enumerate(distinct) if not is_missing(value)]
+    texts = np.array([_label(distinct[i]) for i in present], dtype=object)
+    labels, places = np.unique(texts, return_inverse=True)
+    recoded = np.full(len(distinct), np.nan)
+    recoded[present] = places
+    return recoded[codes], labels
+
+
+def _dates_error(name: Any) -> ValueError:
+    return ValueError(
+        f"X holds dates or times in column(s) {[name]}. Convert them to numbers first, "
+        "such as the days since a start, and the month or the weekday."
+    )
+
+
+def _read_column(
+    column: Any, name: Any, is_category: bool | None, dates: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    dtype = column.dtype
+    if isinstance(column, nw.Series):
+        if dtype.is_temporal() and not dates:
+            raise _dates_error(name)
+        if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
+            return np.asarray(column.cast(nw.Float64).to_numpy(), float), None
+        if is_category is None and dtype in (nw.Categorical, nw.Enum):
+            is_category = True
+    elif dtype.kind in "mM" and not dates:
+        raise _dates_error(name)
+    return _read_objects(column, name, is_category, dates)
+
+
+def read_columns(
+    table: Any,
+    categorical: Collection[int] | None = None,
+    *,
+    skip: int | None = None,
+    dates: bool = False,
+) -> Columns:
+    """Return the columns of what `as_table` gave, but for the one to `skip`.
+
+    `categorical` says which of them are categories; with None, their types decide.
+    With `dates`, those are let through as categories.
+    """
+    kept = [j for j in range(table.shape[1]) if j != skip]
+    names = column_names(table) or list(range(table.shape[1]))
+    if issparse(table):
+        size = table.shape[0] * table.shape[1]
+        check_memory(4 * size, "X as a dense array", "Reduce it with TruncatedSVD.")
+        table = table.toarray()
+    frame, labels = as_frame(table), {}
+    if frame is None and table.dtype.kind not in "OmM" and not categorical:
+        values = check_array(
+            table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0
+        )
+        values = values if skip is None else values[:, kept]
+    else:
+        values = np.empty((table.shape[0], len(kept)))
+        for j, position in enumerate(kept):
+            column = column_of(table if frame is None else frame, position)
+            is_category = None if categorical is None else j in categorical
+            values[:, j], own = _read_column(
+                column, names[position], is_category, dates
+            )
+            if own is not None:
+                labels[j] = own
+    infinite = [names[kept[j]] for j in np.flatnonzero(np.isinf(values).any(0))]
+    if infinite:
+        raise ValueError(
+            f"Column(s) {infinite} of X hold infinity. Replace it with a large number, "
+            "or with NaN if it stands for a gap."
+        )
+    return Columns(values, labels)

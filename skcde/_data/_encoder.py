@@ -1,0 +1,150 @@
+"""Encode features, so that no estimator sees text, a gap or a wild column."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._persistence import saved
+from ..distributions import Units, constant_columns
+from ._categories import (
+    MIN_ROWS_TO_LEARN,
+    CategoryCodes,
+    indicator_codes,
+    levels_of,
+    n_indicators,
+    target_codes,
+)
+from ._columns import Columns
+from ._folds import Folds
+from ._scaling import FARTHEST, Compression, standard_units, winsorized
+
+N_DONORS = 20
+_MAX_LEVELS = 12  # A column with more is target-encoded.
+# So are the widest columns, until there are this many indicators or rows for each.
+_MAX_INDICATORS, _ROWS_PER_INDICATOR = 24, 50
+
+
+@saved("FeatureEncoder")
+@dataclass(frozen=True)
+class FeatureEncoder:
+    """Numeric columns standardised, then their gaps' indicators, then the categories.
+
+    A gap or a category of a kind that training did not teach is encoded as NaN. The
+    prediction for such a row is the mixture over `donors`, evenly spread training
+    values of each column, and so is as wide as not knowing that value warrants.
+    """
+
+    units: Units
+    donors: np.ndarray  # (donors, encoded columns)
+    compression: Compression | None = None
+    flagged: tuple[int, ...] = ()  # Among the numeric columns.
+    categories: dict[int, CategoryCodes] = field(default_factory=dict)
+
+    @property
+    def _numeric(self) -> np.ndarray:
+        n_columns = len(self.units.mean) + len(self.categories)
+        return np.delete(np.arange(n_columns), list(self.categories))
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The feature that each encoded column comes from."""
+        widths = [codes.codes.shape[1] for codes in self.categories.values()]
+        coded = np.repeat(np.array(list(self.categories), int), widths)
+        sources = np.r_[self._numeric, self._numeric[list(self.flagged)], coded]
+        return sources if len(sources) else np.zeros(1, int)
+
+    def _numbers(self, values: np.ndarray) -> list[np.ndarray]:
+        numbers = values[:, self._numeric] if self.categories else values
+        X = self.units.standardise(numbers)
+        X = X if self.compression is None else self.compression(X)
+        flagged = list(self.flagged)
+        gaps = np.isnan(X[:, flagged])
+        X[:, flagged] = np.nan_to_num(X[:, flagged])
+        X[:, np.isinf(self.units.scale)] = 0
+        return [X, 2.0 * gaps]
+
+    def __call__(self, columns: Columns) -> np.ndarray:
+        """Return the encoded rows, (rows, encoded columns)."""
+        coded = [
+            codes(columns.values[:, j], columns.labels[j])
+            for j, codes in self.categories.items()
+        ]
+        return _joined([*self._numbers(columns.values), *coded])
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    X = np.ascontiguousarray(np.hstack(parts))
+    return X if X.shape[1] else np.zeros((len(X), 1))
+
+
+def _fit_numbers(
+    values: np.ndarray, weights: np.ndarray, unskew: bool
+) -> tuple[Units, Compression | None, tuple[int, ...]]:
+    n_gaps = np.isnan(values).sum(0)
+    mean, scale = np.zeros(values.shape[1]), np.full(values.shape[1], np.inf)
+    complete = np.flatnonzero(n_gaps == 0)
+    for some in [
+        complete,
+        *np.flatnonzero((n_gaps > 0) & (n_gaps < len(values)))[:, None],
+    ]:
+        rows = ~np.isnan(values[:, some]).any(1)
+        table = values[:, some] if rows.all() else values[np.ix_(rows, some)]
+        units = standard_units(table, weights[rows])
+        # Nothing is learnt of a constant feature, so any later value of it becomes 0.
+        mean[some] = units.mean
+        scale[some] = np.where(constant_columns(table), np.inf, units.scale)
+    units = Units(mean, scale)
+    flagged = np.flatnonzero((n_gaps >= MIN_ROWS_TO_LEARN) & (n_gaps < len(values)))
+    compression = Compression.of(units.standardise(values), True) if unskew else None
+    return units, compression, tuple(flagged.tolist())
+
+
+def _target_encoded(widths: dict[int, int], n_rows: int) -> set[int]:
+    """Return the columns that would need too many indicators."""
+    budget, chosen = max(_MAX_INDICATORS, n_rows // _ROWS_PER_INDICATOR), set()
+    for j in sorted(widths, key=widths.__getitem__):
+        budget -= widths[j] if widths[j] > 2 else 0
+        if widths[j] > _MAX_LEVELS or (budget < 0 and widths[j] > 2):
+            chosen.add(j)
+    return chosen
+
+
+def _donors(X: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return a Latin hypercube of each feature's encoded training values."""
+    X, weights, rng = X[:2000], weights[:2000], np.random.RandomState(0)
+    donors, levels = np.empty((N_DONORS, X.shape[1])), np.arange(0.5, N_DONORS)
+    for source in np.unique(sources):
+        own = X[:, sources == source]
+        order = np.lexsort(own.T[::-1])
+        totals = np.cumsum(weights[order])
+        rows = order[np.searchsorted(totals, levels / N_DONORS * totals[-1])]
+        donors[:, sources == source] = own[rng.permutation(rows)]
+    return donors
+
+
+def fit_encoder(
+    columns: Columns, Y: np.ndarray, weights: np.ndarray, folds: Folds, unskew: bool
+) -> tuple[FeatureEncoder, np.ndarray]:
+    """Return the encoder, and the training rows encoded without their own `Y`.
+
+    With `unskew`, numeric columns are evened out and their far values drawn in.
+    """
+    numeric = np.delete(columns.values, list(columns.labels), axis=1)
+    units, compression, flagged = _fit_numbers(numeric, weights, unskew)
+    found = {j: levels_of(columns.values[:, j], v) for j, v in columns.labels.items()}
+    widths = {j: n_indicators(levels) for j, (_, levels) in found.items()}
+    by_target, categories, coded = _target_encoded(widths, len(Y)), {}, []
+    for j, (labels, levels) in found.items():
+        counts = np.bincount(levels)
+        is_mostly_rare = np.median(counts[levels]) < MIN_ROWS_TO_LEARN < len(counts)
+        if j in by_target or is_mostly_rare:
+            categories[j], X = target_codes(
+                labels, levels, winsorized(Y), weights, folds
+            )
+        else:
+            categories[j], X = indicator_codes(labels, levels, weights)
+        coded.append(X)
+    encoder = FeatureEncoder(units, np.empty(0), compression, flagged, categories)
+    X = _joined([*encoder._numbers(columns.values), *coded])
+    X = np.nan_to_num(X, copy=False).clip(-FARTHEST, FARTHEST)
+    return replace(encoder, donors=_donors(X, encoder.sources, weights)), X

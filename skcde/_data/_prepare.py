@@ -1,0 +1,198 @@
+"""From the arguments of `fit` to a `Dataset`."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..distributions import Observations, Units, constant_columns
+from ._columns import Columns
+from ._dataset import Dataset
+from ._declarations import (
+    Declaration,
+    check_values,
+    fit_target,
+    parsed_support,
+    tied_columns,
+)
+from ._encoder import FeatureEncoder, fit_encoder
+from ._folds import partition, renumbered, splitter_folds
+from ._rows import DistinctRows, fold_roles, validated_groups, validated_weights
+from ._target import Target, typical_points
+
+_ENCODING_FOLDS = 10
+_WARNS_OF_TIES = ContextVar("warns_of_ties", default=True)
+
+
+@contextmanager
+def without_tie_warnings() -> Iterator[None]:
+    """Keep the inner fits of this thread from repeating a warning that was given."""
+    token = _WARNS_OF_TIES.set(False)
+    try:
+        yield
+    finally:
+        _WARNS_OF_TIES.reset(token)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an estimator asks of its data."""
+
+    unskewed_features: bool = True  # Or linear ones, as a given bandwidth presumes.
+    warped_target: bool = True  # A log scale for a y that spans decades.
+    bulk_units: bool = False  # Or y's standard deviation.
+    takes_censoring: bool = False
+    delegates: bool = False  # It only hands the raw rows to other estimators.
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What `fit` was given, with X and y also as they were read."""
+
+    X: Any
+    columns: Columns
+    y: Any
+    observed: Observations
+    sample_weight: Any = None
+    groups: Any = None
+    cv: Any = None
+    tasks: np.ndarray | None = None
+
+
+def _warn_of_ties(
+    name: str, tied: list[int], n_columns: int, n_distinct: int, n_rows: int
+) -> None:
+    if tied:
+        where = f" in column(s) {tied}" if n_columns > 1 else ""
+        remedy = (
+            "Set resolution=1 for counts (or to the step of rounding), atoms=[0] for a "
+            'heap of zeros, or either to "auto".'
+            if name == "y" and n_columns == 1
+            else "DensityChain(infer_types=True) models steps and heaps as such."
+        )
+        message = (
+            f"{name} looks discrete{where}: many values are equal, and a density must "
+            f"blur them or collapse onto spikes. {remedy}"
+        )
+    elif 2 * n_distinct <= n_rows:
+        message = (
+            f"{name} looks discrete: only {n_distinct} of the {n_rows} rows are "
+            "distinct. The copies act as weights here, but keep them in one fold when "
+            "you cross-validate; otherwise scores reward spikes."
+        )
+    else:
+        return
+    warnings.warn(message, stacklevel=5)
+
+
+def _by_first_row(labels: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    """Return some rows' labels numbered as they appear, so names do not matter."""
+    if labels is None:
+        return None
+    _, first, codes = np.unique(labels[rows], return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[codes]
+
+
+def _check_spread(Y: np.ndarray, name: str) -> None:
+    """Refuse a constant y. Among the columns of X, it takes all to be constant."""
+    constant = np.flatnonzero(constant_columns(Y)).tolist()
+    if len(constant) == Y.shape[1] or (constant and name == "y"):
+        where = f" in column(s) {constant}" if Y.shape[1] > len(constant) else ""
+        raise ValueError(f"{name} is constant{where}, so it has no density.")
+
+
+def prepared(
+    given: Arguments, declared: Declaration, needs: Needs, name: str = "y"
+) -> tuple[Dataset, FeatureEncoder | None]:
+    """Return the rows that an estimator fits, and the encoder of its features.
+
+    `name` is what the user calls the columns whose density is wanted.
+    """
+    low, high, names = given.observed
+    n, is_censored = len(low), low is not high
+    weights = validated_weights(given.sample_weight, n)
+    weights = weights * ~(np.isinf(low) & np.isinf(high)).all(1)  # These say nothing.
+    used, groups = np.flatnonzero(weights), validated_groups(given.groups, n)
+    if len(used) < 2:
+        raise ValueError(
+            f"Found {len(used)} sample(s), but a density needs at least 2."
+        )
+    if groups is not None and np.ptp(groups[used]) == 0:
+        raise ValueError("groups has one group, which says nothing of new ones.")
+    support = parsed_support(declared.support, declared.periodic, low[used])
+    splits = None
+    if given.cv is not None:
+        y = typical_points(low, high, support)
+        splits = splitter_folds(given.cv, given.X, y.squeeze(), groups, used)
+
+    labels = [groups, given.tasks, splits and fold_roles(splits, n)]
+    others = np.column_stack([np.empty((n, 0)), *(v for v in labels if v is not None)])
+    bounds = np.hstack([low, high]) if is_censored else low
+    distinct = DistinctRows.of(given.columns.values, bounds, others, weights)
+    ends = low[distinct.rows], high[distinct.rows]
+    steps, atoms = declared.discreteness(*ends, distinct.counts, support)
+    check_values(low[used], high[used], used, support, steps, atoms)
+    tied = [] if steps else tied_columns(*ends, distinct.counts, atoms)
+    is_discrete = bool(steps or len(atoms) or len(tied) == low.shape[1])
+    rows, weights = distinct.shuffled(is_discrete)
+    low = low[rows]
+    high = high[rows] if is_censored else low
+    points = support.wrap(typical_points(low, high, support))
+    _check_spread(points, name)
+    if _WARNS_OF_TIES.get():
+        n_rows = 0 if is_discrete or groups is not None else len(used)
+        _warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
+
+    options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
+    target = fit_target(low, high, weights, (support, steps, atoms), names, **options)
+    if needs.delegates:
+        target = replace(target, transform=Units.identity(low.shape[1]))
+    groups = _by_first_row(groups, rows)
+    splits = splits and renumbered(splits, rows)
+    encoder, X = None, np.empty((len(rows), 0))
+    if given.columns.values.shape[1] and not needs.delegates:
+        folds = []
+        if given.columns.labels:
+            rng = np.random.RandomState(0)
+            folds = partition(len(rows), groups, _ENCODING_FOLDS, rng) + (splits or [])
+        Y, unskew = target.to_model(points), needs.unskewed_features
+        encoder, X = fit_encoder(given.columns[rows], Y, weights, folds, unskew)
+    data = assembled(given, rows, X, weights, target, encoder)
+    return replace(data, groups=groups, splits=splits), encoder
+
+
+def assembled(
+    given: Arguments,
+    rows: np.ndarray,
+    X: np.ndarray,
+    weights: np.ndarray,
+    target: Target,
+    encoder: FeatureEncoder | None,
+) -> Dataset:
+    """Return some `rows`, whose encoded features are `X`, under a fitted target."""
+    low, high, _ = given.observed
+    low, high = (low[rows],) * 2 if low is high else (low[rows], high[rows])
+    support = target.support
+    raw_y = typical_points(low, high, support)
+    if support.periodic.any():
+        raw_y = support.wrap(raw_y, target.transform.restore(np.zeros(low.shape[1])))
+    return Dataset(
+        X,
+        *target.bounds(low, high),
+        weights=weights,
+        groups=None,
+        splits=None,
+        tasks=_by_first_row(given.tasks, rows),
+        atom=target.atom_of(support.wrap(low), support.wrap(high)),
+        target=target,
+        sources=np.empty(0, int) if encoder is None else encoder.sources,
+        n_features=given.columns.values.shape[1],
+        rows=rows,
+        raw_y=raw_y,
+        user_X=given.X,
+        user_y=given.y,
+    )

@@ -1,0 +1,130 @@
+"""What kind of thing y is: the map into a model's units, and the way back out."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from .._persistence import saved
+from ..distributions import (
+    Densities,
+    Discretised,
+    LogWarp,
+    Steps,
+    Support,
+    Transformed,
+    Units,
+    WithAtoms,
+)
+from ._scaling import FARTHEST
+
+# A bound this many deviations away is never met, and folding at it would cost digits.
+_OUT_OF_REACH = 1e6
+
+
+@saved("Target")
+@dataclass(frozen=True)
+class Target:
+    """y's declared `support`, `steps` and `atoms`, all in the user's units.
+
+    A model sees a continuous *latent* y, through `transform`. A recorded value is the
+    step that the latent one falls in, unless the row is at an atom.
+    """
+
+    support: Support
+    transform: Units | LogWarp
+    names: list[str] | None = None
+    steps: Steps | None = None
+    atoms: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    @cached_property
+    def latent_support(self) -> Support:
+        return latent_support(self.support, self.steps, self.atoms)
+
+    @cached_property
+    def model_support(self) -> Support:
+        """The support in a model's units."""
+        latent = self.latent_support
+        ends = np.array([latent.low, latent.high])
+        inner = self.transform.standardise(ends)
+        is_far = (np.abs(inner) > _OUT_OF_REACH) & ~latent.periodic
+        low, high = np.where(is_far, [[-np.inf], [np.inf]], inner)
+        return Support(low, high, latent.periodic)
+
+    def to_model(self, Y: np.ndarray) -> np.ndarray:
+        """Return values (rows, columns) in a model's units, and inside its support.
+
+        Angles come within half a turn of their mean, so a cluster on the seam is in
+        one piece and may reach beyond the support.
+        """
+        latent = self.latent_support
+        if latent.periodic.any():
+            Y = latent.wrap(Y, self.transform.restore(np.zeros(Y.shape[1])))
+        Y = np.where(latent.periodic, Y, np.clip(Y, latent.low, latent.high))
+        return self.transform.standardise(Y).clip(-FARTHEST, FARTHEST)
+
+    def bounds(
+        self, low: np.ndarray, high: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a point of each recorded value, and its bounds, in a model's units."""
+        point = self.to_model(typical_points(low, high, self.support))
+        if self.steps is None and low is high:
+            return point, point, point
+        if self.support.periodic.any() and self.steps is not None:
+            half = self.steps.size / 2 / np.ptp(self.transform.restore(np.eye(2, 1)))
+            return point, point - half, point + half
+        if self.steps is not None:
+            low, high = self.steps.edges(low, high)
+        inner = self.model_support
+        low, high = (
+            np.where(np.isinf(bound), end, self.to_model(np.nan_to_num(bound)))
+            for bound, end in ((low, inner.low), (high, inner.high))
+        )
+        return point, low, high
+
+    def atom_of(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return each row's position in `atoms`, or their number if it is at none."""
+        return atom_positions(low[:, 0], high[:, 0], self.atoms, self.steps)
+
+    def wrap(self, densities: Densities, masses: np.ndarray | None = None) -> Densities:
+        """Return a model's densities as those of y as it is recorded.
+
+        `masses` (rows, atoms + 1) are the probabilities of the atoms, and of none.
+        """
+        law: Densities = Transformed(densities, self.transform, self.latent_support)
+        if self.steps is not None:
+            law = Discretised(law, self.steps, self.support)
+        return law if masses is None else WithAtoms.with_totals(law, self.atoms, masses)
+
+
+def atom_positions(
+    low: np.ndarray, high: np.ndarray, atoms: np.ndarray, steps: Steps | None
+) -> np.ndarray:
+    y = low if steps is None else steps.nearest(low)
+    is_at = (y[:, None] == atoms) & (low == high)[:, None]
+    return np.column_stack([is_at, np.ones(len(y), bool)]).argmax(1)
+
+
+def typical_points(low: np.ndarray, high: np.ndarray, support: Support) -> np.ndarray:
+    """Return exact values as they are, an interval's middle, or its one finite end."""
+    if low is high:
+        return low
+    is_exact = low == high
+    first, last = np.maximum(low, support.low), np.minimum(high, support.high)
+    first = np.nan_to_num(np.where(np.isinf(first), last, first))
+    middle = first / 2 + np.where(np.isinf(last), first, last) / 2
+    return np.where(is_exact | (np.isinf(high) & np.isfinite(low)), low, middle)
+
+
+def latent_support(support: Support, steps: Steps | None, atoms: np.ndarray) -> Support:
+    """Return the range of the steps in `support`, less those at its ends with atoms."""
+    if steps is None:
+        return support
+    low, high = steps.edges(support.low, support.high)
+    if support.periodic[0]:
+        return Support(low, low + support.length, support.periodic)
+    while np.isin(steps.nearest(low + steps.size / 2), atoms):
+        low = low + steps.size
+    while np.isin(steps.nearest(high - steps.size / 2), atoms):
+        high = high - steps.size
+    return Support(low, high, support.periodic)

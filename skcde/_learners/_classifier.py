@@ -1,0 +1,131 @@
+"""Kernel logistic regression under a learned metric, for calibrated probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from .._persistence import saved
+from ._nystrom_features import NystromFeatures, learned_metric
+
+_MAX_ROWS, _N_CENTRES, _N_METRIC_CENTRES = 40_000, 200, 60
+_ALPHAS = 4.0 ** np.arange(4, -7, -1)
+_MARGIN = 1.0  # Held-out nats, in all, by which a weaker penalty must win.
+
+
+@saved("KernelClassifier")
+@dataclass(frozen=True)
+class KernelClassifier:
+    """Its logits are ``features(X) @ W + bias``. No class falls below its `floor`."""
+
+    features: NystromFeatures
+    W: np.ndarray  # (centres, classes)
+    bias: np.ndarray  # (classes,)
+    floor: np.ndarray  # (classes,)
+
+    def logits(self, X: np.ndarray) -> np.ndarray:
+        return self.features(X) @ self.W + self.bias
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return (1 - self.floor.sum()) * np.exp(log_softmax(logits, 1)) + self.floor
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """Return the probabilities (rows, classes)."""
+        return self.probabilities(self.logits(X))
+
+
+def softmax_loss(
+    W: np.ndarray,
+    F: np.ndarray,
+    targets: np.ndarray,
+    offset: np.ndarray,
+    alpha: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """Return the penalised cross-entropy of ``F @ W + offset``, and its slope.
+
+    `targets` (rows, classes) holds each row's weight under its class, and `alpha`
+    (features, 1) is each feature's penalty.
+    """
+    logs = log_softmax(F @ W + offset, axis=1)
+    excess = np.exp(logs) * targets.sum(1, keepdims=True) - targets
+    return (alpha * W**2).sum() / 2 - (targets * logs).sum(), F.T @ excess + alpha * W
+
+
+def softmax_weights(
+    start: np.ndarray,
+    F: np.ndarray,
+    targets: np.ndarray,
+    offset: np.ndarray,
+    alpha: np.ndarray,
+) -> np.ndarray:
+    """Return the minimiser of `softmax_loss`, by L-BFGS scaled by its curvature."""
+    shares = (targets.sum(0) + 0.5) / (targets.sum() + 1)
+    unit = (np.outer(targets.sum(1) @ F**2, shares * (1 - shares)) + alpha) ** -0.5
+
+    def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = softmax_loss(
+            free.reshape(unit.shape) * unit, F, targets, offset, alpha
+        )
+        return value, (slope * unit).ravel()
+
+    options = {"maxiter": 100, "ftol": 1e-6, "gtol": 1e-2}
+    best = minimize(
+        objective, (start / unit).ravel(), jac=True, method="L-BFGS-B", options=options
+    )
+    return best.x.reshape(unit.shape) * unit
+
+
+def fit_classifier(
+    X: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    weights: np.ndarray,
+    folds: Sequence[tuple[np.ndarray, np.ndarray]],
+) -> KernelClassifier:
+    """Return the classifier whose penalty does best on the `folds`' held-out rows.
+
+    The rows are in random order. If no penalty gains, it gives the classes' shares.
+    """
+    indicators = np.eye(n_classes)[labels]
+    counts = weights @ indicators + 0.5
+    prior, floor = np.log(counts / counts.sum()), 0.25 * counts / counts.sum() ** 2
+    varying = (indicators - indicators.mean(0))[:, indicators.std(0) > 0]
+    if not (X.any() and varying.size):
+        flat = NystromFeatures(np.zeros(X.shape[1]), X[:1].copy())
+        return KernelClassifier(flat, np.zeros((1, n_classes)), prior, floor)
+    A = learned_metric(X, varying, np.sqrt(weights), _N_METRIC_CENTRES, 0)[0]
+    features = NystromFeatures(A, X[:_N_CENTRES].copy())
+    K = features(X[:_MAX_ROWS])
+    squares, axes = features.principal_axes(K.T @ K)
+    axes = axes[:, squares > 1e-2 * _ALPHAS[-1]]
+    targets = indicators * weights[:, None]
+
+    def design(rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        return features(X[rows][:_MAX_ROWS]) @ axes, targets[rows][:_MAX_ROWS]
+
+    parts = [(design(train), design(held_out)) for train, held_out in folds]
+    zero = np.zeros((axes.shape[1], n_classes))
+
+    def held_out_loss(fits: list[np.ndarray]) -> float:
+        pairs = zip(fits, parts, strict=True)
+        return sum(
+            softmax_loss(W, *rows, prior, np.zeros(1))[0] for W, (_, rows) in pairs
+        )
+
+    fits = [zero] * len(parts)
+    best, best_alpha, W = held_out_loss(fits), None, zero
+    for alpha in _ALPHAS[:, None]:
+        pairs = zip(fits, parts, strict=True)
+        fits = [
+            softmax_weights(start, *rows, prior, alpha) for start, (rows, _) in pairs
+        ]
+        loss = held_out_loss(fits)
+        if loss < best - _MARGIN:
+            best, best_alpha, W = loss, alpha, fits[0]
+        elif alpha < 1 and loss > best + _MARGIN:
+            break
+    if best_alpha is not None:
+        W = softmax_weights(W, *design(slice(_MAX_ROWS)), prior, best_alpha)
+    return KernelClassifier(features, axes @ W, prior, floor)

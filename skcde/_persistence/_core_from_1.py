@@ -1,0 +1,106 @@
+"""From format 1, which knew only units and a support, to encoders and targets."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from ._migrations import Build, Fields, from_format
+
+_CONDITIONAL = (
+    "AdaptedEstimator DDE EpsilonKDE KCEF LSCDE MetaCDE MetaNN MixtureDensityNetwork "
+    "NeuralProcess ResidualKCEF"
+)
+_N_DONORS = 20
+
+
+def _encoder(units: Any, build: Build) -> Any:
+    """Return an encoder that only standardises, and fills gaps from a normal law."""
+    scores = ndtri(np.arange(0.5, _N_DONORS) / _N_DONORS)
+    donors = np.tile(scores[:, None], len(units.mean))
+    return build(
+        "FeatureEncoder",
+        units=units,
+        donors=np.random.default_rng(0).permuted(donors, axis=0),
+    )
+
+
+@from_format(1, *_CONDITIONAL.split(), "Estimator")
+def _estimator(fields: Fields, build: Build) -> None:
+    if "y_units_" not in fields:
+        return
+    support, names = fields["support_"], fields["target_names_in_"]
+    units = fields.pop("y_units_")
+    fields["target_"] = build("Target", support=support, transform=units, names=names)
+    fields["encoder_"] = _encoder(fields.pop("x_units_"), build)
+    fields.update(
+        resolution_=None, atoms_=np.empty(0), atom_model_=None, kept_features_=None
+    )
+
+
+@from_format(1, "MetaNetworks")
+def _networks(fields: Fields, build: Build) -> None:
+    fields["encoder"] = _encoder(fields.pop("x_units"), build)
+    fields["target"] = build(
+        "Target",
+        support=fields.pop("support"),
+        transform=fields.pop("y_units"),
+        names=fields.pop("target_names"),
+    )
+
+
+@from_format(1, "Distribution")
+def _distribution(fields: Fields, build: Build) -> None:
+    models, X, support = (fields.pop(name) for name in ("_models", "_X", "_support"))
+    target = build("Target", support=support, transform=fields.pop("_units"))
+    inner = getattr(models[0], "model", models[0])
+    inputs: tuple[np.ndarray, ...] = (X,)
+    if hasattr(inner, "factors") or hasattr(inner, "index"):  # Offsets followed X.
+        inputs = tuple(np.hsplit(X, [-inner.support.n_columns]))
+    fields["_kind"] = build("Kind", support=support)
+    fields["_rows"] = build(
+        "DistributionRows",
+        models=[build("ObservedModel", model=model, target=target) for model in models],
+        model_of_row=fields.pop("_model_of_row"),
+        inputs=inputs,
+    )
+
+
+@from_format(1, "ResidualChain")
+def _chain(fields: Fields, build: Build) -> None:
+    fields["factors"] = fields.pop("links")
+
+
+@from_format(1, "LatentProcess")
+def _latent_process(fields: Fields, build: Build) -> None:
+    fields["floats_per_row"] = fields.pop("width")
+
+
+def _gaussians(
+    build: Build, means: np.ndarray, scales: np.ndarray, **others: Any
+) -> Any:
+    roots = scales[:, None] * np.eye(means.shape[1])
+    degrees = np.full(len(means), np.inf)
+    return build("BaseMeasure", means=means, roots=roots, degrees=degrees, **others)
+
+
+@from_format(1, "MetaEnergy")
+def _energy(fields: Fields, build: Build) -> None:
+    old, parts = fields["log_base"], fields["log_base"].components
+    scales = parts.widths[:, None] * np.ones(len(parts.period))
+    fields["log_base"] = _gaussians(
+        build, parts.centres, scales, weights=old.shares, period=parts.period
+    )
+
+
+@from_format(1, "TiltedFamily")
+def _family_of_dde(fields: Fields, build: Build) -> None:
+    old = fields["log_base"]
+    sizes, bulk = [len(old.centres), 1, 1], old.bulk
+    fields["log_base"] = _gaussians(
+        build,
+        np.vstack([old.centres, bulk.mean, bulk.mean]),
+        np.repeat([old.bandwidth, 1.5 * bulk.scale, 4 + 0 * bulk.scale], sizes, axis=0),
+        weights=np.repeat(np.divide([0.93, 0.06, 0.01], sizes), sizes),
+        support=old.support,
+    )

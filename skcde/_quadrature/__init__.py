@@ -1,0 +1,45 @@
+"""Integrals, roots and level sets of batches of functions."""
+
+from ._cells import Cells, Integrals, adaptive_integrals
+from ._importance import adapted_student, effective_size, normalised, sobol
+from ._level_sets import (
+    Intervals,
+    LevelSetTable,
+    highest_density_regions,
+    intervals_where,
+    last_outside,
+)
+from ._mesh import NODES, ORDER, WEIGHTS, Landmarks, Mesh, box_rule, interpolation
+from ._panels import distinct_sorted, gauss_rule, log_integrals, padded, subdivided
+from ._roots import chosen_indices, count_below, increasing_root, local_maximum
+
+__all__ = [
+    "NODES",
+    "ORDER",
+    "WEIGHTS",
+    "Cells",
+    "Integrals",
+    "Intervals",
+    "Landmarks",
+    "LevelSetTable",
+    "Mesh",
+    "adapted_student",
+    "adaptive_integrals",
+    "box_rule",
+    "chosen_indices",
+    "count_below",
+    "distinct_sorted",
+    "effective_size",
+    "gauss_rule",
+    "highest_density_regions",
+    "increasing_root",
+    "interpolation",
+    "intervals_where",
+    "last_outside",
+    "local_maximum",
+    "log_integrals",
+    "normalised",
+    "padded",
+    "sobol",
+    "subdivided",
+]

@@ -1,0 +1,126 @@
+"""Highest-density regions, HPD values and conformity scores of a block of rows.
+
+The conformity score is the log of the mass at a density no higher than y's: log(1 - HPD
+value). That mass rounds to zero in the tails, where a wrong model puts real rows, so a
+tiny multiple of the density is added. The score then rises strictly with the density,
+and inverting it gives exactly the y's that conform.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._quadrature import (
+    Intervals,
+    LevelSetTable,
+    highest_density_regions,
+    intervals_where,
+    last_outside,
+    padded,
+)
+
+if TYPE_CHECKING:
+    from ._densities import Densities
+
+_KNOTS = 600
+_TAIL = 20.0  # Minus the log of that multiple, for a density whose peak is 1.
+_OUTWARDS = np.exp2(np.arange(-6.0, 40.0))  # In widths of the tabulated range.
+
+
+def _respaced(knots: np.ndarray) -> np.ndarray:
+    """Return one row's knots made up to twice as dense if few, or thinned if many."""
+    knots = np.unique(knots)
+    step = np.clip(len(knots) / _KNOTS, 0.5, 4.0)
+    ranks = np.arange(len(knots))
+    return np.interp(np.arange(0, ranks[-1] + step, step), ranks, knots)
+
+
+def _around_peak(knots: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Return more knots (rows, k) about each row's highest, where a line fits worst."""
+    peak = np.take_along_axis(knots, logs.argmax(1)[:, None], 1)
+    gaps = np.abs(knots - peak)
+    step = np.where(gaps > 1e-13 * np.abs(peak), gaps, np.inf).min(1, keepdims=True)
+    more = peak + step * np.linspace(-2, 2, 32)
+    return more.clip(knots[:, :1], knots[:, -1:])
+
+
+class LevelSets:
+    """Those of continuous densities of one column. Arguments are of shape (rows,)."""
+
+    def __init__(self, densities: "Densities") -> None:
+        self.densities = densities
+
+    def _logs(self, y: np.ndarray) -> np.ndarray:
+        return self.densities.logpdf(y[..., None])
+
+    @cached_property
+    def _profile(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted knots (rows, m), and the log density at them."""
+        knots = padded([_respaced(row) for row in self.densities.knots()])
+        logs = self._logs(knots)
+        more = _around_peak(knots, logs)
+        knots, logs = np.hstack([knots, more]), np.hstack([logs, self._logs(more)])
+        order = np.argsort(knots, axis=1)
+        return np.take_along_axis(knots, order, 1), np.take_along_axis(logs, order, 1)
+
+    @cached_property
+    def _table(self) -> LevelSetTable:
+        return LevelSetTable(*self._profile)
+
+    @cached_property
+    def _top(self) -> np.ndarray:
+        return self._profile[1].max(1)
+
+    def _mass_up_to(self, levels: np.ndarray) -> np.ndarray:
+        return self._table.mass_below(levels)
+
+    def _scores(self, levels: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            log_mass = np.log(self._mass_up_to(levels))
+        return np.logaddexp(log_mass, levels - self._top - _TAIL)
+
+    def mass_below(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mass of values less likely than `y`, and of those no likelier."""
+        mass = self._mass_up_to(self._logs(y[:, None])[:, 0])
+        return mass, mass
+
+    def conformity(self, y: np.ndarray) -> np.ndarray:
+        """Return the score of `y`, which is -inf outside the support."""
+        return self._scores(self._logs(y[:, None])[:, 0])
+
+    def conforming(self, thresholds: np.ndarray) -> Intervals:
+        """Return the values whose score is `thresholds` or more."""
+        highest = self._top + thresholds + _TAIL
+        levels = last_outside(
+            lambda levels: self._scores(levels) >= thresholds - 1e-9,
+            highest - 4 * _TAIL,
+            highest,
+        )[:, None]
+        support, (knots, logs) = self.densities.support, self._profile
+        first, last = knots[:, :1], knots[:, -1:]
+        left = np.maximum(first - (last - first) * _OUTWARDS[::-1], support.low)
+        right = np.minimum(last + (last - first) * _OUTWARDS, support.high)
+        knots = np.hstack([left, knots, right])
+        inside = np.hstack([self._logs(left), logs, self._logs(right)]) >= levels
+
+        def crossings(row: np.ndarray, at: np.ndarray) -> np.ndarray:
+            place, leaving = (
+                np.arange(len(row)) - np.searchsorted(row, row),
+                inside[row, at],
+            )
+            outer, inner = np.tile(first, (2, 1, place.max() + 1))
+            outer[row, place] = knots[row, at + leaving]
+            inner[row, place] = knots[row, at + ~leaving]
+            ends = last_outside(lambda y: self._logs(y) >= levels, outer, inner)
+            return ends[row, place]
+
+        bounded = knots.copy()
+        bounded[:, 0], bounded[:, -1] = support.low, support.high
+        return intervals_where(inside, bounded, crossings)
+
+    def highest(self, coverage: np.ndarray) -> Intervals:
+        """Return the smallest sets that hold `coverage`."""
+        table = self.densities.tabulated()
+        knots = table.knots()
+        return highest_density_regions(knots, table.logpdf(knots[..., None]), coverage)

@@ -1,0 +1,106 @@
+"""Mixtures of any densities."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from ._densities import Densities
+from ._support import Support
+
+
+def log_total(terms: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the log of the sum of the exponentials of `terms`, which may be -inf."""
+    return reduce(np.logaddexp, terms)
+
+
+def mixed(parts: Sequence[Densities], weights: np.ndarray) -> Densities:
+    """Return the mixture of `parts`, which have the same steps and atoms, if any."""
+    weights = np.array(weights, ndmin=2)
+    merged = parts[0].merged(parts, weights)
+    return Mixture(parts, weights) if merged is None else merged
+
+
+def choose_parts(weights: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Choose by `weights` (rows, parts) with the first uniform, and stretch its rest.
+
+    Returns the choices (rows, k), and the uniforms that are left for the chosen part.
+    """
+    n, ends = max(len(weights), len(uniforms)), np.cumsum(weights, axis=1)
+    first = uniforms[..., 0] * ends[:, -1:]
+    chosen = (first[..., None] >= ends[:, None, :-1]).sum(2)
+    share, end = (np.take_along_axis(a, chosen, 1) for a in (weights, ends))
+    fresh = np.broadcast_to(uniforms, (n, *uniforms.shape[1:])).copy()
+    fresh[..., 0] = (1 - (end - first) / np.maximum(share, 1e-300)).clip(
+        1e-15, 1 - 1e-15
+    )
+    return chosen, fresh
+
+
+class Mixture(Densities):
+    """Continuous `parts` of the same rows, under `weights` (parts,) or (rows, parts).
+
+    The weights sum to 1, and may be 0.
+    """
+
+    def __init__(self, parts: Sequence[Densities], weights: np.ndarray) -> None:
+        self.parts, self.weights = parts, np.array(weights, ndmin=2)
+        self.support = Support.around(part.support for part in parts)
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def _sum(self, terms: Iterable[np.ndarray]) -> np.ndarray:
+        pairs = zip(self.weights.T[..., None], terms, strict=True)
+        return reduce(np.add, (weight * term for weight, term in pairs))
+
+    def _log_sum(self, terms: Iterable[np.ndarray]) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            pairs = zip(np.log(self.weights.T[..., None]), terms, strict=True)
+        return log_total(log_weight + term for log_weight, term in pairs)
+
+    def tabulated(self) -> "Mixture":
+        return Mixture([part.tabulated() for part in self.parts], self.weights)
+
+    def logpdf(self, Y: np.ndarray) -> np.ndarray:
+        return self._log_sum(part.logpdf(Y) for part in self.parts)
+
+    def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return self._log_sum(part.log_mass(low, high) for part in self.parts)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self._sum(part.cdf(y) for part in self.parts)
+
+    def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        masses, heights = zip(*(p.cdf_and_pdf(y) for p in self.parts), strict=True)
+        return self._sum(masses), self._sum(heights)
+
+    def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        each = [part.quantile(levels) for part in self.parts]
+        return np.min(each, axis=0), np.max(each, axis=0), self._sum(each)
+
+    def knots(self) -> np.ndarray:
+        return np.sort(np.hstack([part.knots() for part in self.parts]), axis=1)
+
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        points, masses = zip(*(part.quadrature() for part in self.parts), strict=True)
+        pairs = zip(self.weights.T[..., None], masses, strict=True)
+        return np.hstack(points), np.hstack([weight * mass for weight, mass in pairs])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.support.periodic.any():
+            return super().moments()
+        each = [part.moments() for part in self.parts]
+        mean = self._sum(own for own, _ in each)
+        return mean, self._sum(var + np.square(own - mean) for own, var in each)
+
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
+        chosen, fresh = choose_parts(self.weights, uniforms)
+        draws = self.parts[0].draw(fresh)
+        for index, part in enumerate(self.parts[1:], 1):
+            if (chosen == index).any():
+                draws = np.where(chosen[..., None] == index, part.draw(fresh), draws)
+        return draws
+
+    def marginal(self, column: int) -> "Mixture":
+        return Mixture([part.marginal(column) for part in self.parts], self.weights)
