@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 SEEDS = (0, 1, 2)
 MAX_TRAIN = 8000
@@ -58,3 +59,8 @@ def conditional_split(name, seed):
         target += np.random.RandomState(seed + 100).uniform(-0.5, 0.5, len(target))
     train, test = joint_split(table, seed, test_share=0.2)
     return train[:, :-1], train[:, -1], test[:, :-1], test[:, -1]
+
+
+def frame_splits(table):
+    """Return one pair of training and test frames per seed, a quarter held out."""
+    return [train_test_split(table, test_size=0.25, random_state=s) for s in SEEDS]

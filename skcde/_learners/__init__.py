@@ -2,19 +2,29 @@
 
 from ._classifier import KernelClassifier, fit_classifier, softmax_weights
 from ._forest import Forest, fit_forest, relevant_columns
-from ._kernel_ridge import Budget, KernelRidge, fit_kernel_ridge
-from ._nystrom_features import NystromFeatures, learned_metric
+from ._kernel_ridge import KernelRidge, KernelRidgeFit, fit_kernel_ridge
+from ._noise import Noise, intraclass_correlation
+from ._nystrom_features import Budget, Metric, NystromFeatures, learned_metric
+from ._ridge import LinearRidge, fit_linear_ridge, inverse_root, principal_axes
 
 __all__ = [
     "Budget",
     "Forest",
     "KernelClassifier",
     "KernelRidge",
+    "KernelRidgeFit",
+    "LinearRidge",
+    "Metric",
+    "Noise",
     "NystromFeatures",
     "fit_classifier",
     "fit_forest",
     "fit_kernel_ridge",
+    "fit_linear_ridge",
+    "intraclass_correlation",
+    "inverse_root",
     "learned_metric",
+    "principal_axes",
     "relevant_columns",
     "softmax_weights",
 ]

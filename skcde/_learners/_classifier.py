@@ -8,9 +8,11 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from .._persistence import saved
-from ._nystrom_features import NystromFeatures, learned_metric
+from ._noise import Noise
+from ._nystrom_features import Budget, NystromFeatures, learned_metric
+from ._ridge import inverse_root, principal_axes
 
-_MAX_ROWS, _N_CENTRES, _N_METRIC_CENTRES = 40_000, 200, 60
+_MAX_ROWS, _N_CENTRES, _BUDGET = 40_000, 200, Budget(4000, 60, 15, 0)
 _ALPHAS = 4.0 ** np.arange(4, -7, -1)
 _MARGIN = 1.0  # Held-out nats, in all, by which a weaker penalty must win.
 
@@ -95,11 +97,10 @@ def fit_classifier(
     if not (X.any() and varying.size):
         flat = NystromFeatures(np.zeros(X.shape[1]), X[:1].copy())
         return KernelClassifier(flat, np.zeros((1, n_classes)), prior, floor)
-    A = learned_metric(X, varying, np.sqrt(weights), _N_METRIC_CENTRES, 0)[0]
+    A = learned_metric(X, varying, Noise(weights), _BUDGET).A
     features = NystromFeatures(A, X[:_N_CENTRES].copy())
     K = features(X[:_MAX_ROWS])
-    squares, axes = features.principal_axes(K.T @ K)
-    axes = axes[:, squares > 1e-2 * _ALPHAS[-1]]
+    axes = principal_axes(K.T @ K, inverse_root(features.norms()), 10 * _ALPHAS[-1])[1]
     targets = indicators * weights[:, None]
 
     def design(rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:

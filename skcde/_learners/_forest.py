@@ -1,138 +1,184 @@
-"""Extremely randomised trees (Geurts et al. 2006), kept as plain arrays.
+"""Extremely randomised trees (Geurts et al. 2006), in three bytes per node.
 
-scikit-learn grows the trees. Only their splits and leaf values are kept: a sixth of
-the memory, in a form that does not depend on its version.
+Columns and targets are rounded to 65,536 even levels. Each tree grows on half of the
+rows, or of the groups, and predicts the other half.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.tree import ExtraTreeRegressor
 
 from .._persistence import saved
-from .._runtime import jit, run_over_rows
+from .._runtime import parallel_map, run_over_rows
+from ._trees import add_steps, fill_predictions, grow_tree
 
-_FOLDS = 2
-_MAX_TREE_ROWS = 30_000
-_MAX_LEAVES = 10_000
-_SCREENING_ROWS, _SCREENING_TREES = 8000, 16
-
-
-@jit
-def _fill_predictions(
-    start: int,
-    stop: int,
-    X: np.ndarray,
-    roots: np.ndarray,
-    column: np.ndarray,
-    value: np.ndarray,
-    right: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for tree in range(len(roots)):
-        for row in range(start, stop):
-            node = roots[tree]
-            while column[node] >= 0:
-                node += 1 if X[row, column[node]] <= value[node] else right[node]
-            out[row, tree] = value[node]
+_TOP_LEVEL, _MAX_COLUMNS = 65535, 32767
+# These two bound a tree's time and size; neither binds under 30,000 rows.
+_MAX_TREE_ROWS, _MAX_LEAVES = 30_000, 10_000
+_SCREENING_ROWS, _SCREENING_PAIRS, _SCREENING_LEAF = 8000, 8, 3
 
 
 @saved("Forest")
 @dataclass(frozen=True)
 class Forest:
-    """Trees in depth-first order, so that a node's left child is the next node."""
+    """Trees, laid out as in `_trees`, whose values count levels of x or of y."""
 
     roots: np.ndarray  # (trees,)
-    column: np.ndarray  # (nodes,), negative at a leaf
-    value: np.ndarray  # (nodes,), a threshold or a leaf's mean
-    right: np.ndarray  # (nodes,), the step to the right child
+    column: np.ndarray  # (nodes,)
+    value: np.ndarray  # (nodes,)
+    x_origin: np.ndarray | float = 0.0  # (columns,)
+    x_step: np.ndarray | float = 1.0  # (columns,)
+    y_origin: np.ndarray | float = 0.0  # (trees,)
+    y_step: float = 1.0
 
-    @classmethod
-    def joined(cls, trees: list["Forest"]) -> "Forest":
-        roots = np.cumsum([0] + [len(tree.value) for tree in trees[:-1]])
-        arrays = zip(*((t.column, t.value, t.right) for t in trees), strict=True)
-        return cls(roots, *map(np.concatenate, arrays))
+    @cached_property
+    def _nodes(self) -> tuple[np.ndarray, ...]:
+        links = self.column.astype(np.int32)
+        add_steps(links)
+        return np.array(self.roots), links, self.value.astype(np.float32)
 
     def predict_per_tree(self, X: np.ndarray) -> np.ndarray:
         """Return each tree's prediction, (rows, trees)."""
-        out = np.empty((len(X), len(self.roots)))
-        X = np.ascontiguousarray(X, np.float32)
-        arrays = X, self.roots, self.column, self.value, self.right, out
-        run_over_rows(_fill_predictions, len(X), 100 * len(self.roots), *arrays)
+        levels = _as_levels(X, self.x_origin, self.x_step)
+        return self._descend(levels).T * np.float64(self.y_step) + self.y_origin
+
+    def _descend(self, levels: np.ndarray) -> np.ndarray:
+        out = np.empty((len(self.roots), len(levels)), np.float32)
+        arrays = levels, *self._nodes, out
+        run_over_rows(fill_predictions, len(out), 30 * len(levels), *arrays)
         return out
 
 
-def _tree(
-    X: np.ndarray, y: np.ndarray, leaf: int, columns: float, rng: np.random.RandomState
-) -> Forest:
-    leaf = max(leaf, round(len(y) / _MAX_LEAVES))
-    grower = ExtraTreeRegressor(
-        min_samples_leaf=leaf, max_features=columns, random_state=rng
-    )
-    tree = grower.fit(X, y, check_input=False).tree_
-    value = np.where(tree.feature < 0, tree.value[:, 0, 0], tree.threshold)
-    right = tree.children_right - np.arange(tree.node_count)
-    return Forest(
-        np.zeros(1, int),
-        tree.feature.astype(np.int32),
-        value.astype(np.float32),
-        right.astype(np.int32),
-    )
+def _as_levels(
+    X: np.ndarray, origin: np.ndarray | float, step: np.ndarray | float
+) -> np.ndarray:
+    return np.ascontiguousarray((X - origin) / step, np.float32)
 
 
-def _splits(
-    n_rows: int, n_trees: int, rng: np.random.RandomState
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each tree's training and held-out rows, from repeated cross-validation."""
-    for _ in range(n_trees // _FOLDS):
-        folds = rng.permutation(n_rows) % _FOLDS
-        for fold in range(_FOLDS):
-            train = np.flatnonzero(folds != fold)
-            if len(train) > _MAX_TREE_ROWS:
-                train = train[np.unique(rng.randint(len(train), size=_MAX_TREE_ROWS))]
-            yield train, np.flatnonzero(folds == fold)
+def _origin_and_step(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    length = np.ptp(values, axis=0)
+    return values.min(0), np.where(length > 0, length, 1.0) / _TOP_LEVEL
+
+
+class _Grower:
+    """Grows single trees, which take and return levels, on halves of the rows."""
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+    ) -> None:
+        if X.shape[1] > _MAX_COLUMNS:
+            raise ValueError(
+                f"X has {X.shape[1]:,} columns, and the trees take {_MAX_COLUMNS:,}. "
+                "Reduce them first, with TruncatedSVD for instance."
+            )
+        self.x_grid, self.y_grid = _origin_and_step(X), _origin_and_step(y)
+        self.X = _as_levels(X, *self.x_grid)
+        self.y = np.rint((y - self.y_grid[0]) / self.y_grid[1])
+        self.codes = np.ascontiguousarray(np.ceil(self.X.T).clip(0, _TOP_LEVEL), "u2")
+        # A leaf of one row would ignore its weight. So a light row is instead left out
+        # of some trees, and has a typical weight in the others.
+        typical = min(weights @ weights / weights.sum(), np.quantile(weights, 0.95))
+        self.chances, self.weights = weights / typical, np.maximum(weights, typical)
+        labels = np.arange(len(y)) if groups is None else groups
+        self.groups = np.unique(labels, return_inverse=True)[1]
+
+    def pair(
+        self, seed: int, min_leaf: int, column_share: float
+    ) -> Iterator[tuple[Forest, np.ndarray]]:
+        """Yield the trees of two random halves, each with the rows of the other."""
+        rng = np.random.default_rng(seed)
+        is_first = (rng.permutation(self.groups.max() + 1) % 2 == 0)[self.groups]
+        halves = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+        for rows, held_out in halves, halves[::-1]:
+            chances = self.chances[rows] * min(_MAX_TREE_ROWS / len(rows), 1)
+            kept = rows[rng.random(len(rows)) * min(chances.max(), 1) < chances]
+            yield self.tree(kept, min_leaf, column_share, rng), held_out
+
+    def tree(
+        self,
+        rows: np.ndarray,
+        min_leaf: int,
+        column_share: float,
+        rng: np.random.Generator,
+    ) -> Forest:
+        n, n_columns = len(rows), len(self.codes)
+        column, value = np.empty(2 * n, np.int32), np.empty(2 * n, np.uint16)
+        n_nodes = grow_tree(
+            self.codes,
+            rows.astype(np.uint32),
+            self.y[rows],
+            self.weights[rows],
+            max(min_leaf, round(n / _MAX_LEAVES)),
+            max(int(column_share * n_columns), 1),
+            rng.integers(2**63, size=1, dtype=np.uint64),
+            np.arange(n_columns),
+            np.empty((2, n + 1), np.int64),
+            column,
+            value,
+        )
+        column = column[:n_nodes].astype(np.min_scalar_type(-n_columns))
+        return Forest(np.zeros(1, int), column, value[:n_nodes])
 
 
 def fit_forest(
     X: np.ndarray,
     y: np.ndarray,
-    n_honest: int,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
     rng: np.random.RandomState,
-    n_trees: int = 192,
-    leaf: int = 1,
-    columns: float = 1.0,
+    *,
+    n_pairs: int,
+    min_leaf: int = 1,
+    column_share: float = 1.0,
     blur: float = 0.0,
+    n_out_of_fold: int | None = None,
 ) -> tuple[Forest, np.ndarray]:
-    """Return a forest, and its first `n_honest` rows' per_tree from trees without them.
+    """Return a forest of `n_pairs` pairs of trees, and its out-of-fold predictions.
 
-    A tree grows on half of the rows, so that those per_tree, (n_honest, trees / 2), are
-    nearly as good as the whole forest's: with fewer, intervals come out too wide.
-    `columns` is the share of the columns that a split tries. Each tree is shifted by
-    its own amount; these have mean 0 and standard deviation `blur`.
+    These are (rows, n_pairs), from the trees that saw neither the row nor its group,
+    for the first `n_out_of_fold` rows. With half of the trees they are nearly as good
+    as the whole forest's; with fewer, intervals come out too wide. `column_share` of
+    the columns are tried at a split. Each pair is shifted by its own amount; these
+    have mean 0 and standard deviation `blur`.
     """
-    n_trees = min(n_trees, _FOLDS * len(y))
-    pairs = n_trees // _FOLDS
-    shifts = blur * ndtri((np.arange(pairs) + 0.5) / pairs).repeat(_FOLDS)
-    X = X.astype(np.float32)
-    trees, per_tree = [], np.empty((n_honest, pairs))
-    for index, (train, held_out) in enumerate(_splits(len(y), n_trees, rng)):
-        tree = _tree(X[train], y[train], leaf, columns, rng)
-        trees.append(
-            replace(
-                tree, value=tree.value + (tree.column < 0) * np.float32(shifts[index])
-            )
-        )
-        held_out = held_out[held_out < n_honest]
-        per_tree[held_out, index // _FOLDS] = trees[-1].predict_per_tree(X[held_out])[
-            :, 0
-        ]
-    return Forest.joined(trees), per_tree
+    grower, n = _Grower(X, y, weights, groups), len(y[:n_out_of_fold])
+    (y_origin, y_step), seeds = grower.y_grid, rng.randint(2**31 - 1, size=n_pairs)
+    origins = y_origin + blur * ndtri((np.arange(n_pairs) + 0.5) / n_pairs)
+    levels = np.empty((n_pairs, n))
+
+    def grow(index: int) -> list[Forest]:
+        pair = []
+        for tree, held_out in grower.pair(seeds[index], min_leaf, column_share):
+            held_out = held_out[held_out < n]
+            levels[index, held_out] = tree._descend(grower.X[held_out])[0]
+            pair.append(replace(tree))  # Without its cache.
+        return pair
+
+    trees = [tree for pair in parallel_map(grow, range(n_pairs)) for tree in pair]
+    forest = Forest(
+        np.cumsum([0] + [len(tree.value) for tree in trees[:-1]]),
+        np.concatenate([tree.column for tree in trees]),
+        np.concatenate([tree.value for tree in trees]),
+        *grower.x_grid,
+        origins.repeat(2),
+        float(y_step),
+    )
+    return forest, levels.T * y_step + origins
 
 
 def relevant_columns(
-    X: np.ndarray, y: np.ndarray, rng: np.random.RandomState
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    rng: np.random.RandomState,
 ) -> np.ndarray:
     """Return which columns trees need to predict `y`, or all if none stands out.
 
@@ -140,16 +186,20 @@ def relevant_columns(
     """
     if X.shape[1] == 1:
         return np.ones(1, bool)
-    X, y = X[:_SCREENING_ROWS].astype(np.float32), y[:_SCREENING_ROWS]
-    rises = np.zeros(X.shape)
-    for train, held_out in _splits(len(y), _SCREENING_TREES, rng):
-        tree, rows = _tree(X[train], y[train], 3, 1.0, rng), X[held_out]
-        errors = np.abs(tree.predict_per_tree(rows)[:, 0] - y[held_out])
-        for j in np.unique(tree.column[tree.column >= 0]):
-            rows[:, j] = rng.permutation(rows[:, j])
-            rises[held_out, j] += (
-                np.abs(tree.predict_per_tree(rows)[:, 0] - y[held_out]) - errors
-            )
-            rows[:, j] = X[held_out, j]
-    needed = rises.mean(0) * np.sqrt(len(y)) > 2 * rises.std(0)
+    first = slice(_SCREENING_ROWS)
+    groups = None if groups is None else groups[first]
+    grower = _Grower(X[first], y[first], weights[first], groups)
+    rises = np.zeros(grower.X.shape)
+    for seed in rng.randint(2**31 - 1, size=_SCREENING_PAIRS):
+        for tree, held_out in grower.pair(seed, _SCREENING_LEAF, 1.0):
+            rows, target = grower.X[held_out], grower.y[held_out]
+            errors = np.abs(tree._descend(rows)[0] - target)
+            shuffle = rng.permutation(held_out)
+            for j in np.unique(tree.column[tree.column >= 0]):
+                rows[:, j] = grower.X[shuffle, j]
+                rises[held_out, j] += np.abs(tree._descend(rows)[0] - target) - errors
+                rows[:, j] = grower.X[held_out, j]
+    totals = np.zeros((grower.groups.max() + 1, X.shape[1]))
+    np.add.at(totals, grower.groups, rises * weights[first, None])
+    needed = totals.mean(0) * np.sqrt(len(totals)) > 2 * totals.std(0)
     return needed if needed.any() else ~needed

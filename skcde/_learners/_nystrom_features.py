@@ -7,21 +7,29 @@ of regressors, Quinonero-Candela and Rasmussen 2005).
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, eigh
 from scipy.optimize import minimize
 
 from .._kernels import Kernel
 from .._persistence import saved
+from .._runtime import parallel_map
+from ._noise import Noise
+from ._ridge import inverse_root
 
 _JITTER = 1e-6
 _LEAST_RIDGE = 1e-11  # Of the Gram matrix's mean diagonal, to keep it definite.
-_LOG_RIDGE_BOUNDS = (-12.0, 8.0)
-_LOG_STRETCH_BOUNDS = (-7.0, 3.0)
-_MAX_ROWS = 4000
-_ROWS_A_BANDWIDTH = 8  # With fewer rows a column, all columns share one bandwidth.
+_LOG_RIDGE_BOUNDS, _LOG_STRETCH_BOUNDS = (-12.0, 8.0), (-7.0, 3.0)
+_BLOCK_ROWS = 500  # A block's kernel matrices stay in the processor's cache.
+# The rest were tuned on the tables of doc/accuracy.rst, for standardised columns.
+_ROWS_PER_BANDWIDTH = 8  # With fewer rows per column, all columns share one bandwidth.
 _MAX_MIXED_COLUMNS = 30
+_FIRST_STRETCH, _FIRST_LOG_RIDGE = 0.7, -1.0  # The stretch is over sqrt(columns).
+_STRETCH_PRECISION, _MIXING_PRECISION = 0.25, 4.0  # The latter is per column.
+_WHITENING_FLOOR = 0.02
+_RIDGE_PACE = 5.0  # The log ridge moves this much faster than the mixing, to keep up.
 
 
 def _mapped(X: np.ndarray, A: np.ndarray) -> np.ndarray:
@@ -45,69 +53,103 @@ class NystromFeatures:
     A: np.ndarray
     centres: np.ndarray
 
+    @cached_property
+    def _mapped_centres(self) -> np.ndarray:
+        return _mapped(self.centres, self.A)
+
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return _kernels(_mapped(X, self.A), _mapped(self.centres, self.A))[0]
+        return _kernels(_mapped(X, self.A), self._mapped_centres)[0]
 
-    def principal_axes(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the sums of squares (k,) and axes (centres, k) of features' `gram`.
-
-        Along these axes the features are uncorrelated and the RKHS norm is Euclidean.
-        """
+    def norms(self) -> np.ndarray:
+        """Return the matrix that gives the features' coefficients their RKHS norm."""
         norms = self(self.centres)
         norms[np.diag_indices_from(norms)] *= 1 + _JITTER
-        squares, axes = eigh(gram, norms)
-        kept = squares > 1e-12 * squares[-1]
-        return squares[kept], axes[:, kept]
+        return norms
 
 
 def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the inverse of a positive definite matrix, and its log determinant."""
-    root = cholesky(matrix, check_finite=False)
-    inverse = cho_solve((root, False), np.eye(len(root)), check_finite=False)
-    return inverse, 2 * np.log(np.diag(root)).sum()
+    root = inverse_root(matrix)
+    return root @ root.T, -2 * np.log(np.diag(root)).sum()
 
 
-def negative_log_evidence(
-    features: NystromFeatures,
-    log_ridge: float,
-    X: np.ndarray,
-    Y: np.ndarray,
-    w: np.ndarray,
-) -> tuple[float, np.ndarray, float]:
-    """Return it for the columns of `Y`, and its gradients in A and in `log_ridge`.
+class Evidence:
+    """The negative log marginal likelihood of `Y` (rows, k), whose levels are free."""
 
-    A row's noise is proportional to 1 / `w`; each column's level is profiled out.
-    """
-    (n, k), A, ridge = Y.shape, features.A, np.exp(log_ridge)
-    U, V, Y = _mapped(X, A), _mapped(features.centres, A), Y * w[:, None]
-    B, gaussian = _kernels(U, V)
-    B *= w[:, None]
-    prior, inner = _kernels(V, V)
-    identity, gram = np.eye(len(V)), B.T @ B
-    prior = ridge * (prior + _JITTER * identity)
-    floor = _LEAST_RIDGE * np.trace(gram) / len(V) * identity
-    covariance, log_det = _inverse(gram + prior + floor)
-    prior_covariance, prior_log_det = _inverse(prior + floor)
-    beta = covariance @ (B.T @ Y)
-    residuals = Y - B @ beta
-    squares = np.maximum((residuals * Y).sum(0), 1e-12)
-    value = n / 2 * np.log(squares).sum() + k / 2 * (log_det - prior_log_det)
+    def __init__(
+        self, X: np.ndarray, Y: np.ndarray, noise: Noise, centres: np.ndarray
+    ) -> None:
+        n_blocks = 1 if noise.correlation else -(-len(X) // _BLOCK_ROWS)
+        step = -(-len(X) // n_blocks)
+        self.centres, self.shape = centres, Y.shape
+        self.blocks = [
+            (X[rows], noise[rows].whiten(Y[rows]), noise[rows])
+            for rows in (slice(at, at + step) for at in range(0, len(X), step))
+        ]
 
-    pull = (beta * (n / squares)).T
-    by_kernel = (B @ (k * covariance) - residuals @ pull) * w[:, None]
-    by_prior = (beta @ pull + k * (covariance - prior_covariance)) / 2
-    G, H = by_kernel * gaussian, 2 * ridge * by_prior * inner
-    by_U = (G + by_kernel) @ V - G.sum(1)[:, None] * U
-    by_V = (G + by_kernel).T @ U + (H + 2 * ridge * by_prior) @ V
-    by_V -= (G.sum(0) + H.sum(0))[:, None] * V
-    if A.ndim == 1:
-        by_A = (X * by_U).sum(0) + (features.centres * by_V).sum(0)
-    else:
-        by_A = X.T @ by_U + features.centres.T @ by_V
-    return value, by_A, (by_prior * prior).sum()
+    def __call__(
+        self, A: np.ndarray, log_ridge: float
+    ) -> tuple[float, np.ndarray, float]:
+        """Return the value, and its gradients in `A` and in `log_ridge`."""
+        (n, k), V, ridge = self.shape, _mapped(self.centres, A), np.exp(log_ridge)
+
+        def through_map(X: np.ndarray, by_U: np.ndarray) -> np.ndarray:
+            return (X * by_U).sum(0) if A.ndim == 1 else X.T @ by_U
+
+        def forward(block: tuple[np.ndarray, np.ndarray, Noise]) -> tuple:
+            X, Y, noise = block
+            U = _mapped(X, A)
+            whole, gaussian = _kernels(U, V)
+            B = noise.whiten(whole)
+            return (*block, U, B, gaussian), B.T @ B, B.T @ Y, np.square(Y).sum(0)
+
+        kept, *sums = zip(*parallel_map(forward, self.blocks), strict=True)
+        gram, moment, total = (np.add.reduce(parts) for parts in sums)
+        prior, inner = _kernels(V, V)
+        identity = np.eye(len(V))
+        prior = ridge * (prior + _JITTER * identity)
+        floor = _LEAST_RIDGE * np.trace(gram) / len(V) * identity
+        covariance, log_det = _inverse(gram + prior + floor)
+        prior_covariance, prior_log_det = _inverse(prior + floor)
+        beta = covariance @ moment
+        beta += covariance @ (moment - (gram + prior + floor) @ beta)
+        squares = np.maximum(total - (beta * moment).sum(0), 1e-12)
+        value = n / 2 * np.log(squares).sum() + k / 2 * (log_det - prior_log_det)
+        pull = (beta * (n / squares)).T
+        curvature = k * covariance + beta @ pull
+
+        def backward(block: tuple) -> tuple[np.ndarray, np.ndarray]:
+            X, Y, noise, U, B, G = block
+            by_kernel = B @ curvature
+            by_kernel -= np.dot(Y, pull)
+            by_kernel = noise.whiten_transposed(by_kernel)
+            G *= by_kernel
+            by_kernel += G
+            by_U = by_kernel @ V - G.sum(1)[:, None] * U
+            return through_map(X, by_U), by_kernel.T @ U - G.sum(0)[:, None] * V
+
+        by_A, by_V = map(np.add.reduce, zip(*parallel_map(backward, kept), strict=True))
+        by_prior = (curvature - k * prior_covariance) / 2
+        H = 2 * ridge * by_prior * inner
+        by_V += (H + 2 * ridge * by_prior) @ V - H.sum(0)[:, None] * V
+        return value, by_A + through_map(self.centres, by_V), (by_prior * prior).sum()
 
 
-Evidence = Callable[[np.ndarray, float], tuple[float, np.ndarray, float]]
+class Metric(NamedTuple):
+    """The map `A`, the ridge that goes with it, and the best diagonal map."""
+
+    A: np.ndarray
+    log_ridge: float
+    stretches: np.ndarray
+
+
+class Budget(NamedTuple):
+    """The work spent on a metric. With no `mixing_steps`, it is diagonal."""
+
+    n_rows: int
+    n_centres: int
+    stretch_steps: int
+    mixing_steps: int
 
 
 def _descend(
@@ -123,72 +165,69 @@ def _descend(
     return result.x, result.fun
 
 
-def _stretches(evidence: Evidence, n: int, d: int) -> tuple[np.ndarray, float]:
-    """Return a diagonal A, whose entries are one over the bandwidths, and the ridge."""
-    n_free = d if n >= _ROWS_A_BANDWIDTH * d else 1
+def _stretched(evidence: Evidence, start: Metric, steps: int) -> Metric:
+    """Return a diagonal metric, whose entries are one over the bandwidths."""
+    n, d = evidence.shape[0], len(start.stretches)
+    n_free = d if n >= _ROWS_PER_BANDWIDTH * d else 1
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         a = np.exp(logs[:-1]) * np.ones(d)
         value, by_a, by_ridge = evidence(a, logs[-1])
-        by_logs = ((by_a + a / 4) * a).reshape(n_free, -1).sum(1)
-        return (value + a @ a / 8) / n, np.append(by_logs, by_ridge) / n
+        by_logs = ((by_a + _STRETCH_PRECISION * a) * a).reshape(n_free, -1).sum(1)
+        value += _STRETCH_PRECISION / 2 * a @ a
+        return value / n, np.append(by_logs, by_ridge) / n
 
-    start = np.append(np.full(n_free, np.log(0.7 / np.sqrt(d))), -1.0)
+    first = np.log(start.stretches).reshape(n_free, -1).mean(1)
     bounds = [_LOG_STRETCH_BOUNDS] * n_free + [_LOG_RIDGE_BOUNDS]
-    logs, _ = _descend(objective, start, bounds, 15)
-    return np.exp(logs[:-1]) * np.ones(d), logs[-1]
+    logs, _ = _descend(objective, np.append(first, start.log_ridge), bounds, steps)
+    a = np.exp(logs[:-1]) * np.ones(d)
+    return Metric(a, logs[-1], a)
 
 
-def _mixed(
-    evidence: Evidence, X: np.ndarray, a: np.ndarray, log_ridge: float, steps: int
-) -> tuple[np.ndarray, float]:
-    """Return a full A near the diagonal `a`, or `a` if too little is gained.
+def _mixed(evidence: Evidence, X: np.ndarray, diagonal: Metric, steps: int) -> Metric:
+    """Return a full metric near `diagonal`, or that if too little is gained.
 
     Steps are taken in whitened columns, so that a small difference between correlated
-    columns is found as easily as a column. The ridge moves in steps of 5 to keep up.
+    columns is found as easily as a column.
     """
-    n, d = X.shape
+    (n, d), a = X.shape, diagonal.stretches
     variances, axes = np.linalg.eigh(np.cov(X.T))
-    whiten, penalty = axes / np.sqrt(variances + 0.02) @ axes.T, 4.0 * d
+    whiten = axes / np.sqrt(variances + _WHITENING_FLOOR) @ axes.T
+    penalty, values = _MIXING_PRECISION * d, []
 
     def matrix(free: np.ndarray) -> np.ndarray:
         return np.diag(a) + whiten @ (free[:-1].reshape(d, d) * a)
 
     def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
-        value, by_A, by_ridge = evidence(matrix(free), 5 * free[-1])
+        value, by_A, by_ridge = evidence(matrix(free), _RIDGE_PACE * free[-1])
         change = free[:-1]
-        gradient = np.append(
-            (whiten @ by_A * a).ravel() + penalty * change, 5 * by_ridge
-        )
-        return (value + penalty / 2 * change @ change) / n, gradient / n
+        by_change = (whiten @ by_A * a).ravel() + penalty * change
+        values.append(value + penalty / 2 * change @ change)
+        return values[-1] / n, np.append(by_change, _RIDGE_PACE * by_ridge) / n
 
     low, high = _LOG_RIDGE_BOUNDS
-    bounds = [(-5.0, 5.0)] * d**2 + [(low / 5, high / 5)]
-    start = np.append(np.zeros(d**2), log_ridge / 5)
+    bounds = [(-5.0, 5.0)] * d**2 + [(low / _RIDGE_PACE, high / _RIDGE_PACE)]
+    start = np.append(np.zeros(d**2), diagonal.log_ridge / _RIDGE_PACE)
     free, value = _descend(objective, start, bounds, steps)
-    gain = evidence(a, log_ridge)[0] - n * value
-    return (matrix(free), 5 * free[-1]) if gain > d + d**2 / 4 else (a, log_ridge)
+    if values[0] - n * value < d + d**2 / 4:  # What fitting noise would gain.
+        return diagonal
+    return Metric(matrix(free), _RIDGE_PACE * free[-1], a)
 
 
 def learned_metric(
     X: np.ndarray,
     Y: np.ndarray,
-    weights: np.ndarray,
-    n_centres: int,
-    max_iter: int,
-) -> tuple[np.ndarray, float]:
-    """Return the map A and the log ridge that explain `Y` (rows, k) best.
-
-    The rows must be in random order. With no `max_iter`, A is diagonal.
-    """
-    X, Y, weights = X[:_MAX_ROWS], Y[:_MAX_ROWS], weights[:_MAX_ROWS]
-    n, d = X.shape
-
-    def evidence(A: np.ndarray, log_ridge: float) -> tuple[float, np.ndarray, float]:
-        features = NystromFeatures(A, X[:n_centres])
-        return negative_log_evidence(features, log_ridge, X, Y, weights)
-
-    a, log_ridge = _stretches(evidence, n, d)
-    if max_iter and 1 < d <= _MAX_MIXED_COLUMNS and n >= 4 * d**2:
-        return _mixed(evidence, X, a, log_ridge, max_iter)
-    return a, log_ridge
+    noise: Noise,
+    budget: Budget,
+    start: Metric | None = None,
+) -> Metric:
+    """Return the metric that explains `Y` (rows, k) best; rows are in random order."""
+    first = slice(budget.n_rows)
+    (n, d), centres = X[first].shape, X[: budget.n_centres]
+    evidence = Evidence(X[first], Y[first], noise[first], centres)
+    even = np.full(d, _FIRST_STRETCH / np.sqrt(d))
+    start = start or Metric(even, _FIRST_LOG_RIDGE, even)
+    metric = _stretched(evidence, start, budget.stretch_steps)
+    if budget.mixing_steps and 1 < d <= _MAX_MIXED_COLUMNS and n >= 4 * d**2:
+        return _mixed(evidence, X[first], metric, budget.mixing_steps)
+    return metric

@@ -36,7 +36,7 @@ def _blank(cls: type, version: int) -> Any:
 #: For each old module and name, the tag of today's class, or a function of the name
 #: that returns what stands in for it.
 _MOVED: dict[str, dict[str, Any]] = {
-    "compose._base_measure": {"BaseMeasure": "ResidualBaseMeasure"},
+    "compose._base_measure": {"BaseMeasure": _retired},
     "compose._bumps": {"Basis": "TiltBasis"},
     "compose._column": {"Column": "ResidualColumn", "Regression": "LocatedTilt"},
     "compose._features": {"Features": "NystromFeatures"},

@@ -16,14 +16,17 @@ from scipy.special import ndtr, ndtri
 
 from .._kernels import Kernel
 from .._persistence import saved
-from ..distributions import Support, TiltedFamily
-from ._base_measure import BaseMeasure
+from .._runtime import jit, run_over_rows
+from ..distributions import BaseMeasure, Support, TiltedFamily
+from ._responses import Responses
 
+# Tuned on the tables of doc/accuracy.rst. Saved models depend on all but the first.
 _N_CELLS = 80
 _N_RADIAL = 24
 _PRIOR_LENGTH = 1.5  # Of the Matern 3/2 prior on the tilt, in positions.
 _STEP_PRIOR = 3.0
-_TREE_BANDWIDTHS = (0.15, 0.5)
+_TREE_BANDWIDTHS, _TREE_FLOOR = (0.15, 0.5), 0.05
+_LEAST_MASS = 1e-13
 _OPEN_END, _CLOSED_END = 3.3, 1.6  # The normal score of an infinite and a finite bound.
 
 
@@ -67,6 +70,25 @@ def _prior_root(support: Support) -> np.ndarray:
     return np.linalg.cholesky((1 + distances) * np.exp(-distances))
 
 
+@jit
+def _fill_histograms(
+    start: int, stop: int, values: np.ndarray, tops: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each row's share of `values` in the cells that end at `tops` to `out`."""
+    cells = np.empty(values.shape[1], np.uint64)
+    for row in range(start, stop):
+        left, at = len(tops), values[row]
+        for i in range(len(at)):
+            cells[i] = 0
+        while left > 1:  # A binary search of all values at once, without branches.
+            half = np.uint64(left // 2)
+            for i in range(len(at)):
+                cells[i] += half * (tops[cells[i] + half - np.uint64(1)] < at[i])
+            left -= left // 2
+        for i in range(len(at)):
+            out[row, cells[i]] += 1 / len(at)
+
+
 @saved("TiltBasis")
 @dataclass(frozen=True)
 class Basis:
@@ -84,12 +106,13 @@ class Basis:
     masses: np.ndarray  # (cells,)
 
     @classmethod
-    def over(cls, base: BaseMeasure) -> "Basis":
-        gaps, lengths = base.gaps()
-        levels = _even_levels(_N_CELLS, base.support)[None, 2:-1:2]
+    def over(cls, base: BaseMeasure, gaps: np.ndarray, lengths: np.ndarray) -> "Basis":
+        levels = _even_levels(_N_CELLS, base.density.support)[None, 2:-1:2]
         edges = np.union1d(base.density.quantile(levels), gaps)
         masses = np.diff(base.density.cdf(edges[None])[0], prepend=0, append=1)
-        mixing = block_diag(_prior_root(base.support), _STEP_PRIOR * np.eye(len(gaps)))
+        mixing = block_diag(
+            _prior_root(base.density.support), _STEP_PRIOR * np.eye(len(gaps))
+        )
         raw = cls(base, gaps, lengths, mixing, edges, masses.clip(1e-12))
         means = raw.masses @ raw.on_cells
         values = raw.on_cells - means
@@ -99,9 +122,13 @@ class Basis:
 
     def __call__(self, Z: np.ndarray) -> np.ndarray:
         """Return the terms (m, terms) at the points (m, 1)."""
-        radial = _radial_basis(self.base.density.cdf(Z.T)[0], self.base.support)
+        radial = _radial_basis(self.base.density.cdf(Z.T)[0], self.support)
         steps = ndtr(4 * (Z - self.gaps) / self.gap_lengths)
         return np.hstack([radial, steps]) @ self.mixing
+
+    @property
+    def support(self) -> Support:
+        return self.base.density.support
 
     @cached_property
     def _middles(self) -> np.ndarray:
@@ -117,19 +144,21 @@ class Basis:
     def family(self) -> TiltedFamily:
         base, edges = self.base, self.edges[1::4]
         marks = [
-            *zip(base.means, base.scales, strict=True),
+            *zip(base.means[:, 0], base.scales[:, 0], strict=True),
             *zip(self.gaps, self.gap_lengths / 2, strict=True),
             *zip(edges, 2 * np.gradient(edges), strict=True),
         ]
         landmarks = [
-            (np.array([[centre]]), np.minimum(scale, base.support.length))
+            (np.array([[centre]]), np.minimum(scale, base.density.support.length))
             for centre, scale in sorted(marks, key=lambda mark: mark[1])
         ]
-        return TiltedFamily(self, base, self.mixing.shape[1], landmarks, base.support)
+        return TiltedFamily(
+            self, base, self.mixing.shape[1], landmarks, base.density.support
+        )
 
     @cached_property
     def _tree_tilt_maps(self) -> tuple[list[np.ndarray], np.ndarray]:
-        positions = _positions(self._middles, self.base.support)
+        positions = _positions(self._middles, self.support)
         smoothers = [
             Kernel("gaussian", np.full(positions.shape[1], width))(positions, positions)
             for width in _TREE_BANDWIDTHS
@@ -141,13 +170,33 @@ class Basis:
     def tree_tilts(self, per_tree: np.ndarray) -> np.ndarray:
         """Return the weights (tilts, rows, terms) of log kernel estimates from trees.
 
-        `per_tree` is (forests, rows, trees), and each forest gives a tilt a bandwidth.
+        `per_tree` is (rows, forests, trees); each forest gives one tilt per bandwidth.
         """
-        (n_forests, n_rows, n_trees), n_cells = per_tree.shape, len(self.masses)
-        inside = self.base.support.fold(per_tree.reshape(-1, n_trees, 1))[..., 0]
-        cells = np.searchsorted(self.edges, inside)
-        cells += n_cells * np.arange(len(cells))[:, None]
-        shares = np.bincount(cells.ravel(), minlength=n_cells * len(cells)) / n_trees
-        shares = shares.reshape(n_forests, n_rows, n_cells)
+        (n_rows, n_forests, n_trees), n_cells = per_tree.shape, len(self.masses)
+        inside = self.support.fold(per_tree.reshape(-1, n_trees, 1))[..., 0]
+        inside = np.ascontiguousarray(inside)
+        shares = np.zeros((len(inside), n_cells))
+        edges = np.append(self.edges, np.inf)
+        run_over_rows(_fill_histograms, len(inside), 8 * n_trees, inside, edges, shares)
         smoothers, to_weights = self._tree_tilt_maps
-        return np.vstack([np.log(shares @ K + 0.05) @ to_weights for K in smoothers])
+        tilts = np.stack(
+            [np.log(shares @ K + _TREE_FLOOR) @ to_weights for K in smoothers]
+        )
+        tilts = tilts.reshape(len(smoothers), n_rows, n_forests, to_weights.shape[1])
+        return tilts.transpose(0, 2, 1, 3).reshape(-1, n_rows, to_weights.shape[1])
+
+    def cell_shares(self, rows: Responses) -> tuple[np.ndarray, np.ndarray]:
+        """Return each cell's share (rows, cells) of an interval's mass, and that mass.
+
+        An interval too narrow to tell lies in the cell of its y.
+        """
+        support = self.support
+        ends = np.stack([rows.low, rows.high]).clip(support.low, support.high)
+        low, high = self.base.density.cdf(ends.reshape(1, -1)).reshape(2, -1, 1)
+        tops = np.cumsum(self.masses)
+        shares = np.minimum(high, tops) - np.maximum(low, tops - self.masses)
+        np.maximum(shares, 0, out=shares)
+        cells = np.searchsorted(self.edges, support.fold(rows.y[:, None])[:, 0])
+        shares[np.arange(len(rows)), cells] += _LEAST_MASS
+        masses = shares.sum(1)
+        return shares / masses[:, None], masses

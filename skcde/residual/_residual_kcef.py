@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from .._compat import HasMethods
+from .._data import rounded
 from .._persistence import saved
 from ..base import (
     ConditionalDensityEstimator,
     Dataset,
     Needs,
-    fit_weighted,
     seeded_clone,
 )
 from ._chain import Chain, Factor, fit_chain
-from ._rows import finely_rounded
+from ._regressor import checked_predictions, cross_fit
 
 _FOLDS = 5
 
@@ -38,10 +37,10 @@ class ResidualKCEF(ConditionalDensityEstimator):
     Parameters
     ----------
     estimator : regressor or pipeline, default=None
-        The location m. It is cloned, cross-fitted on five folds so that the rest of
-        the model sees honest residuals, and fitted again on all rows. It gets X as you
-        pass it, and one column of y at a time in your units. None stacks kernel ridge
-        regression under a learned metric with extremely randomised trees.
+        The location m. It is cloned, cross-fitted on `cv` or five folds so that the
+        rest of the model sees out-of-fold residuals, and fitted again on all rows. It
+        gets X as you pass it, and one column of y at a time in your units. None stacks
+        a line, kernel ridge regression and extremely randomised trees.
     support : (low, high) or list of such pairs, default=None
         The range of y, or of each of its columns. A bound may be infinite.
     periodic : bool or list of bool, default=False
@@ -51,6 +50,10 @@ class ResidualKCEF(ConditionalDensityEstimator):
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
     atoms : list of float, "auto" or None, default=None
         Values of y with a probability of their own, such as exact zeros.
+    cv : int, splitter or list of splits, default=None
+        Which rows predict which while the errors are learned. `TimeSeriesSplit` says
+        that predictions are for later rows. The location is fitted once more per split.
+        None leaves out one row, or some of `groups`, at a time.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the trees, and `estimator` where it has no seed of its own.
     verbose : bool, default=False
@@ -59,7 +62,7 @@ class ResidualKCEF(ConditionalDensityEstimator):
     Attributes
     ----------
     estimators_ : list of regressors
-        The fitted clones of `estimator`, one a column of y; empty if it is None.
+        The fitted clones of `estimator`, one per column of y; empty if it is None.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (features,)
         Only if X has string column names.
@@ -77,8 +80,8 @@ class ResidualKCEF(ConditionalDensityEstimator):
     >>> from sklearn.linear_model import LinearRegression
     >>> from skcde import ResidualKCEF
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(500, 1))
-    >>> y = rng.normal(3 + 2 * X[:, 0] + 4 * (rng.random(500) < 0.2), 0.3)
+    >>> X = np.linspace(-2, 2, 500)[:, None]
+    >>> y = rng.normal(3 + 2 * X[:, 0] + 4 * (np.arange(500) % 5 == 0), 0.3)
     >>> model = ResidualKCEF(LinearRegression(), random_state=0).fit(X, y)
     >>> dist = model.predict_distribution([[0.0]])
     >>> dist.hdr(0.95)[0].mean(axis=1).round()
@@ -87,7 +90,10 @@ class ResidualKCEF(ConditionalDensityEstimator):
     array([0.8])
     """
 
-    _parameter_constraints = {"estimator": [HasMethods(["fit", "predict"]), None]}
+    _parameter_constraints = {
+        "estimator": [HasMethods(["fit", "predict"]), None],
+        "cv": ["cv_object"],
+    }
 
     def __init__(
         self,
@@ -99,52 +105,44 @@ class ResidualKCEF(ConditionalDensityEstimator):
         verbose: bool = False,
         resolution: float | str | None = None,
         atoms: Any = None,
+        cv: Any = None,
     ) -> None:
         self.estimator = estimator
         self.support = support
         self.periodic = periodic
         self.resolution = resolution
         self.atoms = atoms
+        self.cv = cv
         self.random_state = random_state
         self.verbose = verbose
 
     def _needs(self) -> Needs:
-        return Needs(False, self.estimator is None, bulk_units=True)
+        # Trends are linear in x as it was given, and a regressor predicts y unwarped.
+        return Needs(
+            unskewed_features=False,
+            warped_target=self.estimator is None,
+            bulk_units=True,
+            takes_censoring=True,
+        )
 
     def _fit(self, data: Dataset) -> Factor | Chain:
-        rng, Y = check_random_state(self.random_state), finely_rounded(data.points())
-        offset, is_located = self._cross_fit(data, rng), self.estimator is not None
-        return fit_chain(data.X, offset, Y, data.support, is_located, rng, self.verbose)
-
-    def _cross_fit(self, data: Dataset, rng: np.random.RandomState) -> np.ndarray:
-        """Fit `estimators_`, and return their out-of-fold predictions."""
+        # A fresh seed, since the rows were shuffled by the commonest one.
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        rng, offset = np.random.RandomState(seed), None
         self.estimators_: list[Any] = []
-        if self.estimator is None:
-            return np.zeros(data.Y.shape)
-        predictions, folds = np.zeros(data.Y.shape), data.partition(rng, _FOLDS)
-        for j in range(data.Y.shape[1]):
-            regressor = seeded_clone(self.estimator, rng)
-
-            def fitted(rows: Dataset, j: int = j, regressor: Any = regressor) -> Any:
-                X, y = rows.raw_X(), rows.raw_y[:, j]
-                return fit_weighted(clone(regressor), X, y, rows.weights, rows.groups)
-
-            for train, test in folds:
-                predictions[test, j] = fitted(data[train]).predict(data[test].raw_X())
-            self.estimators_.append(fitted(data))
-        return self._offset(predictions)
-
-    def _offset(self, predictions: np.ndarray) -> np.ndarray:
-        if not np.isfinite(predictions).all():
-            raise ValueError(
-                f"estimator={type(self.estimator).__name__} predicted NaN or infinity, "
-                "so it cannot locate a density."
-            )
-        return finely_rounded(self.target_.transform.standardise(predictions))
+        if self.estimator is not None:
+            folds, predictions = data.partition(rng, _FOLDS), np.empty(data.Y.shape)
+            for j in range(data.Y.shape[1]):
+                regressor = seeded_clone(self.estimator, rng)
+                regressor, predictions[:, j] = cross_fit(regressor, data, j, folds)
+                self.estimators_.append(regressor)
+            offset = data.target.transform.standardise(predictions)
+        return fit_chain(data, offset, rng, self.verbose)
 
     def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
         (encoded,) = super()._inputs(X)
         if not self.estimators_:
             return encoded, np.zeros((len(encoded), self.support_.n_columns))
-        predictions = [regressor.predict(deepcopy(X)) for regressor in self.estimators_]
-        return encoded, self._offset(np.column_stack(predictions).astype(float))
+        predictions = [checked_predictions(r, deepcopy(X)) for r in self.estimators_]
+        offset = self.target_.transform.standardise(np.column_stack(predictions))
+        return encoded, rounded(offset, self.model_.offset_bits)

@@ -4,58 +4,109 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import stdtr
+from scipy.stats import t as student
 
-from .._learners import Budget, Forest, KernelRidge, fit_forest, fit_kernel_ridge
+from .._learners import (
+    Budget,
+    Forest,
+    KernelRidge,
+    Noise,
+    fit_forest,
+    fit_kernel_ridge,
+    intraclass_correlation,
+    learned_metric,
+)
 from .._persistence import saved
+from .._runtime import parallel_map
 from ..distributions import Support
-from ._base_measure import fit_base_measure
-from ._location import Predictions, TreeInputs, log_sizes
+from ._location import Predictions, TreeInputs
+from ._mixture import fit_mixture
+from ._responses import Responses
+from ._stacking import TREE_HANDICAP, log_sizes
 
-_BUDGET = Budget(80, 15, 300)
+# These constants were tuned on the tables of doc/accuracy.rst.
+_BUDGET, _N_FEATURES = Budget(2500, 60, 10, 10), 200
+_N_PAIRS, _MIN_LEAF, _COLUMN_SHARE = 24, 5, 0.5
 _DEGREES = 5.0
-_LEVELS = np.linspace(-2.5, 2.5, 7)
-# The prior of the slopes: of the smoother, the forest, the trees' two spreads and the
-# location's variance, and then of radial functions of the location.
-_PRIOR_MEAN = np.array([0.7, 0.2, 0.0, 0.0, 0.3] + [0.0] * len(_LEVELS))
-_PRIOR_PRECISION = np.array([4.0] * 5 + [20.0] * len(_LEVELS))
-# A prediction made without a row leans away from that row's own value. Only a negative
-# slope could exploit this, so there is none.
-_BOUNDS = [(0.0, 2.0)] * 5 + [(-3.0, 3.0)] * len(_LEVELS)
+_LEVELS, _LEVEL_WIDTH = np.linspace(-2.5, 2.5, 7), 0.8  # Of functions of the location.
+_LEAST_SPREAD = 0.05  # Of the trees, in typical residuals.
+_HEADROOM = 2.0  # How far a new row's log scale may exceed every training row's.
+_POWERS, _POWER_HANDICAP = (0.0, 0.5, 1.0), 3.0
+# The slopes' priors, as (mean, precision, low, high). A prediction made without a row
+# leans away from that row's value. Only a negative slope could exploit this.
+_PRIORS = [
+    (0.7, 4, 0, 2),  # The kernel regression of the residuals' sizes.
+    (0.2, 4, 0, 2),  # Their forest.
+    *[(0, 4, 0, 2)] * 2,  # The spreads of the location's trees.
+    (0.3, 4, 0, 2),  # The location's variance.
+    *[(0, 20, -3, 3)] * len(_LEVELS),
+]
+_FROM_TREES = [1, 2, 3]
+_LEARNER_PRIOR, _GROWTH_PRIOR, _INTERCEPT_PRIOR = (
+    (0.2, 4, 0, 2),
+    (1, 4, 0.25, 2),
+    (0, 0, -3, 3),
+)
 
 
 def _scale_features(
-    smooth: np.ndarray, per_tree: np.ndarray, predictions: Predictions, typical: float
+    smooth: np.ndarray,
+    forest: np.ndarray,
+    location: np.ndarray,
+    predictions: Predictions,
+    log_scales: np.ndarray,
+    typical: float,
 ) -> np.ndarray:
-    spreads = np.log(predictions.per_tree.std(2, ddof=1) / typical + 0.05)
-    radial = np.exp(-0.5 * np.square((predictions.location[:, None] - _LEVELS) / 0.8))
-    return np.column_stack(
-        [smooth, per_tree.mean(1), *spreads, np.log1p(predictions.variance), radial]
-    )
+    spreads = np.log(predictions.per_tree.std(2, ddof=1) / typical + _LEAST_SPREAD)
+    radial = np.exp(-0.5 * np.square((location[:, None] - _LEVELS) / _LEVEL_WIDTH))
+    variance = np.log1p(predictions.variance)
+    return np.column_stack([smooth, forest, spreads, variance, radial, log_scales])
+
+
+def student_loss(rows: Responses, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows' negative log-likelihoods under log scales, and their slopes."""
+    inverse = np.exp(-logs.clip(-50, 50))
+    squares = np.square(rows.y * inverse) / _DEGREES
+    values = logs + (_DEGREES + 1) / 2 * np.log1p(squares)
+    slopes = 1 - (_DEGREES + 1) * squares / (1 + squares)
+    if not rows.are_exact:
+        wide = (rows.high - rows.low) * inverse > 1e-4
+        ends = np.stack([rows.low, rows.high])[:, wide] * inverse[wide]
+        ends = np.where(ends[0] > -ends[1], -ends[::-1], ends).clip(-1e12, 1e12)
+        masses = np.maximum(np.diff(stdtr(_DEGREES, ends), axis=0)[0], 1e-300)
+        slopes[wide] = np.diff(ends * student.pdf(ends, _DEGREES), axis=0)[0] / masses
+        values[wide] = -np.log(masses)
+    return values, slopes
 
 
 def student_slopes(
-    features: np.ndarray, residuals: np.ndarray
+    features: np.ndarray, rows: Responses, priors: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Return the slopes and intercept of the log scale of Student-t `residuals`."""
-    centre = features.mean(0)
-    design, n = features - centre, len(features)
+    """Return the slopes and intercept of the log scale, and the penalised loss."""
+    total, centre = rows.weights.sum(), features.mean(0)
+    design = np.column_stack([features - centre, np.ones(len(rows))])
+    mean, precision, *bounds = np.vstack([priors, _INTERCEPT_PRIOR]).T
 
     def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, gap = design @ free[:-1] + free[-1], free[:-1] - _PRIOR_MEAN
-        squares = np.square(residuals) * np.exp(-2 * logs.clip(-50, 50)) / _DEGREES
-        value = (logs + (_DEGREES + 1) / 2 * np.log1p(squares)).sum()
-        by_logs = 1 - (_DEGREES + 1) * squares / (1 + squares)
-        gradient = np.append(by_logs @ design + _PRIOR_PRECISION * gap, by_logs.sum())
-        return (value + _PRIOR_PRECISION @ gap**2 / 2) / n, gradient / n
+        values, slopes = student_loss(rows, design @ free)
+        value = rows.weights @ values + precision @ np.square(free - mean) / 2
+        gradient = rows.weights * slopes @ design + precision * (free - mean)
+        return value / total, gradient / total
 
-    start, bounds = np.append(_PRIOR_MEAN, 0.0), [*_BOUNDS, (-3.0, 3.0)]
-    free = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return free[:-1], free[-1] - centre @ free[:-1]
+    result = minimize(
+        objective,
+        mean,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.transpose(bounds),
+        options={"ftol": 1e-6},
+    )
+    slopes = result.x[:-1]
+    return np.append(slopes, result.x[-1] - centre @ slopes), total * result.fun
 
 
-def _best_power(
-    residuals: np.ndarray, logs: np.ndarray, rng: np.random.RandomState
-) -> float:
+def _best_power(rows: Responses, logs: np.ndarray) -> float:
     """Return the power of the scale, whose `logs` are centred, that suits best.
 
     A needless scale costs a Student-t little, but blurs narrow modes. So the powers are
@@ -63,17 +114,20 @@ def _best_power(
     """
 
     def merit(power: float) -> float:
-        z = residuals * np.exp(-power * logs)
-        base = fit_base_measure(z, Support.unbounded(1), rng)
-        return base(z[:, None]).sum() - 3 * len(base.weights) - 3 * power
+        z = rows.y * np.exp(-power * logs)
+        points = Responses(z, z, z, rows.weights)
+        return fit_mixture(points, Support.unbounded(1)).merit - _POWER_HANDICAP * power
 
-    return max((0.0, 0.5, 1.0), key=merit)
+    return _POWERS[np.argmax(parallel_map(merit, _POWERS))] if rows.are_exact else 1.0
 
 
 @saved("Scale")
 @dataclass(frozen=True)
 class Scale:
-    """The log of s(x) / `typical` is linear in the features, within `limits`."""
+    """The log of s(x) / `typical` is linear in the scale features, within `limits`.
+
+    Beyond the range of x it takes the power `growth` of the trend's stretch.
+    """
 
     smoother: KernelRidge
     tree_inputs: TreeInputs
@@ -82,45 +136,79 @@ class Scale:
     slopes: np.ndarray
     intercept: float
     limits: tuple[float, float]
+    growth: float = 1.0
 
-    def __call__(self, X: np.ndarray, predictions: Predictions) -> np.ndarray:
-        per_tree = self.forest.predict_per_tree(self.tree_inputs(X))
+    def __call__(
+        self,
+        X: np.ndarray,
+        location: np.ndarray,
+        predictions: Predictions,
+        log_scales: np.ndarray,
+    ) -> np.ndarray:
+        forest = self.forest.predict_per_tree(self.tree_inputs(X)).mean(1)
         features = _scale_features(
-            self.smoother(X), per_tree, predictions, self.typical
+            self.smoother(X), forest, location, predictions, log_scales, self.typical
         )
-        logs = features @ self.slopes + self.intercept
-        return self.typical * np.exp(logs.clip(*self.limits))
+        logs = (features @ self.slopes + self.intercept).clip(*self.limits)
+        return self.typical * np.exp(logs + self.growth * predictions.log_stretch)
 
 
 def fit_scale(
     X: np.ndarray,
-    residuals: np.ndarray,
+    location: np.ndarray,
     predictions: Predictions,
+    log_scales: np.ndarray,
+    residuals: Responses,
     tree_inputs: TreeInputs,
     rng: np.random.RandomState,
 ) -> tuple[Scale, np.ndarray]:
     """Return the scale of out-of-fold `residuals`, and its value without each."""
-    target, typical = log_sizes(residuals)
-    n = len(target)
-    smoother, smooth, _ = fit_kernel_ridge(X, target, np.ones(n), _BUDGET)
+    target, typical = log_sizes(residuals.y)
+    weights, groups = residuals.weights / residuals.weights.mean(), residuals.groups
+    noise = Noise(weights, groups, intraclass_correlation(target, groups))
+    metric = learned_metric(X, target[:, None], noise, _BUDGET)
+    smoother, smooth, _ = fit_kernel_ridge(
+        X, target, weights, groups, metric, _N_FEATURES
+    )
     forest, per_tree = fit_forest(
         tree_inputs(X),
         target,
-        n,
+        weights,
+        groups,
         rng,
-        n_trees=60,
-        leaf=5,
-        columns=0.5,
+        n_pairs=_N_PAIRS,
+        min_leaf=_MIN_LEAF,
+        column_share=_COLUMN_SHARE,
     )
-    features = _scale_features(smooth, per_tree, predictions, typical)
-    slopes, intercept = student_slopes(features, residuals / typical)
-    logs = features @ slopes + intercept
-    power, middle = (
-        _best_power(residuals / typical, logs - logs.mean(), rng),
-        logs.mean(),
+    known = np.ma.masked_invalid(log_scales)
+    log_scales = np.where(known.mask, known.mean(0).filled(0), log_scales)
+    features = _scale_features(
+        smooth, per_tree.mean(1), location, predictions, log_scales, typical
     )
+    priors = np.array(
+        [*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1], _GROWTH_PRIOR]
+    )
+    without_trees = priors.copy()
+    without_trees[_FROM_TREES] = 0
+    design = np.column_stack([features, predictions.log_stretch])
+    rows = residuals.moved_to(residuals.y / typical, typical)
+    (free, loss), smooth_fit = (
+        student_slopes(design, rows, p) for p in (priors, without_trees)
+    )
+    if smooth_fit[1] < loss + TREE_HANDICAP:
+        free = smooth_fit[0]
+    slopes, growth, intercept = free[:-2], free[-2], free[-1]
+
+    logs, stretch = (
+        features @ slopes + intercept,
+        np.exp(growth * predictions.log_stretch),
+    )
+    middle = np.average(logs, weights=weights)
+    power = _best_power(rows.moved_to(rows.y / stretch, stretch), logs - middle)
     slopes, intercept = power * slopes, middle + power * (intercept - middle)
     logs = features @ slopes + intercept
-    limits = logs.min(), logs.max() + 2
-    scale = Scale(smoother, tree_inputs, forest, typical, slopes, intercept, limits)
-    return scale, typical * np.exp(logs)
+    limits = logs.min(), logs.max() + _HEADROOM
+    scale = Scale(
+        smoother, tree_inputs, forest, typical, slopes, intercept, limits, growth
+    )
+    return scale, typical * np.exp(logs) * stretch

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from skcde._learners import _forest
-from skcde.residual import ResidualKCEF, _rows
+from skcde.residual import ResidualKCEF, _responses
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_more_columns_than_rows_stay_calibrated(rng):
 
 
 def test_rows_beyond_the_honest_ones_still_teach_the_location(rng, monkeypatch):
-    monkeypatch.setattr(_rows, "_MAX_HONEST", 150)
+    monkeypatch.setattr(_responses, "_MAX_OUT_OF_FOLD", 150)
     monkeypatch.setattr(_forest, "_MAX_TREE_ROWS", 500)
     X = rng.uniform(-1, 1, (2000, 2))
     truth = stats.norm(np.sin(6 * X[:, 0]) * np.cos(5 * X[:, 1]), 0.1)

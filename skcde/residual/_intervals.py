@@ -1,0 +1,104 @@
+"""Normal errors of values that are known only to lie in intervals."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_ndtr, ndtri_exp
+
+from ._responses import Responses
+
+_LOG_ROOT_TAU = np.log(2 * np.pi) / 2
+_NARROW = 1e-4  # In standard deviations: such an interval acts as a point.
+_FAR = 1e3  # Farther out, a normal tail has no digits left.
+_LEAST_INFORMATION = 0.01  # Of an exact value's.
+
+
+class Truncated(NamedTuple):
+    """Of a standard normal in an interval; `log_mass` is a log density at a point."""
+
+    log_mass: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+def _lower_tail(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return signs, and the intervals mirrored so that they lean to the left."""
+    signs = np.where(low > -high, -1.0, 1.0)
+    a, b = np.where(signs > 0, low, -high), np.where(signs > 0, high, -low)
+    b = b.clip(-_FAR, _FAR)
+    return signs, np.minimum(np.maximum(a, -2 * _FAR), b - _NARROW), b
+
+
+def truncated_normal(low: np.ndarray, high: np.ndarray) -> Truncated:
+    signs, a, b = _lower_tail(low, high)
+    top = log_ndtr(b)
+    log_mass = top + np.log(-np.expm1(log_ndtr(a) - top))
+    at_a, at_b = (np.exp(-(end**2) / 2 - _LOG_ROOT_TAU - log_mass) for end in (a, b))
+    mean = (at_a - at_b).clip(a, b)
+    variance = (1 + a * at_a - b * at_b - mean**2).clip(0, 1)
+    log_mass -= np.where(low == high, np.log(_NARROW), 0)
+    return Truncated(log_mass, signs * mean, variance)
+
+
+def normal_scale(rows: Responses, location: np.ndarray) -> float:
+    """Return the likeliest standard deviation of the rows about `location`.
+
+    It is at least that of rounding to a typical interval, since less cannot be seen.
+    """
+    low, high = rows.low - location, rows.high - location
+    widths = (high - low)[np.isfinite(high - low)]
+    least = max(np.median(widths) / np.sqrt(12) if len(widths) else 0, 1e-3)
+
+    def loss(log_scale: float) -> float:
+        scale = np.exp(log_scale)
+        logs = truncated_normal(low / scale, high / scale).log_mass
+        # The floor keeps a wild value from setting the scale.
+        return -rows.weights @ (logs.clip(-12) - log_scale * (low == high))
+
+    most = 4 * max(least, float(np.quantile(np.abs(rows.y - location), 0.9)))
+    bounds, options = np.log([least, most]), {"xatol": 0.02}
+    return np.exp(minimize_scalar(loss, bounds=bounds, options=options).x)
+
+
+def working_response(
+    rows: Responses, location: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the targets and weights of a Newton step on the intervals' likelihood.
+
+    Least squares on them moves `location` towards its maximum likelihood value.
+    """
+    if rows.are_exact:
+        return rows.y, rows.weights
+    scale = normal_scale(rows, location)
+    _, mean, variance = truncated_normal(
+        (rows.low - location) / scale, (rows.high - location) / scale
+    )
+    information = np.maximum(1 - variance, _LEAST_INFORMATION)
+    return location + scale * mean / information, rows.weights * information
+
+
+def expected_values(rows: Responses, location: np.ndarray) -> np.ndarray:
+    """Return the mean of each row's normal within its interval."""
+    scale = normal_scale(rows, location)
+    ends = (rows.low - location) / scale, (rows.high - location) / scale
+    return location + scale * truncated_normal(*ends).mean
+
+
+def imputed(
+    rows: Responses,
+    location: np.ndarray,
+    scale: np.ndarray | float,
+    rng: np.random.RandomState,
+) -> Responses:
+    """Return the rows with each y drawn from the normal's part in its interval."""
+    if rows.are_exact:
+        return rows
+    signs, a, b = _lower_tail(
+        (rows.low - location) / scale, (rows.high - location) / scale
+    )
+    share = rng.uniform(1e-9, 1 - 1e-9, len(rows))
+    logs = np.logaddexp(log_ndtr(a) + np.log1p(-share), log_ndtr(b) + np.log(share))
+    y = location + scale * signs * ndtri_exp(logs)
+    return replace(rows, y=y.clip(rows.low, rows.high))

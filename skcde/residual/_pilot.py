@@ -1,0 +1,145 @@
+"""The smooth learners of the location: a line and a kernel ridge regression."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data import winsorized
+from .._learners import (
+    Budget,
+    KernelRidge,
+    KernelRidgeFit,
+    LinearRidge,
+    Metric,
+    Noise,
+    fit_kernel_ridge,
+    fit_linear_ridge,
+    intraclass_correlation,
+    learned_metric,
+)
+from .._persistence import saved
+from ..distributions import Support
+from ._intervals import working_response
+from ._responses import Responses, n_out_of_fold
+from ._stacking import log_sizes, student_weights
+
+# Tuned on the tables of doc/accuracy.rst: the work on each metric, and the number of
+# features of the regression that follows it.
+_FIRST_PASS = Budget(2000, 100, 12, 8), 200
+_NOISE = Budget(1000, 40, 8, 0), 60
+_USUAL = Budget(4000, 150, 6, 20), 500
+_UTMOST = Budget(4000, 400, 4, 20), 1500
+_VARIANCE_FEATURES = 200
+_STILL_GAINING = 0.88  # An error under this share of the first pass's asks for more.
+_MAX_LOG_NOISE = 4.0
+_NEWTON_STEPS = 5
+_MAX_LINEAR_COLUMNS = 1000
+
+
+@saved("AngleRegression")
+@dataclass(frozen=True)
+class AngleRegression:
+    """Regressions of an angle's cosine and sine, so that it may go round with x."""
+
+    cosine: KernelRidge
+    sine: KernelRidge
+    turn: float  # Radians in a unit of y.
+
+    def with_variance(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sine, variance = self.sine.with_variance(X)
+        return np.arctan2(sine, self.cosine(X)) / self.turn, variance
+
+
+class SmootherFit(NamedTuple):
+    """A model, out-of-fold predictions of all rows, and the first rows' variances."""
+
+    model: KernelRidge | AngleRegression
+    out_of_fold: np.ndarray
+    variance: np.ndarray
+
+
+def fit_line(X: np.ndarray, rows: Responses) -> tuple[LinearRidge, np.ndarray]:
+    """Return a robust linear regression, and its out-of-fold predictions."""
+    fitted = np.full(len(rows), np.median(rows.y))
+    if X.shape[1] > _MAX_LINEAR_COLUMNS:
+        return LinearRidge(np.zeros(X.shape[1]), fitted[0]), fitted
+    for step in range(2 if rows.are_exact else _NEWTON_STEPS):
+        y, weights = working_response(rows, fitted)
+        if step:
+            weights = weights * student_weights(
+                (y - fitted) * np.sqrt(weights / rows.weights)
+            )
+        else:
+            y = winsorized(y)
+        line, fitted = fit_linear_ridge(X, y, weights / weights.mean(), rows.groups)
+    return line, fitted
+
+
+def _weighted_smoother(
+    X: np.ndarray, rows: Responses, start: np.ndarray
+) -> SmootherFit:
+    """Return a regression that trusts noisy regions and outliers less.
+
+    `start` holds rough out-of-fold predictions.
+    """
+    n, groups = n_out_of_fold(len(rows)), rows.groups
+
+    def regression(
+        y: np.ndarray,
+        noise: Noise,
+        work: tuple[Budget, int],
+        metric: Metric | None = None,
+        n_variance: int = 0,
+    ) -> tuple[KernelRidgeFit, Metric]:
+        noise = replace(noise, weights=noise.weights / noise.weights.mean())
+        metric = learned_metric(X, y[:, None], noise, work[0], metric)
+        fit = fit_kernel_ridge(
+            X, y, noise.weights, groups, metric, work[1], n_variance, n
+        )
+        fitted = np.append(fit.out_of_fold, fit.model(X[n:]))
+        return fit._replace(out_of_fold=fitted), metric
+
+    def targets(fitted: np.ndarray) -> tuple[np.ndarray, Noise]:
+        y, weights = working_response(rows, fitted)
+        y = winsorized(y)
+        return y, Noise(weights, groups, intraclass_correlation(y - fitted, groups))
+
+    first, metric = regression(*targets(start), _FIRST_PASS)
+    y, noise = targets(first.out_of_fold)
+    residuals = (y - first.out_of_fold) * np.sqrt(noise.weights / rows.weights)
+    weights = noise.weights
+    if np.isfinite(rows.high - rows.low).all():
+        sizes = regression(log_sizes(residuals)[0], noise, _NOISE)[0].model(X)
+        scale = np.exp(sizes.clip(-_MAX_LOG_NOISE, _MAX_LOG_NOISE))
+        residuals, weights = residuals / scale, weights / scale**2
+    noise = replace(noise, weights=weights * student_weights(residuals))
+
+    def error(fit: KernelRidgeFit) -> float:
+        return np.abs(y - fit.out_of_fold)[:n] @ np.sqrt(noise.weights[:n])
+
+    fit, metric = regression(y, noise, _USUAL, metric, _VARIANCE_FEATURES)
+    if n > 2 * _UTMOST[0].n_centres + 200 and error(fit) < _STILL_GAINING * error(
+        first
+    ):
+        larger, _ = regression(y, noise, _UTMOST, metric, _VARIANCE_FEATURES)
+        fit = min(fit, larger, key=error)
+    return SmootherFit(*fit)
+
+
+def fit_smoother(
+    X: np.ndarray, rows: Responses, start: np.ndarray, support: Support
+) -> SmootherFit:
+    """Return the kernel regression of `rows`, given a line's predictions `start`."""
+    if not support.periodic[0]:
+        return _weighted_smoother(X, rows, start)
+    turn = 2 * np.pi / support.length[0]
+    cosine, sine = (
+        _weighted_smoother(X, replace(rows, y=y, low=y, high=y), np.zeros(len(y)))
+        for y in (np.cos(turn * rows.y), np.sin(turn * rows.y))
+    )
+    assert isinstance(cosine.model, KernelRidge) and isinstance(sine.model, KernelRidge)
+    angles = np.arctan2(sine.out_of_fold, cosine.out_of_fold) / turn
+    return SmootherFit(
+        AngleRegression(cosine.model, sine.model, turn), angles, sine.variance
+    )

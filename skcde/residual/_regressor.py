@@ -1,0 +1,93 @@
+"""The user's regressor: its out-of-fold predictions, and a check that they are so."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._data import Dataset, winsorized
+from .._learners import fit_forest, fit_linear_ridge
+from ..base import fit_weighted
+from ._intervals import expected_values
+from ._pilot import fit_line
+from ._responses import Responses, Splits
+
+# Set on simulated fits of trees, forests and boosting to seen and to unseen rows.
+_SEEN_CORRELATION, _SEEN_ERROR_RATIO, _EXACT_ERROR_RATIO = 0.5, 0.7, 1e-6
+_MIN_ROWS_TO_CHECK, _MAX_ROWS_TO_CHECK = 20, 2000
+
+
+def checked_predictions(regressor: Any, X: Any) -> np.ndarray:
+    predictions = np.asarray(regressor.predict(X), float).ravel()
+    if not np.isfinite(predictions).all():
+        raise ValueError(
+            f"estimator={type(regressor).__name__} predicted NaN or infinity, "
+            "so it cannot locate a density."
+        )
+    return predictions
+
+
+def has_seen(predictions: np.ndarray, X: np.ndarray, y: np.ndarray) -> bool:
+    """Return whether `predictions` look as if they were fitted to these very rows.
+
+    A model that is merely good differs from a rough one in ways that have nothing to
+    do with its own errors. One that has seen a row has moved towards that row's noise.
+    """
+    X, y, predictions = (
+        a[:_MAX_ROWS_TO_CHECK] for a in (X, winsorized(y), predictions)
+    )
+    ones, rng = np.ones(len(y)), np.random.RandomState(0)
+    rivals = (
+        fit_linear_ridge(X, y, ones, None)[1],
+        fit_forest(X, y, ones, None, rng, n_pairs=20)[1].mean(1),
+    )
+    rough = min(rivals, key=lambda rival: np.abs(y - rival).mean())
+    errors, gains = y - predictions, predictions - rough
+    ratio = np.median(np.abs(errors)) / max(np.median(np.abs(y - rough)), 1e-6)
+    if ratio < _EXACT_ERROR_RATIO:
+        return bool(np.abs(y - rough).mean() > 1e-6)
+    correlation = (
+        errors @ gains / (np.linalg.norm(errors) * np.linalg.norm(gains) + 1e-300)
+    )
+    return bool(ratio < _SEEN_ERROR_RATIO and correlation > _SEEN_CORRELATION)
+
+
+def cross_fit(
+    regressor: Any, data: Dataset, column: int, folds: Splits
+) -> tuple[Any, np.ndarray]:
+    """Return a clone fitted to all rows, and out-of-fold predictions in y's units.
+
+    A row that no fold holds out gets the former's prediction.
+    """
+    y, restore = data.raw_y[:, column], data.target.transform.restore
+    is_open = np.isinf(data.high - data.low)[:, column]
+    if is_open.any():  # A censored value stands in as its mean under a linear model.
+        rows = Responses(data.Y[:, 0], data.low[:, 0], data.high[:, 0], data.weights)
+        means = expected_values(rows, fit_line(data.X, rows)[1])
+        y = np.where(is_open, restore(means[:, None])[:, 0], y)
+
+    def fitted(rows: np.ndarray) -> Any:
+        part = data[rows]
+        return fit_weighted(
+            clone(regressor), part.raw_X(), y[rows], part.weights, part.groups
+        )
+
+    whole = fitted(np.arange(len(data)))
+    seen = checked_predictions(whole, data.raw_X())
+    predictions = seen.copy()
+    for train, held_out in folds:
+        predictions[held_out] = checked_predictions(
+            fitted(train), data[held_out].raw_X()
+        )
+    is_frozen = np.allclose(predictions, seen, 0, 1e-6 * np.ptp(seen))
+    if is_frozen and len(y) >= _MIN_ROWS_TO_CHECK:
+        centre, spread = np.median(y), y.std()
+        if has_seen((seen - centre) / spread, data.X, (y - centre) / spread):
+            warnings.warn(
+                f"estimator={type(regressor).__name__} is not refitted, and seems to "
+                "have been trained on these rows, so the densities will be far too "
+                "narrow. Pass it unfrozen, or fit ResidualKCEF on other rows.",
+                stacklevel=4,
+            )
+    return whole, predictions

@@ -1,0 +1,54 @@
+"""Robust measures of errors, and the convex weights of several predictions."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ._responses import LEAST_ERROR
+
+#: The nats, summed over the rows, that trees must gain to be used. They vary abruptly
+#: with x, so on few rows a chance gain would put streaks in the density.
+TREE_HANDICAP = 3.0
+_STUDENT_UNIT = 3.0  # Median errors, at which a row's weight has halved.
+_SOFTENING = 0.15  # Of a typical error; keeps the log of a tiny one in bounds.
+_N_REWEIGHTINGS = 8
+
+
+def log_sizes(residuals: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return centred logs of |residuals|, softened near 0, and their typical size."""
+    sizes = np.abs(residuals)
+    typical = max(np.minimum(sizes, np.quantile(sizes, 0.95)).mean(), LEAST_ERROR)
+    logs = np.log(sizes / typical + _SOFTENING)
+    return logs - logs.mean(), typical
+
+
+def _unit(residuals: np.ndarray) -> float:
+    return _STUDENT_UNIT * max(float(np.median(np.abs(residuals))), LEAST_ERROR)
+
+
+def student_weights(residuals: np.ndarray) -> np.ndarray:
+    """Return the weights that make least squares a Student-t fit."""
+    return 1 / (_unit(residuals) ** 2 + np.square(residuals))
+
+
+def stacking_weights(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the convex weights of `errors` (rows, k) with the least robust sum."""
+    n, k = errors.shape
+    stack = np.eye(k)[(weights @ np.abs(errors)).argmin()]
+    for _ in range(_N_REWEIGHTINGS):
+        roots = np.sqrt(student_weights(errors @ stack) * weights / weights.sum())
+        system = np.vstack([errors * roots[:, None], 1e-4 * np.eye(k), np.ones(k)])
+        stack = nnls(system, np.append(np.zeros(n + k), 1.0))[0]
+        stack /= stack.sum()
+    return stack
+
+
+def sparing_stack(
+    errors: np.ndarray, weights: np.ndarray, is_smooth: np.ndarray
+) -> np.ndarray:
+    """Return the stack of all predictions, or of the smooth ones if nearly as good."""
+    whole, smooth = stacking_weights(errors, weights), np.zeros(len(is_smooth))
+    smooth[is_smooth] = stacking_weights(errors[:, is_smooth], weights)
+    squares = np.square(errors @ np.column_stack([smooth, whole]))
+    sizes = weights * student_weights(np.sqrt(squares.mean(1))) @ squares + 1e-300
+    gain = weights.sum() / 2 * np.log(sizes[0] / sizes[1])
+    return whole if gain > TREE_HANDICAP else smooth
