@@ -1,4 +1,4 @@
-"""A radial kernel with a bandwidth a column."""
+"""A radial kernel with one bandwidth per column."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,14 +30,15 @@ class Kernel:
 
     phi is exp(-s) for ``"gaussian"`` and (1 + s / 2)^-2 for ``"rational_quadratic"``.
     Below, `Y` is (n, d) and `centres` is (m, d). D_e differentiates along e at the
-    centre and Lap is the Laplacian. `weights`, (n, m), multiply the kernel.
+    centre and Lap is the Laplacian. `weights`, (n, m), multiply the kernel, and
+    `curvature` is one number or one per centre.
     """
 
     name: str
     bandwidth: np.ndarray
 
     def precision(self, n_columns: int) -> np.ndarray:
-        """Return 1 / bandwidth^2, one a column."""
+        """Return 1 / bandwidth^2, one per column."""
         return np.ones(n_columns) / np.square(self.bandwidth)
 
     def _run(
@@ -69,16 +70,29 @@ class Kernel:
         run_over_rows(_loops.fill_profile, len(s), 4 * len(B), kind, order, s)
         return s
 
+    def bandwidth_gradient(
+        self, Y: np.ndarray, centres: np.ndarray, slopes: np.ndarray
+    ) -> np.ndarray:
+        """Return the gradient (d,) of a function in the log bandwidths.
+
+        `slopes` (n, m) is its gradient in the logs of the kernel matrix.
+        """
+        if self.name != "gaussian":
+            slopes = slopes * np.sqrt(self(Y, centres))  # -phi' / phi
+        A, B = Y / self.bandwidth, centres / self.bandwidth
+        squares = slopes.sum(1) @ np.square(A) + slopes.sum(0) @ np.square(B)
+        return squares - 2 * np.einsum("nd,nd->d", slopes @ B, A)
+
     def terms(
         self,
         Y: np.ndarray,
         centres: np.ndarray,
         directions: np.ndarray,
-        curvature: float,
+        curvature: float | np.ndarray,
     ) -> np.ndarray:
         """Return D_e k + curvature Lap k, (n, m), for `directions` (d, m)."""
         out = np.empty((len(Y), len(centres)))
-        arrays = _plain(directions), float(curvature), out
+        arrays = _plain(directions), np.full(len(centres), curvature, float), out
         self._run(_loops.fill_terms, Y, centres, *arrays, repeats=2)
         return out
 
@@ -87,12 +101,17 @@ class Kernel:
         Y: np.ndarray,
         centres: np.ndarray,
         directions: np.ndarray,
-        curvature: float,
+        curvature: float | np.ndarray,
         weights: np.ndarray | None = None,
     ) -> np.ndarray:
         """Return the gradient (n, d) of the terms' sum, for `directions` (d, m)."""
         out = np.empty(Y.shape)
-        rest = _plain(directions), float(curvature), _plain_weights(weights), out
+        rest = (
+            _plain(directions),
+            np.full(len(centres), curvature, float),
+            _plain_weights(weights),
+            out,
+        )
         self._run(_loops.fill_gradient, Y, centres, *rest, repeats=3)
         return out
 
@@ -102,14 +121,24 @@ class Kernel:
         centres: np.ndarray,
         directions: np.ndarray,
         weights: np.ndarray | None = None,
+        row_weights: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the derivatives in y of D_e k, for `directions` (k, d, m).
 
         These are its gradients, (d, n, k, m), and its Laplacians summed over the
-        rows, (k, m).
+        rows, (k, m). `row_weights` weigh that sum, and their roots the gradients.
         """
         k, d, m = directions.shape
         out = np.empty((d, len(Y), k, m))
-        arrays = _plain(directions), directions.any(2), _plain_weights(weights), out
+        roots = np.ones(len(Y)) if row_weights is None else np.sqrt(row_weights)
+        used = directions.any(2)
+        arrays = _plain(directions), used, _plain_weights(weights), _plain(roots), out
         sums = self._run(_loops.fill_gram, Y, centres, *arrays, repeats=2 * k)
         return out, np.einsum("kdm,dm->km", directions, sum(sums))
+
+
+def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """Return |a - b|^2, (len(A), len(B)), which is exactly 0 between equal rows."""
+    out, kernel = np.empty((len(A), len(B))), Kernel("gaussian", np.full(1, 0.5**0.5))
+    kernel._run(_loops.fill_values, A, B, -1, out)
+    return out

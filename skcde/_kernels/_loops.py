@@ -16,25 +16,14 @@ functions called from another.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from .._runtime import jit
 
 GAUSSIAN, RATIONAL_QUADRATIC = 0, 1
 _TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
 _LOG2_E = 1 / math.log(2)
-
-
-@intrinsic
-def _float_with_bits(context: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.float64))
-
-    return types.float64(types.int64), generate
 
 
 @jit
@@ -46,10 +35,11 @@ def _negative_exp(s: float) -> float:
     t = -_LOG2_E * (s if s < 300.0 else 300.0)
     whole = np.floor(t + 0.5)
     rest = t - whole
-    value = 0.0
-    for i in range(13):
-        value = value * rest + _TAYLOR[i]
-    value *= _float_with_bits((np.int64(np.int32(whole)) + 1023) << 52)  # type: ignore
+    square, even, odd = rest * rest, _TAYLOR[0], _TAYLOR[1]
+    for i in range(2, 12, 2):  # Two short chains of products outrun one long one.
+        even, odd = even * square + _TAYLOR[i], odd * square + _TAYLOR[i + 1]
+    value = (even * rest + odd) * rest + _TAYLOR[12]
+    value *= np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
     return value if s < 300.0 else 0.0
 
 
@@ -130,7 +120,7 @@ def fill_values(
     order: int,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` (n, m) with the profile's derivative of the given order."""
+    """Fill `out` (n, m) with the profile's derivative of this order, or s for -1."""
     for a in range(start, stop):
         s = out[a]
         for b in range(len(s)):
@@ -139,7 +129,7 @@ def fill_values(
             yi, half, ci = Y[a, i], 0.5 * p[i], centres[i]
             for b in range(len(s)):
                 s[b] += half * (yi - ci[b]) ** 2
-        if (a - start) % 16 == 15 or a == stop - 1:
+        if order >= 0 and ((a - start) % 16 == 15 or a == stop - 1):
             fill_profile(a - (a - start) % 16, a + 1, kind, order, out)
 
 
@@ -152,21 +142,37 @@ def fill_terms(
     Y: np.ndarray,
     centres: np.ndarray,
     directions: np.ndarray,
-    curvature: float,
+    curvature: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Fill `out` (n, m) with the terms D_e k + curvature Lap k."""
     d, m = centres.shape
-    v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
-    along, total = np.empty(m), p.sum()
-    p1, p2, norm = phi[1], phi[2], sums[1]
+    s, norm, along, total = np.empty(m), np.empty(m), np.empty(m), p.sum()
     for a in range(start, stop):
-        _geometry(Y[a], centres, p, v, sums)
-        _profile(kind, sums[0], phi)
-        _project(v, directions, along)
+        for i in range(d):
+            yi, pi, ci, ei = Y[a, i], p[i], centres[i], directions[i]
+            if i == 0:
+                for b in range(m):
+                    u = yi - ci[b]
+                    v = pi * u
+                    s[b], norm[b], along[b] = u * v, v * v, v * ei[b]
+            else:
+                for b in range(m):
+                    u = yi - ci[b]
+                    v = pi * u
+                    s[b] += u * v
+                    norm[b] += v * v
+                    along[b] += v * ei[b]
         row = out[a]
-        for b in range(m):
-            row[b] = curvature * (p2[b] * norm[b] + p1[b] * total) - p1[b] * along[b]
+        if kind == GAUSSIAN:  # The profile is written out, which saves a pass.
+            for b in range(m):
+                k = _negative_exp(0.5 * s[b])
+                row[b] = k * (curvature[b] * (norm[b] - total) + along[b])
+        else:
+            for b in range(m):
+                t = 1.0 / (1.0 + 0.25 * s[b])
+                bend = curvature[b] * (1.5 * t * norm[b] - total)
+                row[b] = t * t * t * (bend + along[b])
 
 
 @jit
@@ -178,7 +184,7 @@ def fill_gradient(
     Y: np.ndarray,
     centres: np.ndarray,
     directions: np.ndarray,
-    curvature: float,
+    curvature: np.ndarray,
     weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -193,11 +199,13 @@ def fill_gradient(
         _weigh(phi, weights, a)
         _project(v, directions, along)
         for b in range(m):
-            along[b] = curvature * (p3[b] * norm[b] + p2[b] * total) - p2[b] * along[b]
+            along[b] = (
+                curvature[b] * (p3[b] * norm[b] + p2[b] * total) - p2[b] * along[b]
+            )
         for i in range(d):
             vi, ei, pi, result = v[i], directions[i], p[i], 0.0
-            bend = 2.0 * curvature * pi
             for b in range(m):
+                bend = 2.0 * curvature[b] * pi
                 result += vi[b] * (along[b] + bend * p2[b]) - p1[b] * pi * ei[b]
             out[a, i] = result
 
@@ -213,11 +221,13 @@ def fill_gram(
     directions: np.ndarray,
     used: np.ndarray,
     weights: np.ndarray,
+    roots: np.ndarray,
     out: np.ndarray,
 ) -> np.ndarray:
     """Fill `out` (d, n, k, m) with d_yi D_e k; return the rows' sum of d_ci Lap k.
 
-    `used` (k, d) marks the components of the directions that are not all zero.
+    `used` (k, d) marks the components of the directions that are not all zero. A row of
+    `out` is multiplied by its entry of `roots`, and its term of the sum by the square.
     """
     d, m = centres.shape
     v, sums, phi = np.empty((d, m)), np.empty((2, m)), np.empty((4, m))
@@ -228,6 +238,7 @@ def fill_gram(
         _geometry(Y[a], centres, p, v, sums)
         _profile(kind, sums[0], phi)
         _weigh(phi, weights, a)
+        root = roots[a]
         for j in range(len(directions)):
             for b in range(m):
                 along[j, b] = 0.0
@@ -235,10 +246,10 @@ def fill_gram(
                 if used[j, i]:
                     vi, ei, row = v[i], directions[j, i], along[j]
                     for b in range(m):
-                        row[b] -= p2[b] * vi[b] * ei[b]
+                        row[b] -= root * p2[b] * vi[b] * ei[b]
         for i in range(d):
             for j in range(len(directions)):
-                vi, aj, ei, pi = v[i], along[j], directions[j, i], p[i]
+                vi, aj, ei, pi = v[i], along[j], directions[j, i], root * p[i]
                 row = out[i, a, j]
                 if used[j, i]:
                     for b in range(m):
@@ -249,5 +260,5 @@ def fill_gram(
         for i in range(d):
             vi, gi, bend = v[i], gradient[i], total + 2.0 * p[i]
             for b in range(m):
-                gi[b] -= vi[b] * (p3[b] * norm[b] + p2[b] * bend)
+                gi[b] -= root * root * vi[b] * (p3[b] * norm[b] + p2[b] * bend)
     return gradient

@@ -3,13 +3,13 @@
 from ._iterative import NotConverged, RidgeByIteration
 from ._low_rank import thin_factors
 from ._reductions import log_sum_exp
-from ._ridge import RidgePath, cholesky_solution
+from ._ridge import Cholesky, RidgePath
 
 __all__ = [
+    "Cholesky",
     "NotConverged",
     "RidgeByIteration",
     "RidgePath",
-    "cholesky_solution",
     "log_sum_exp",
     "thin_factors",
 ]

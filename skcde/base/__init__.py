@@ -1,6 +1,7 @@
 """What all estimators share: their life cycle, their public methods, and tuning."""
 
 from .._data import Dataset, Needs, is_auto
+from ._background import Background, effective_rows, least_share
 from ._conditional import ConditionalDensityEstimator
 from ._delegation import fit_weighted, innermost, seeded_clone
 from ._life_cycle import Estimator
@@ -14,12 +15,23 @@ from ._parameters import (
     feature_bandwidths,
     layer_sizes,
 )
+from ._search import (
+    Choice,
+    PenaltyPath,
+    best_bandwidths,
+    best_choice,
+    best_penalty,
+    map_folds,
+)
 from ._tuning import (
     MAX_TARGET_BANDWIDTH,
     SearchRange,
-    best_bandwidths,
     feature_range,
+    fitted_points,
+    fold_mean,
     robust_mean,
+    robust_mean_gradient,
+    shared_parts,
     target_range,
 )
 from ._unconditional import DensityEstimator, JointModel
@@ -38,6 +50,8 @@ __all__ = [
     "MAX_TARGET_BANDWIDTH",
     "POSITIVE",
     "AtomModel",
+    "Background",
+    "Choice",
     "ConditionalDensityEstimator",
     "Dataset",
     "DensityEstimator",
@@ -45,19 +59,29 @@ __all__ = [
     "JointModel",
     "Needs",
     "ObservedModel",
+    "PenaltyPath",
     "SearchRange",
     "best_bandwidths",
+    "best_choice",
+    "best_penalty",
     "column_bandwidths",
     "distribution_of",
+    "effective_rows",
     "feature_bandwidths",
     "feature_range",
     "fit_weighted",
+    "fitted_points",
+    "fold_mean",
     "innermost",
     "is_auto",
     "layer_sizes",
+    "least_share",
+    "map_folds",
     "mean_score",
     "robust_mean",
+    "robust_mean_gradient",
     "seeded_clone",
+    "shared_parts",
     "target_range",
     "validated_X",
     "validated_table",

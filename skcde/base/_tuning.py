@@ -1,28 +1,38 @@
-"""Tools for choosing the hyperparameters that are left at "auto"."""
+"""The ranges and the held-out score by which "auto" hyperparameters are chosen."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._data import median_gap, robust_scale
-from .._runtime import progress
+from .._data import Dataset, median_gap, robust_scale
 from ..distributions import Support
 
 MAX_TARGET_BANDWIDTH = 8.0  # The widest bandwidth tried for a target.
-_MOST_COLUMNS = 24  # Above this, the columns of an axis share one factor.
 
 
-def robust_mean(logs: np.ndarray) -> np.ndarray:
+def fitted_points(data: Dataset, is_searching: bool) -> np.ndarray:
+    """Return y as recorded, or dequantized if ties could mislead a bandwidth search."""
+    return data.Y if data.is_exact and not is_searching else data.points()
+
+
+def _floored(logs: np.ndarray) -> np.ndarray:
+    depth = np.clip(logs.shape[-1] / 5, 30, 100)
+    return np.logaddexp(logs, np.median(logs, axis=-1, keepdims=True) - depth)
+
+
+def robust_mean(logs: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Return the mean over the last axis of log densities, so that no outlier rules.
 
     Each is floored softly 30 to 100 nats below the median: deep enough that rare
     misses count, and shallow enough that no bandwidth grows to reach a lone row.
     """
-    depth = np.clip(logs.shape[-1] / 5, 30, 100)
-    floor = np.median(logs, axis=-1, keepdims=True) - depth
-    return np.logaddexp(logs, floor).mean(-1)
+    return np.average(_floored(logs), axis=-1, weights=weights)
+
+
+def robust_mean_gradient(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the gradient of `robust_mean` in `logs` (rows,), at a fixed floor."""
+    return np.exp(logs - _floored(logs)) * weights / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,11 @@ class SearchRange:
     @classmethod
     def fixed(cls, values: np.ndarray) -> "SearchRange":
         return cls(values, values, values)
+
+    @property
+    def first(self) -> np.ndarray:
+        """The start, within the limits."""
+        return np.clip(self.start, self.low, self.high)
 
     @property
     def is_free(self) -> bool:
@@ -58,56 +73,32 @@ def target_range(
 ) -> SearchRange:
     """Return the search for a target, which stops at the step between its values."""
     length = (support or Support.unbounded(Y.shape[1])).length
-    high = np.minimum(
-        MAX_TARGET_BANDWIDTH, length / 3
-    )  # Wider, a folded kernel is nearly flat.
+    # Wider than a third of its support, a folded kernel is nearly flat.
+    high = np.minimum(MAX_TARGET_BANDWIDTH, length / 3)
     low = np.clip(median_gap(Y), 1e-6, np.minimum(1.0, high / 2))
     return SearchRange(factor * robust_scale(Y), low, high)
 
 
-def best_bandwidths(
-    score: Callable[[np.ndarray], float],
-    ranges: Sequence[SearchRange],
-    verbose: bool = False,
-    by_column: bool = True,
-) -> np.ndarray:
-    """Return the ranges' bandwidths, joined, that raise `score` by coordinate search.
+def shared_parts(
+    trains: Sequence[np.ndarray], weights: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return sets of rows that all folds treat alike, so that each is summed once.
 
-    All are scaled, then whole ranges, then single columns, then ranges more finely. A
-    single column must gain more, because many small moves would fit noise.
+    Also return the matrix (folds, sets) that turns the sets' weighted sums into each
+    fold's mean over its training rows.
     """
-    start, low, high = map(np.concatenate, zip(*map(astuple, ranges), strict=True))
-    ends = np.cumsum([len(axis.start) for axis in ranges])
-    whole = np.split(np.arange(len(start)), ends[:-1])
-    groups = [group for group in whole if by_column and 1 < len(group) <= _MOST_COLUMNS]
-    single = [[j] for group in groups for j in group]
-    moves: list[tuple[Any, float, float]] = [
-        *((group, 2.0, 1e-4) for group in [np.arange(len(start)), *whole]),
-        *((group, 4.0, 1e-4) for group in whole[-1:]),  # Over a dip, for the target.
-        *((group, 2.0, 1e-4) for group in [np.arange(len(start)), *whole]),
-        *((group, 2.0, 4e-3) for group in single),
-        *((group, 2**0.5, 1e-3) for group in whole),
-        *((group, 2.0, 4e-3) for group in single),
-        *((group, 2**0.25, 1e-3) for group in whole),
-    ]
-    seen: dict[bytes, float] = {}
+    rows = np.unique(np.concatenate(trains))
+    is_used = np.array([np.isin(rows, train) for train in trains])
+    patterns, labels = np.unique(is_used, axis=1, return_inverse=True)
+    sets = [rows[labels.ravel() == k] for k in range(patterns.shape[1])]
+    return sets, patterns / (is_used @ weights[rows])[:, None]
 
-    def cached(values: np.ndarray) -> float:
-        key = (np.round(np.log(values), 6) + 0.0).tobytes()
-        if key not in seen:
-            seen[key] = score(values)
-        return seen[key]
 
-    best = np.clip(start, low, high)
-    for group, factor, gain in progress(moves, "Tuning", verbose):
-        origin = best
-        for step in (factor, 1 / factor):
-            while (low[group] < high[group]).any():
-                trial = best.copy()
-                trial[group] = np.clip(step * best[group], low[group], high[group])
-                if not cached(trial) > cached(best) + gain:
-                    break
-                best = trial
-            if best is not origin:
-                break
-    return best
+def fold_mean(factors: np.ndarray, sums: Sequence[np.ndarray]) -> np.ndarray:
+    """Return ``factors @ sums`` for a row of `shared_parts`' matrix, without copies."""
+    first, *rest = np.flatnonzero(factors).tolist()
+    total = sums[first].copy()
+    for k in rest:
+        total += sums[k]
+    total *= factors[first]
+    return total

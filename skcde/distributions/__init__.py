@@ -19,6 +19,7 @@ from ._chained import Chained
 from ._densities import Densities
 from ._distribution import Distribution
 from ._gaussian_mixtures import GaussianMixtures
+from ._in_blocks import InBlocks
 from ._kind import Kind, check_coverage
 from ._located import Located
 from ._mixture import Mixture, mixed
@@ -48,6 +49,7 @@ __all__ = [
     "Discretised",
     "Distribution",
     "GaussianMixtures",
+    "InBlocks",
     "Kind",
     "Landmarks",
     "Located",

@@ -24,6 +24,10 @@ _N_SHARED, _N_OWN = 8192, 2048
 _ENOUGH = 1000  # The effective sample size at which a row needs no points of its own.
 _TOO_FEW = 100
 _METROPOLIS_STEPS = 12
+# A marginal's kernel spans this mass, which in a Gaussian's middle is 0.2 deviations,
+# or a few times what a smaller mass spans, which sees a small mode.
+_KERNEL_MASSES = {0.08: 1.0, 0.01: 16.0}
+_NARROWEST = 1e-6  # Of the widest kernel.
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,18 @@ class Proposal:
         )
         nodes = mixture.draw(sobol(_N_SHARED, 2 * d)[None])
         return cls(mixture, nodes[0], mixture.logpdf(nodes)[0])
+
+
+def local_widths(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return a kernel width for each weighted point, which reaches over no gap."""
+    order = np.argsort(y)
+    y, levels = y[order], np.cumsum(weights[order]) - weights[order] / 2
+    widths = np.full(len(y), np.inf)
+    for mass, factor in _KERNEL_MASSES.items():
+        for side in -mass, mass:
+            ends = np.interp(levels + side, levels, y, left=np.inf, right=np.inf)
+            widths[order] = np.minimum(widths[order], factor * np.abs(ends - y))
+    return widths
 
 
 class Particles(Densities):
@@ -138,12 +154,14 @@ class Particles(Densities):
         return samples
 
     def marginal(self, column: int) -> Densities:
-        """Return a narrow kernel estimate from the weighted points."""
+        """Return a kernel estimate from the weighted points, as narrow as each mode."""
         spread = np.sqrt(self.moments()[1][:, column])
-        scales = 0.5 * spread * effective_size(self.weights) ** -0.2
+        widest = 0.5 * spread * effective_size(self.weights) ** -0.2
+        local = list(map(local_widths, self.points[..., column], self.weights))
+        scales = np.clip(local, _NARROWEST * widest[:, None], widest[:, None])
         return GaussianMixtures(
             np.log(self.weights + 1e-300),
             self.points[..., [column]],
-            scales[:, None, None],
+            scales[..., None],
             self.support.column(column),
         )

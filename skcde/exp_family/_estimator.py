@@ -1,6 +1,7 @@
 """What the score-matching estimators share."""
 
 from abc import abstractmethod
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -19,14 +20,21 @@ from ..base import (
     DensityEstimator,
     SearchRange,
     column_bandwidths,
+    effective_rows,
+    fitted_points,
     is_auto,
+    least_share,
     target_range,
 )
-from ..distributions import Support
 from ._base_measure import BASE_MEASURES
+from ._decorrelation import Decorrelated, decorrelation
 from ._fitting import Fit, Fitter, candidates
 from ._models import JointFamily
 from ._plan import Plan
+
+# Up to this many rows, a tuned fit keeps a share for modes that the rows have missed.
+FEW_ROWS = 60
+_START = 0.3  # The first bandwidth, in typical distances. Tuned on the ring and grid.
 
 
 class ScoreMatchingMixin:
@@ -45,22 +53,25 @@ class ScoreMatchingMixin:
 
     def _match_scores(
         self,
-        X: np.ndarray,
+        data: Dataset,
         Y: np.ndarray,
-        support: Support,
         ranges: list[SearchRange],
         plan: Plan,
         likelihood_weight: Any = 0.0,
     ) -> Fit:
+        """Fit the rows of `data`, whose y is `Y`."""
         rng = check_random_state(self.random_state)
         weight = None if is_auto(likelihood_weight) else likelihood_weight
-        order = rng.permutation(len(Y))
+        order, is_searching = rng.permutation(len(Y)), ranges[-1].is_free
+        data, Y = data[order], Y[order]
         fit = Fitter(
-            X[order],
-            Y[order],
-            support,
+            data.X,
+            Y,
+            data.weights,
+            partial(data.folds, rng),
+            data.support,
             self.kernel,
-            candidates(self.base_measure, weight, ranges[-1].is_free, Y, rng),
+            candidates(self.base_measure, weight, is_searching, Y, data.weights, rng),
             ranges,
             None if is_auto(self.alpha) else self.alpha,
             plan.grown(len(Y)),
@@ -80,30 +91,34 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
     }
     bandwidth: Any
     likelihood_weight: Any
-    model_: JointFamily
+    model_: JointFamily | Decorrelated
 
     @abstractmethod
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
         """Return how to solve a problem of this size, or refuse it."""
 
-    def _fit(self, data: Dataset) -> JointFamily:
-        X = data.points() if is_auto(self.bandwidth) else data.Y
-        n, d = X.shape
+    def _fit(self, data: Dataset) -> JointFamily | Decorrelated:
+        n, d = data.Y.shape
         plan = self._plan(n, d)
         given = column_bandwidths(self.bandwidth, "bandwidth", d)
-        support = Support.unbounded(d)
-        axis = (
-            target_range(X, 0.3 * np.sqrt(d))
-            if given is None
-            else SearchRange.fixed(given)
-        )
-        fit = self._match_scores(
-            X[:, :0], X, support, [axis], plan, self.likelihood_weight
-        )
+        Y, matrix, share = fitted_points(data, given is None), np.eye(d), 0.0
+        if given is None:
+            Y, matrix, shift = decorrelation(Y, data.weights)
+            limits, n_rows = (
+                target_range(Y, _START * np.sqrt(d)),
+                effective_rows(data.weights),
+            )
+            share = least_share(n_rows) if n_rows <= FEW_ROWS else 0.0
+        else:
+            limits = SearchRange.fixed(given)
+        fit = self._match_scores(data, Y, [limits], plan, self.likelihood_weight)
         self.likelihood_weight_ = fit.likelihood_weight
         self.bandwidth_ = fit.f.kernel.bandwidth
         seed = check_random_state(self.random_state).randint(2**31)
-        return JointFamily(fit.f, fit.centres.base, seed)
+        model = JointFamily(fit.f, fit.centres.base, seed, share)
+        return (
+            model if (matrix == np.eye(d)).all() else Decorrelated(model, matrix, shift)
+        )
 
     def grad_log_density(self, X: ArrayLike) -> np.ndarray:
         """Return the gradient of log p(x), which needs no normaliser.
@@ -117,7 +132,7 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         ndarray of shape (rows, columns)
         """
         inputs = self._inputs(X)
-        return self.model_.gradient(inputs) / self.x_units_.scale
+        return self.model_.score(inputs) / self.x_units_.scale
 
     def log_normalizer(self) -> tuple[float, float]:
         """Return log Z, on standardised columns, and its standard error.

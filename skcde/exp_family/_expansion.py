@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,13 @@ def folded_gram(
     centres: np.ndarray,
     directions: np.ndarray,
     weights: np.ndarray | None,
+    row_weights: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `Kernel.gram` for the kernel summed over the support's images."""
-    gradients, laplacians = kernel.gram(Y, centres, directions, weights)
+    gradients, laplacians = kernel.gram(Y, centres, directions, weights, row_weights)
     for felt, moved, sign in images(kernel, centres, support):
         some = None if weights is None else weights[:, felt]
-        more = kernel.gram(Y, moved, sign * directions[..., felt], some)
+        more = kernel.gram(Y, moved, sign * directions[..., felt], some, row_weights)
         gradients[..., felt] += more[0]
         laplacians[:, felt] += more[1]
     return gradients, laplacians
@@ -56,7 +58,7 @@ def folded_gram(
 @saved("KernelExpansion")
 @dataclass(frozen=True)
 class Expansion:
-    """f(y) = sum_b w_b [D_(e_b) k(c_b, y) + curvature Lap k(c_b, y)].
+    """f(y) = sum_b w_b [D_(e_b) k(c_b, y) + curvature_b Lap k(c_b, y)].
 
     The weights w are 1 for p(y), and the kernel of x for p(y | x).
     """
@@ -65,15 +67,22 @@ class Expansion:
     support: Support
     centres: np.ndarray  # (m, d)
     directions: np.ndarray  # (d, m)
-    curvature: float
+    curvature: float | np.ndarray  # One number, or (m,)
+
+    @cached_property
+    def _parts(self) -> list[tuple[Any, tuple[np.ndarray, np.ndarray, np.ndarray]]]:
+        """For the centres and each image: which, and the kernel's arguments."""
+        curvature = np.full(len(self.centres), self.curvature)
+        return [(slice(None), (self.centres, self.directions, curvature))] + [
+            (felt, (moved, sign * self.directions[:, felt], curvature[felt]))
+            for felt, moved, sign in images(self.kernel, self.centres, self.support)
+        ]
 
     def terms(self, Y: np.ndarray) -> np.ndarray:
         """Return the bracket for each centre, (rows, m)."""
-        kernel, curvature = self.kernel, self.curvature
-        terms = kernel.terms(Y, self.centres, self.directions, curvature)
-        for felt, moved, sign in images(kernel, self.centres, self.support):
-            directions = sign * self.directions[:, felt]
-            terms[:, felt] += kernel.terms(Y, moved, directions, curvature)
+        terms = self.kernel.terms(Y, *self._parts[0][1])
+        for felt, arguments in self._parts[1:]:
+            terms[:, felt] += self.kernel.terms(Y, *arguments)
         return terms
 
     def values(self, Y: np.ndarray) -> np.ndarray:
@@ -83,10 +92,8 @@ class Expansion:
 
     def gradient(self, Y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Return the gradient of f, (rows, d), for `weights` (rows, m) or unit ones."""
-        kernel, curvature = self.kernel, self.curvature
-        total = kernel.gradient(Y, self.centres, self.directions, curvature, weights)
-        for felt, moved, sign in images(kernel, self.centres, self.support):
+        total = np.zeros(Y.shape)
+        for felt, arguments in self._parts:
             some = None if weights is None else weights[:, felt]
-            directions = sign * self.directions[:, felt]
-            total += kernel.gradient(Y, moved, directions, curvature, some)
+            total += self.kernel.gradient(Y, *arguments, some)
         return total

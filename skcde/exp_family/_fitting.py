@@ -1,32 +1,46 @@
 """Fit a kernel exponential family, choosing whatever was left at "auto"."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from .._data import robust_scale, tuning_folds
+from .._data import Folds, robust_scale
 from .._kernels import Kernel
-from ..base import MAX_TARGET_BANDWIDTH, SearchRange, robust_mean
-from ..distributions import Support
+from ..base import (
+    MAX_TARGET_BANDWIDTH,
+    Choice,
+    SearchRange,
+    best_choice,
+    best_penalty,
+    effective_rows,
+    robust_mean,
+)
+from ..distributions import BaseMeasure, Support
 from ._base_measure import (
-    BaseMeasure,
     gaussian_measure,
     mixture_measure,
     student_measure,
 )
 from ._expansion import Expansion
-from ._held_out import HeldOut, HeldOutNearby, Nodes
+from ._held_out import HeldOut, HeldOutNearby, Nodes, ValidationScorer, scores_of
 from ._models import JointFamily
+from ._paths import NystromPath, Validation
 from ._plan import Plan
 from ._problem import Problem, Solver
-from ._reweighting import reweighted
-from ._tuning import ALPHAS, Choice, ValidationScorer, best_alpha, best_choice
+from ._reweighting import reweighted, reweighted_scores
 
-_MOST_ROWS_FOR_ALPHA = 50_000
+_ALPHAS = 10 ** (np.arange(-21, 37) / 3)
+_MAX_ROWS_FOR_ALPHA = 50_000
+_MIN_ROWS_TO_TUNE = 7  # With fewer, any gain on q0 is luck.
 _EXPLOSION = 0.25  # Nats by which a fit's own rows may score under expectation.
+# The held-out nats, in all, that the best of many fits gains on q0 by luck. A fit with
+# no more than that is noise, which barely moves the density but spoils its gradient.
+_CHANCE_GAIN = 2.5
+# The most nats per row that a second base measure gains from bandwidths of its own.
+# Tuned on the tables of the manual.
+_RETUNING_GAIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,19 +63,25 @@ def candidates(
     likelihood_weight: float | None,
     searching: bool,
     Y: np.ndarray,
+    weights: np.ndarray,
     rng: np.random.RandomState,
 ) -> list[Candidate]:
     """Return what to try. Beside a given bandwidth, "auto" means the plain method."""
     given, found = likelihood_weight or 0.0, []
     if name != "mixture":
         gaussian = name == "gaussian"
-        measure = gaussian_measure(Y.shape[1]) if gaussian else student_measure(Y)
-        weights = [given, None] if searching and likelihood_weight is None else [given]
+        measure = (
+            gaussian_measure(Y.shape[1]) if gaussian else student_measure(Y, weights)
+        )
+        options = [given, None] if searching and likelihood_weight is None else [given]
         label = name if gaussian else "student"
-        found += [Candidate(label, measure, 0.0, weight) for weight in weights]
+        found += [Candidate(label, measure, 0.0, weight) for weight in options]
     if name == "mixture" or (name == "auto" and searching):
-        found.append(Candidate("mixture", *mixture_measure(Y, rng), given))
+        found.append(Candidate("mixture", *mixture_measure(Y, weights, rng), given))
     return found
+
+
+Tuned = tuple[Candidate, Choice]
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,8 @@ class Fitter:
 
     X: np.ndarray
     Y: np.ndarray
+    weights: np.ndarray
+    folds: Callable[[int, int], Folds]
     support: Support
     kernel: str
     candidates: Sequence[Candidate]
@@ -99,7 +121,7 @@ class Fitter:
         # A kernel far wider than the rows can bend among them only by towering
         # thousands of nats high elsewhere, so it is not let try.
         return (
-            ALPHAS * max(1.0, self.ranges[-1].start.min() / MAX_TARGET_BANDWIDTH) ** 2
+            _ALPHAS * max(1.0, self.ranges[-1].start.min() / MAX_TARGET_BANDWIDTH) ** 2
         )
 
     @property
@@ -111,7 +133,14 @@ class Fitter:
         of_y = "gaussian" if self.support.is_bounded else self.kernel
         kernels = Kernel(self.kernel, self.start), Kernel(of_y, self.start)
         base = candidate.measure.folded(self.support)
-        return Problem(self.X, self.support.fold(self.Y), *kernels, self.support, base)
+        return Problem(
+            self.X,
+            self.support.fold(self.Y),
+            self.weights,
+            *kernels,
+            self.support,
+            base,
+        )
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -119,77 +148,108 @@ class Fitter:
         for_fitting = any(each.likelihood_weight != 0 for each in self.candidates)
         return Nodes.around(self.problem(last), last.measure, for_fitting, self.rng)
 
-    def splits(self, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        return tuning_folds(
-            len(self.Y), None, self.rng, n_rows, self.plan.held_out_rows
-        )
-
     @cached_property
-    def rough_splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return self.splits(self.plan.rough_rows)
+    def search_folds(self) -> Folds:
+        return self.folds(self.plan.search_rows, self.plan.held_out_rows)
 
-    def folds(
-        self, candidate: Candidate, splits: list[tuple[np.ndarray, np.ndarray]]
-    ) -> list[tuple[Problem, ValidationScorer]]:
+    def validation(self, candidate: Candidate, folds: Folds) -> Validation:
         problem = self.problem(candidate)
+        scorers: list[ValidationScorer]
         if candidate.likelihood_weight == 0:
             nodes = self.nodes.thinned()
-            return [(problem[a], HeldOut(problem[b], nodes)) for a, b in splits]
-        scale = robust_scale(self.Y)
-        return [
-            (problem[a], HeldOutNearby(problem[b], scale, self.rng)) for a, b in splits
-        ]
+            scorers = [HeldOut(problem[rows], nodes) for _, rows in folds]
+        else:
+            scale = robust_scale(self.Y, self.weights)
+            scorers = [HeldOutNearby(problem[b], scale, self.rng) for _, b in folds]
+        return Validation(problem, [train for train, _ in folds], scorers)
+
+    def searched(
+        self,
+        candidate: Candidate,
+        ranges: Sequence[SearchRange],
+        rival: float = -np.inf,
+    ) -> Choice:
+        """Return a candidate's best hyperparameters, unless it trails `rival` far."""
+        validation = self.validation(candidate, self.search_folds)
+        path_at = partial(self.plan.search_paths, validation)
+        luck, alphas = _CHANCE_GAIN / len(validation.weights), self.alphas
+        least = rival + candidate.optimism - _RETUNING_GAIN - 2 * luck
+        is_near = rival > -np.inf
+        choice = best_choice(path_at, ranges, alphas, self.verbose, is_near, least)
+        if len(alphas) == 1:
+            return choice
+        flat = validation.mean([scorer.base_scores() for scorer in validation.scorers])
+        if choice.score < flat + luck:
+            start = np.concatenate([each.first for each in ranges])
+            return Choice(start, len(alphas) - 1, flat, is_flat=True)
+        return choice
+
+    def does_reweighting_win(self, reweighting: Tuned, plain: Tuned) -> bool:
+        """Whether the first has the higher held-out likelihood.
+
+        Each fold costs a likelihood step, so folds are added only while it is in doubt.
+        """
+        (candidate, choice), (rival, rivals) = reweighting, plain
+        paths = self.plan.search_paths
+        other = paths(self.validation(rival, self.search_folds), rivals.bandwidths)
+        unweighted = replace(candidate, likelihood_weight=0.0)
+        validation = self.validation(unweighted, self.search_folds)
+        path = paths(validation, choice.bandwidths)
+        if not isinstance(path, NystromPath):
+            path = NystromPath(validation, choice.bandwidths, len(self.Y), False)
+        weight = candidate.weight(path.problem)
+        scores = reweighted_scores(path, self.nodes, self.alphas[choice.at], weight)
+
+        def both(fold: int) -> np.ndarray:
+            theirs = other.fold_scores(fold, self.alphas[rivals.at]) - rival.optimism
+            return np.array([scores(fold) - candidate.optimism, theirs])
+
+        folds, logs = range(len(validation.trains)), np.empty((2, 0))
+        for some in folds[:2], folds[2:]:
+            logs = np.hstack([logs, *path.map(both, some)])
+            weights = validation.weights[: logs.shape[1]]
+            lead = np.subtract(*robust_mean(logs, weights))
+            error = np.subtract(*logs).std() / np.sqrt(effective_rows(weights))
+            if abs(lead) > 1.5 * error and logs.shape[1] >= 100:
+                break
+        return bool(lead > 0)
+
+    def chosen(self) -> Tuned:
+        if self.alpha is not None and not any(each.is_free for each in self.ranges):
+            return self.candidates[0], Choice(self.start, 0, -np.inf)
+        if self.alpha is None and effective_rows(self.weights) < _MIN_ROWS_TO_TUNE:
+            start = np.concatenate([each.first for each in self.ranges])
+            return self.candidates[0], Choice(start, len(self.alphas) - 1, -np.inf)
+        found: list[Tuned] = []
+        for candidate in self.candidates:
+            if found and candidate.likelihood_weight == 0:
+                # The columns' proportions are searched once for each kind of scorer.
+                first = found[0][1]
+                starts = np.split(first.bandwidths, [-self.Y.shape[1]])
+                pairs = zip(self.ranges, starts[-len(self.ranges) :], strict=True)
+                ranges = [replace(each, start=start) for each, start in pairs]
+                choice = self.searched(candidate, ranges, first.score)
+            else:
+                choice = self.searched(candidate, self.ranges)
+            found.append((candidate, choice))
+        plain = [each for each in found if each[0].likelihood_weight == 0]
+        others = [each for each in found if each[0].likelihood_weight != 0]
+        best = max(plain or others, key=lambda each: each[1].score - each[0].optimism)
+        if plain and others and self.does_reweighting_win(others[0], best):
+            best = others[0]
+        candidate, choice = best
+        is_final = choice.is_flat or self.plan.is_search_final(len(self.Y))
+        if self.alpha is None and not is_final:
+            folds = self.folds(_MAX_ROWS_FOR_ALPHA, self.plan.held_out_rows)
+            path = self.plan.paths(self.validation(candidate, folds), choice.bandwidths)
+            choice = best_penalty(path, choice.bandwidths, self.alphas, choice.at)
+        return candidate, choice
 
     def solved(
         self, candidate: Candidate, problem: Problem, solver: Solver, alpha: float
     ) -> Expansion:
         f, weight = solver.solve(alpha), candidate.weight(problem)
         return reweighted(f, problem, self.nodes, alpha, weight) if weight else f
-
-    def likelihood(self, candidate: Candidate, choice: Choice) -> float:
-        """Return the held-out likelihood, by which the candidates are compared."""
-        if candidate.likelihood_weight == 0:
-            return choice.score - candidate.optimism
-        problem = self.problem(candidate).with_bandwidths(choice.bandwidths)
-        logs = []
-        for train, test in self.rough_splits:
-            solver = self.plan.rough_solver(problem[train], False)
-            f = self.solved(candidate, problem[train], solver, self.alphas[choice.at])
-            validation = HeldOut(problem[test], self.nodes.thinned())
-            logs.append(validation.scorer(solver.centres)(f))
-        return float(robust_mean(np.concatenate(logs))) - candidate.optimism
-
-    def chosen(self) -> tuple[Candidate, Choice]:
-        if self.alpha is not None and not any(axis.is_free for axis in self.ranges):
-            return self.candidates[0], Choice(self.start, 0, -np.inf)
-        plan, ranges = self.plan, self.ranges
-        found: list[tuple[Candidate, Choice]] = []
-        for candidate in self.candidates:
-            # The columns' proportions are searched once for each kind of validation.
-            is_plain = candidate.likelihood_weight == 0
-            afresh = not (found and is_plain)
-            choice = best_choice(
-                self.folds(candidate, self.rough_splits),
-                plan.rough_solver,
-                self.ranges if afresh else ranges,
-                self.alphas,
-                afresh,
-                self.verbose,
-            )
-            found.append((candidate, choice))
-            if is_plain:
-                starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(ranges) :]
-                ranges = [
-                    replace(a, start=s) for a, s in zip(ranges, starts, strict=True)
-                ]
-        if len(found) > 1:
-            candidate, choice = max(found, key=lambda pair: self.likelihood(*pair))
-        if self.alpha is None and not plan.is_rough_enough(len(self.Y)):
-            folds = self.folds(candidate, self.splits(_MOST_ROWS_FOR_ALPHA))
-            choice = best_alpha(
-                folds, plan.solver, choice.bandwidths, self.alphas, choice.at
-            )
-        return candidate, choice
 
     def explodes(
         self, f: Expansion, problem: Problem, centres: Problem, expected: float | None
@@ -201,21 +261,20 @@ class Fitter:
         rows, nodes = problem[: self.plan.held_out_rows], self.nodes.thinned()
         own, d = HeldOut(rows, nodes), self.Y.shape[1]
         if expected is None:
-            expected = float(robust_mean(own.base_log_densities()))
-        logs = own.scorer(centres)(f)
+            expected = float(robust_mean(own.base_scores(), rows.weights))
+        logs = scores_of(own, f, centres.x_values(rows.X))
         if not self.X.shape[1]:
             joint = JointFamily(f, problem.base, seed=0)
             if d > 2 and joint.rises_far_above(rows.Y, nodes.points):
                 return True
             if d <= 2:  # The nodes can miss a narrow ridge that quadrature finds.
-                with warnings.catch_warnings(action="ignore"):
-                    logs = joint.logpdf(rows.Y)
-        return not robust_mean(logs) > expected - _EXPLOSION
+                logs = joint.unnormalised(rows.Y) - joint.rough_log_normaliser()
+        return not robust_mean(logs, rows.weights) > expected - _EXPLOSION
 
     def fit(self) -> Fit:
         candidate, choice = self.chosen()
         problem = self.problem(candidate).with_bandwidths(choice.bandwidths)
-        solver = self.plan.solver(problem, False)
+        solver = self.plan.solver(problem)
         expected = choice.score if candidate.likelihood_weight == 0 else None
         for alpha in self.alphas[choice.at :]:
             f = self.solved(candidate, problem, solver, alpha)

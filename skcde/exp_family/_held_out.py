@@ -6,8 +6,8 @@ nodes, with the held-out point itself as one of them. That is the ranking object
 of Ma and Collins (2018): cheap, proper in any dimension, and bounded for a spike.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ._problem import Problem
 _OVERSAMPLING = 16
 _DISTANCES = np.array([0.03, 0.06, 0.1])  # In standard deviations.
 _TO_NATS = 50  # Makes shares at such distances vary about as log densities do.
-_MOST_FOR_SCORING = 4096
+_MAX_SCORING_NODES = 4096
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,12 @@ class Nodes:
         unweighted = cls(near_rows, folded, points, np.empty(0))
         return cls(near_rows, folded, points, unweighted.log_weights_at(points))
 
-    def thinned(self) -> "Nodes":
-        """Return no more nodes than scoring needs."""
-        step = -(-len(self.points) // _MOST_FOR_SCORING)
-        log_weights = self.log_weights[::step] + np.log(step)
-        return replace(self, points=self.points[::step], log_weights=log_weights)
+    def thinned(self, other: bool = False) -> "Nodes":
+        """Return no more nodes than scoring needs, or as many `other` ones."""
+        step = -(-len(self.points) // _MAX_SCORING_NODES)
+        kept = slice(step - 1 if other else 0, None, step)
+        log_weights = self.log_weights[kept] + np.log(step)
+        return replace(self, points=self.points[kept], log_weights=log_weights)
 
     def log_weights_at(self, Y: np.ndarray) -> np.ndarray:
         """Return the log weights that `Y` would have as nodes."""
@@ -82,38 +83,55 @@ class Nodes:
         return -logs - np.log(len(self.points) / 2)
 
 
+class ValidationScorer(Protocol):
+    """Held-out `rows`, and where a fit must be evaluated to score them."""
+
+    rows: Problem
+    points: np.ndarray  # (rows * k, columns): k points for each row
+    nodes: np.ndarray  # (nodes, columns), shared by the rows
+
+    def scores(self, at_points: np.ndarray, at_nodes: np.ndarray) -> np.ndarray:
+        """Return one score per row, from f. `at_nodes` is overwritten."""
+
+    def base_scores(self) -> np.ndarray:
+        """Return the scores of q0 alone."""
+
+
+def scores_of(
+    scorer: ValidationScorer, f: Expansion, x_values: np.ndarray | None
+) -> np.ndarray:
+    """Return the scores of f, whose centres have these `x_values` at the rows."""
+    if x_values is None:
+        return scorer.scores(f.values(scorer.points), f.values(scorer.nodes))
+    own = np.einsum("nm,nm->n", x_values, f.terms(scorer.points))
+    return scorer.scores(own, x_values @ f.terms(scorer.nodes).T)
+
+
 class HeldOut:
-    """Rows to score fits on, each against all the nodes."""
+    """Rows that are scored by their log density, each against all the nodes."""
 
     def __init__(self, rows: Problem, nodes: Nodes) -> None:
-        self.rows, self.nodes = rows, nodes.points
+        self.rows, self.points, self.nodes = rows, rows.Y, nodes.points
         self._own_weights = nodes.log_weights_at(rows.Y)
         self._at_rows = rows.base.logpdf(rows.Y)
         self._at_nodes = rows.base.logpdf(nodes.points) + nodes.log_weights
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    def scores(self, at_points: np.ndarray, at_nodes: np.ndarray) -> np.ndarray:
+        own = at_points + self._at_rows
+        at_nodes += self._at_nodes
+        return own - np.logaddexp(log_sum_exp(at_nodes), own + self._own_weights)
 
-    def _normalised(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return own - np.logaddexp(log_sum_exp(others), own + self._own_weights)
+    def base_scores(self) -> np.ndarray:
+        return self.scores(np.zeros(len(self.rows)), np.zeros(len(self.nodes)))
 
-    def base_log_densities(self) -> np.ndarray:
-        return self._normalised(self._at_rows, self._at_nodes)
-
-    def scorer(self, centres: Problem) -> Callable[[Expansion], np.ndarray]:
-        """Return the map from f on these centres to the rows' log densities."""
-        weights = centres.weights(self.rows.X)
-
-        def log_densities(f: Expansion) -> np.ndarray:
-            if weights is None:
-                own, others = f.values(self.rows.Y), f.values(self.nodes)
-            else:
-                own = np.einsum("nm,nm->n", weights, f.terms(self.rows.Y))
-                others = weights @ f.terms(self.nodes).T
-            others += self._at_nodes
-            return self._normalised(own + self._at_rows, others)
-
-        return log_densities
+    def gradients(
+        self, at_points: np.ndarray, at_nodes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the scores, and their gradients in f at the points and the nodes."""
+        scores = self.scores(at_points, at_nodes)
+        log_totals = at_points + self._at_rows - scores
+        shares = np.exp(np.maximum(at_nodes - log_totals[:, None], -200))
+        return scores, shares.sum(1), -shares
 
 
 class HeldOutNearby:
@@ -128,20 +146,21 @@ class HeldOutNearby:
         self, rows: Problem, scale: np.ndarray, rng: np.random.RandomState
     ) -> None:
         n, d = rows.Y.shape
-        # A row and its rivals are exchangeable draws about a hidden anchor.
+        # A row and its two rivals are exchangeable draws about a hidden anchor.
         noise = rng.normal(size=(n, len(_DISTANCES), 3, d))
-        offsets = (noise - noise[:, :, :1]) * _DISTANCES[:, None, None] * scale
-        offsets = np.stack([offsets, -offsets], axis=1)  # Mirrored, to cancel noise.
-        self._shape = offsets.shape[:-1]
-        self._points = (rows.Y[:, None, None, None] + offsets).reshape(-1, d)
-        self._at_points = rows.base.logpdf(self._points)
+        offsets = (noise[:, :, 1:] - noise[:, :, :1]) * _DISTANCES[:, None, None]
+        offsets = offsets.reshape(n, -1, d) * scale
+        # The row itself, its rivals, and their mirror images, which cancel noise.
+        offsets = np.hstack([np.zeros((n, 1, d)), offsets, -offsets])
+        self.rows, self.nodes = rows, rows.Y[:1]
+        self.points = (rows.Y[:, None] + offsets).reshape(-1, d)
+        self._at_points = rows.base.logpdf(self.points)
 
-    def __len__(self) -> int:
-        return self._shape[0]
+    def scores(self, at_points: np.ndarray, at_nodes: np.ndarray) -> np.ndarray:
+        logs = (at_points + self._at_points).reshape(len(self.rows), -1)
+        margins = logs[:, 1:] - logs[:, :1]
+        rivals = np.logaddexp(margins[:, ::2], margins[:, 1::2])
+        return -_TO_NATS * np.logaddexp(0, rivals).mean(1)
 
-    def _log_shares(self, f: Expansion) -> np.ndarray:
-        logs = (f.values(self._points) + self._at_points).reshape(self._shape)
-        return _TO_NATS * (logs[..., 0] - log_sum_exp(logs)).mean((1, 2))
-
-    def scorer(self, centres: Problem) -> Callable[[Expansion], np.ndarray]:
-        return self._log_shares
+    def base_scores(self) -> np.ndarray:
+        return self.scores(np.zeros(len(self.points)), np.zeros(1))

@@ -8,23 +8,28 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     COUNT,
+    Background,
     ConditionalDensityEstimator,
     Dataset,
     Needs,
     SearchRange,
     column_bandwidths,
+    effective_rows,
     feature_bandwidths,
     feature_range,
+    fitted_points,
     is_auto,
     target_range,
 )
-from ._estimator import ScoreMatchingMixin
-from ._exact import ExactSolver, exact_floats
+from ._estimator import FEW_ROWS, ScoreMatchingMixin
+from ._exact import exact_floats
 from ._models import ConditionalFamily
-from ._plan import Plan, nystrom_plan
+from ._plan import Plan, exact_plan, nystrom_plan
 
 _LARGEST_EXACT = 300
 _NYSTROM_UNKNOWNS = 1000
+# The first bandwidths, in typical distances. Tuned on the tables of the manual.
+_X_START, _Y_START = 0.7, 1.0
 
 
 @saved("KCEF")
@@ -142,26 +147,29 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
             f"The exact fit to {n:,} rows",
             "Use n_components='auto', or a number of centres such as 1000.",
         )
-        return Plan(ExactSolver, ExactSolver, max(800 // d, 50), held_out_rows=500)
+        return exact_plan(n, d)
 
     def _needs(self) -> Needs:
         return Needs(is_auto(self.bandwidth_x), is_auto(self.bandwidth_y))
 
     def _fit(self, data: Dataset) -> ConditionalFamily:
-        X, Y, support = data.X, data.points(), data.support
-        if data.is_exact and not is_auto(self.bandwidth_y):
-            Y = data.Y  # The paper's estimator; only a search is misled by ties.
+        X, support, is_searching = data.X, data.support, is_auto(self.bandwidth_y)
+        Y = fitted_points(data, is_searching)
         plan = self._plan(*Y.shape)
         of_x = feature_bandwidths(self.bandwidth_x, "bandwidth_x", data)
         of_y = column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1])
         ranges = [
-            feature_range(X, 0.7) if of_x is None else SearchRange.fixed(of_x),
-            target_range(Y, 1.0, support) if of_y is None else SearchRange.fixed(of_y),
+            feature_range(X, _X_START) if of_x is None else SearchRange.fixed(of_x),
+            target_range(Y, _Y_START, support)
+            if of_y is None
+            else SearchRange.fixed(of_y),
         ]
-        fit = self._match_scores(X, Y, support, ranges, plan)
-        x_kernel = fit.centres.x_kernel
-        self.bandwidth_x_, self.bandwidth_y_ = (
-            x_kernel.bandwidth,
-            fit.f.kernel.bandwidth,
+        fit = self._match_scores(data, Y, ranges, plan)
+        centres, background = fit.centres, None
+        self.bandwidth_x_ = centres.x_kernel.bandwidth
+        self.bandwidth_y_ = centres.y_kernel.bandwidth
+        if is_searching and effective_rows(data.weights) <= FEW_ROWS:
+            background = Background.of(Y, data.weights, support)
+        return ConditionalFamily(
+            fit.f, centres.base, centres.x_kernel, centres.X, background
         )
-        return ConditionalFamily(fit.f, fit.centres.base, x_kernel, fit.centres.X)

@@ -1,15 +1,13 @@
 """The kernel exponential family, solved exactly."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from .._compat import StrOptions
 from .._persistence import saved
 from .._runtime import check_memory
 from ._estimator import JointScoreMatching
-from ._exact import ExactSolver, exact_floats, exact_method
-from ._plan import Plan, nystrom_plan
+from ._exact import exact_floats, exact_method
+from ._plan import Plan, exact_plan
 
 
 @saved("KernelExpFamily")
@@ -98,9 +96,4 @@ class KernelExpFamily(JointScoreMatching):
             f"The exact fit to {n_rows:,} rows of {n_columns} column(s)",
             f"Use {other}NystromKEF.",
         )
-        solver = partial(ExactSolver, solver=self.solver)
-        if n_columns <= 2:
-            return Plan(solver, solver, rough_rows=800 // n_columns, held_out_rows=500)
-        # With more columns, each step of a search would be a large iterative solve.
-        rough = nystrom_plan(min(n_rows, 500), n_columns, one_per_centre=True)
-        return replace(rough, solver=solver)
+        return exact_plan(n_rows, n_columns, self.solver)

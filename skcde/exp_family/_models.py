@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 
 from .._kernels import Kernel
 from .._persistence import saved
-from ..distributions import Densities, Tilted, TiltedFamily
+from .._quadrature import adaptive_integrals
+from ..base import Background
+from ..distributions import BaseMeasure, Densities, Mixture, Tilted, TiltedFamily
 from ._annealing import Chains, annealed_chains
-from ._base_measure import BaseMeasure, mixture_measure
+from ._base_measure import mixture_measure
 from ._expansion import Expansion
 
 _LARGE_ERROR = 0.1
@@ -35,6 +38,7 @@ class ConditionalFamily:
     base: BaseMeasure
     x_kernel: Kernel
     x_centres: np.ndarray
+    background: Background | None = None
 
     @cached_property
     def family(self) -> TiltedFamily:
@@ -45,17 +49,28 @@ class ConditionalFamily:
         return self.family.floats_per_row
 
     def densities(self, X: np.ndarray) -> Densities:
-        return self.family.members(self.x_kernel(X, self.x_centres))
+        members = self.family.members(self.x_kernel(X, self.x_centres))
+        if self.background is None:
+            return members
+        parts, share = (
+            [members, self.background.densities(len(X))],
+            self.background.share,
+        )
+        return Mixture(parts, np.array([1 - share, share]))
 
 
 @saved("JointFamily")
 @dataclass(frozen=True)
 class JointFamily:
-    """p(x) = q0(x) exp f(x) / Z, where Z is found when it is first needed."""
+    """p(x) = q0(x) exp f(x) / Z, where Z is found when it is first needed.
+
+    If `base_share` is positive, the density is that mixed with q0 itself.
+    """
 
     f: Expansion
     base: BaseMeasure
     seed: int
+    base_share: float = 0.0
 
     def unnormalised(self, X: np.ndarray) -> np.ndarray:
         return self.f.values(X) + self.base.logpdf(X)
@@ -78,13 +93,21 @@ class JointFamily:
         # A Gaussian's peak is d / 2 nats above its typical row.
         return bool(heights.max() > self.unnormalised(rows).max() + 3 + X.shape[1] / 2)
 
+    def rough_log_normaliser(self) -> float:
+        """Return log Z for one or two columns, on a mesh that is never refined."""
+        family = _family(self.f, self.base, summed=True)
+        logs = family.on_nodes(np.ones((1, 1)))
+        return float(adaptive_integrals(logs, family.mesh).log_integrals[0])
+
     @cached_property
     def _integration(self) -> Tilted | Chains:
         f = self.f
         if f.support.n_columns <= 2:
             return _family(f, self.base, summed=True).members(np.ones((1, 1)))
         rng = np.random.RandomState(self.seed)
-        start = mixture_measure(f.centres, rng)[0].mixed(self.base, 0.2)
+        start = mixture_measure(f.centres, np.ones(len(f.centres)), rng)[0].mixed(
+            self.base, 0.2
+        )
         chains = annealed_chains(
             self, start, 0.3 * np.minimum(f.kernel.bandwidth, 1), rng
         )
@@ -108,10 +131,27 @@ class JointFamily:
         return float(result.log_normalisers[0]), 0.0
 
     def logpdf(self, X: np.ndarray) -> np.ndarray:
-        return self.unnormalised(X) - self.log_normaliser[0]
+        logs, share = self.unnormalised(X) - self.log_normaliser[0], self.base_share
+        if not share:
+            return logs
+        return np.logaddexp(
+            logs + np.log1p(-share), self.base.logpdf(X) + np.log(share)
+        )
+
+    def score(self, X: np.ndarray) -> np.ndarray:
+        """Return the gradient of `logpdf`, which needs Z only for a `base_share`."""
+        if not self.base_share:
+            return self.gradient(X)
+        odds = self.f.values(X) - self.log_normaliser[0] - logit(self.base_share)
+        return expit(odds)[:, None] * self.f.gradient(X) + self.base.gradient(X)
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
-        result = self._integration
+        result, d = self._integration, self.f.support.n_columns
         if isinstance(result, Chains):
-            return result.sample(self, n_samples, rng)
-        return result.draw(rng.random((1, n_samples, 2 * result.support.n_columns)))[0]
+            draws = result.sample(self, n_samples, rng)
+        else:
+            draws = result.draw(rng.random((1, n_samples, 2 * d)))[0]
+        if self.base_share:
+            is_base = rng.random(n_samples) < self.base_share
+            draws[is_base] = self.base.sample(is_base.sum(), rng)
+        return draws

@@ -5,18 +5,22 @@ the rows and G their inner products, beta = -(B'B / n + alpha G)^-1 h, where h i
 mean of their Laplacians plus B' grad log q0. B'B and h are sums over row blocks.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._linalg import RidgePath, cholesky_solution
+from .._linalg import Cholesky
 from .._runtime import progress, row_blocks, sums_over_blocks
 from ._expansion import Expansion, folded_gram
-from ._problem import LARGEST_PATH, Problem, all_directions
+from ._problem import Problem, all_directions
 
 _TASK_ROWS = 20_000  # Not tied to n_jobs, so that sums round alike whatever it is.
+# Nearby centres are nearly dependent. These shares of the traces of B'B and G, added to
+# their diagonals, stand in for a pseudoinverse.
+_SQUARE_RIDGE, _GRAM_RIDGE = 1e-12, 1e-11
 
 
 def nystrom_floats(n_unknowns: int) -> int:
@@ -24,114 +28,123 @@ def nystrom_floats(n_unknowns: int) -> int:
     return 8 * n_unknowns**2
 
 
-def centre_directions(
-    n_centres: int, n_columns: int, one_per_centre: bool
-) -> np.ndarray:
-    """Return the axes to differentiate along, (axes a centre, columns, centres).
-
-    Centres are in random order, so taking the axes in turn gives each a random one.
-    """
-    if not one_per_centre:
-        return all_directions(n_centres, n_columns)
-    return np.eye(n_columns)[None, :, np.arange(n_centres) % n_columns]
+def _with_ridge(matrix: np.ndarray, share: float) -> np.ndarray:
+    matrix.flat[:: len(matrix) + 1] += share * np.trace(matrix)
+    return matrix
 
 
-def _derivatives(
-    rows: Problem, centres: Problem, directions: np.ndarray
+@dataclass(frozen=True)
+class NystromBasis:
+    """The kernel's derivatives at `centres`, along `directions` (k, columns, m)."""
+
+    centres: Problem
+    directions: np.ndarray
+
+    @classmethod
+    def at(cls, centres: Problem, one_per_centre: bool) -> "NystromBasis":
+        """Take every axis at each centre, or the axes in turn, which is at random."""
+        m, d = centres.Y.shape
+        if one_per_centre:
+            return cls(centres, np.eye(d)[None, :, np.arange(m) % d])
+        return cls(centres, all_directions(m, d))
+
+    def __len__(self) -> int:
+        return len(self.directions) * len(self.centres)
+
+    def x_values(self, X: np.ndarray) -> np.ndarray | None:
+        """Return each function's factor in x, (rows, functions), or None for p(y)."""
+        values, k = self.centres.x_values(X), len(self.directions)
+        return values if values is None or k == 1 else np.tile(values, k)
+
+    def y_values(self, Y: np.ndarray) -> np.ndarray:
+        """Return each function's factor in y, (rows, functions)."""
+        parts = [self.centres.expansion(e, 0.0).terms(Y) for e in self.directions]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def derivatives(
+        self, rows: Problem, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return B, (columns, rows, functions), and the Laplacians' sum over rows.
+
+        `weights` weigh that sum, and their roots multiply the rows of B.
+        """
+        points = rows.y_kernel, rows.support, rows.Y, self.centres.Y
+        x_values = self.centres.x_values(rows.X)
+        B, laplacians = folded_gram(*points, self.directions, x_values, weights)
+        return B.reshape(*B.shape[:2], -1), laplacians.ravel()
+
+    def sums(self, rows: Problem) -> tuple[np.ndarray, np.ndarray]:
+        """Return B'B and h, as weighted sums over `rows`."""
+        slopes = rows.base.gradient(rows.Y).T * np.sqrt(rows.weights)
+
+        def of_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            B, laplacians = self.derivatives(rows[block], rows.weights[block])
+            B = B.reshape(-1, len(self))
+            return B.T @ B, laplacians + slopes[:, block].ravel() @ B
+
+        width = self.directions.size + rows.X.shape[1]
+        square, linear = sums_over_blocks(of_block, len(rows), width, len(self) ** 2)
+        return square, linear
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """G, the functions' inner products."""
+        k, _, m = self.directions.shape
+        gram = np.empty((k, m, k * m))
+        for block in row_blocks(m, self.directions.size):
+            B, directions = self.derivatives(self.centres[block])[0], self.directions
+            np.einsum("kda,dal->kal", directions[..., block], B, out=gram[:, block])
+        return _with_ridge(gram.reshape(k * m, k * m), _GRAM_RIDGE)
+
+    def hessian(self, square: np.ndarray, alpha: float) -> Cholesky:
+        """Return the factor of the penalised loss's Hessian, for a mean B'B."""
+        matrix = alpha * self.gram
+        matrix += square
+        matrix.flat[:: len(self) + 1] += _SQUARE_RIDGE * np.trace(square)
+        return Cholesky(matrix)
+
+    def expansion(self, beta: np.ndarray) -> Expansion:
+        """Return the sum of the functions, with coefficients `beta`."""
+        beta = beta.reshape(len(self.directions), -1)
+        directions = np.einsum("km,kdm->dm", beta, self.directions)
+        return self.centres.expansion(directions, 0.0)
+
+
+def nystrom_sums(
+    basis: NystromBasis, rows: Problem, n_jobs: int | None, verbose: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    weights = centres.weights(rows.X)
-    return folded_gram(
-        rows.y_kernel, rows.support, rows.Y, centres.Y, directions, weights
-    )
-
-
-def normal_sums(
-    rows: Problem, centres: Problem, directions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return B'B and n h."""
-    size = len(directions) * len(centres)
-    slopes = rows.base.gradient(rows.Y).T
-
-    def sums(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        gradients, laplacians = _derivatives(rows[block], centres, directions)
-        B = gradients.reshape(-1, size)
-        return B.T @ B, laplacians.ravel() + slopes[:, block].ravel() @ B
-
-    square, linear = sums_over_blocks(sums, len(rows), directions.size, size**2)
+    """Return ``basis.sums(rows)``, shared among joblib's workers if they are many."""
+    starts = range(0, len(rows), _TASK_ROWS)
+    if len(starts) == 1:
+        return basis.sums(rows)
+    square = linear = np.zeros(())
+    batch = 2 * effective_n_jobs(n_jobs)  # Bounds the results held at a time.
+    with Parallel(n_jobs) as parallel:
+        for at in progress(range(0, len(starts), batch), "Fitting", verbose):
+            for part in parallel(
+                delayed(basis.sums)(rows[start : start + _TASK_ROWS])
+                for start in starts[at : at + batch]
+            ):
+                square, linear = square + part[0], linear + part[1]
     return square, linear
 
 
-def inner_products(centres: Problem, directions: np.ndarray) -> np.ndarray:
-    """Return G, the Gram matrix of the centres' derivatives."""
-    k, _, m = directions.shape
-    gram = np.empty((k, m, k * m))
-    for block in row_blocks(m, directions.size):
-        gradients = _derivatives(centres[block], centres, directions)[0]
-        gradients = gradients.reshape(*gradients.shape[:2], -1)
-        gram[:, block] = np.einsum("kda,dal->kal", directions[..., block], gradients)
-    return gram.reshape(k * m, k * m)
-
-
 class NystromSolver:
-    """Solves by Cholesky, or by one eigendecomposition for a `path`.
-
-    The first rows are the centres.
-    """
+    """Solves by Cholesky. The first rows are the centres."""
 
     def __init__(
         self,
         problem: Problem,
-        path: bool,
         n_centres: int,
         one_per_centre: bool,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.centres = centres = problem[np.arange(min(n_centres, len(problem)))]
-        self.path = path
-        self.directions = centre_directions(
-            len(centres), centres.Y.shape[1], one_per_centre
-        )
-        square, linear = self._sums(problem, n_jobs, verbose)
-        self._h = linear / len(problem)
-        self._square = square / len(problem)
-        self._gram = inner_products(centres, self.directions)
-        # Nearby centres are nearly dependent; the ridges stand in for a pseudoinverse.
-        for matrix, ridge in (self._square, 1e-12), (self._gram, 1e-11):
-            matrix[np.diag_indices_from(matrix)] += ridge * np.trace(matrix)
-
-    def _sums(
-        self, problem: Problem, n_jobs: int | None, verbose: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        shared = self.centres, self.directions
-        starts = range(0, len(problem), _TASK_ROWS)
-        if len(starts) == 1:
-            return normal_sums(problem, *shared)
-        square = linear = np.zeros(())
-        batch = 2 * effective_n_jobs(n_jobs)  # Bounds the results held at a time.
-        with Parallel(n_jobs) as parallel:
-            for at in progress(range(0, len(starts), batch), "Fitting", verbose):
-                for part in parallel(
-                    delayed(normal_sums)(problem[start : start + _TASK_ROWS], *shared)
-                    for start in starts[at : at + batch]
-                ):
-                    square, linear = square + part[0], linear + part[1]
-        return square, linear
-
-    @cached_property
-    def _eigen(self) -> RidgePath:
-        return RidgePath(self._square, self._gram)
-
-    def curvature(self, alpha: float) -> np.ndarray:
-        """Return the Hessian of the penalised loss in beta."""
-        return self._square + alpha * self._gram
+        self.centres = problem[np.arange(min(n_centres, len(problem)))]
+        self.basis = NystromBasis.at(self.centres, one_per_centre)
+        sums = nystrom_sums(self.basis, problem, n_jobs, verbose)
+        self.square, self._h = (part / problem.weights.sum() for part in sums)
 
     def solve(self, alpha: float) -> Expansion:
-        if self.path and len(self._h) <= LARGEST_PATH:
-            beta = self._eigen.solve(-self._h, alpha)
-        else:
-            beta = cholesky_solution(self.curvature(alpha), -self._h)
-        beta = beta.reshape(len(self.directions), -1)
-        return self.centres.expansion(
-            np.einsum("km,kdm->dm", beta, self.directions), 0.0
-        )
+        beta = self.basis.hessian(self.square, alpha).solve(-self._h)
+        return self.basis.expansion(beta)

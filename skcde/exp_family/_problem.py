@@ -10,18 +10,17 @@ from ..distributions import Support
 from ._base_measure import BaseMeasure
 from ._expansion import Expansion
 
-LARGEST_PATH = 1200  # Unknowns, above which an eigendecomposition costs too much.
-
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows, the product kernel and the base measure.
+    """Weighted rows, the product kernel and the base measure.
 
     For p(y), `X` has no columns. `Y` lies inside `support`.
     """
 
     X: np.ndarray
     Y: np.ndarray
+    weights: np.ndarray
     x_kernel: Kernel
     y_kernel: Kernel
     support: Support
@@ -31,7 +30,7 @@ class Problem:
         return len(self.Y)
 
     def __getitem__(self, rows: Any) -> "Problem":
-        return replace(self, X=self.X[rows], Y=self.Y[rows])
+        return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows])
 
     def with_bandwidths(self, bandwidths: np.ndarray) -> "Problem":
         """Return the problem with these bandwidths: first X's, then Y's."""
@@ -42,11 +41,13 @@ class Problem:
             y_kernel=Kernel(self.y_kernel.name, np.minimum(of_y, self.support.length)),
         )
 
-    def weights(self, X: np.ndarray) -> np.ndarray | None:
+    def x_values(self, X: np.ndarray) -> np.ndarray | None:
         """Return the kernel of x between `X` and these rows, or None for p(y)."""
         return self.x_kernel(X, self.X) if X.shape[1] else None
 
-    def expansion(self, directions: np.ndarray, curvature: float) -> Expansion:
+    def expansion(
+        self, directions: np.ndarray, curvature: float | np.ndarray
+    ) -> Expansion:
         """Return a function with these rows as its centres."""
         return Expansion(self.y_kernel, self.support, self.Y, directions, curvature)
 

@@ -8,69 +8,108 @@ come out arbitrary. One step mends that: add to f the g that minimises
 g moves freely where there are no rows and hardly changes the gradient where there are.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from .._linalg import log_sum_exp
+from .._linalg import Cholesky, log_sum_exp
 from ._expansion import Expansion
 from ._held_out import Nodes
 from ._nystrom import NystromSolver
+from ._paths import NystromPath
 from ._problem import Problem
 
-_UNKNOWNS, _MOST_ROWS = 600, 10_000
+_UNKNOWNS, _MAX_ROWS = 600, 10_000
+
+
+@dataclass(frozen=True)
+class Masses:
+    """The log masses of some points as nodes, and the basis of g at them."""
+
+    logs: np.ndarray  # (points,)
+    basis: np.ndarray  # (points, functions)
 
 
 def ranking_loss(
-    z: np.ndarray,
-    at_rows: np.ndarray,
-    row_logs: np.ndarray,
-    at_nodes: np.ndarray,
-    node_logs: np.ndarray,
+    beta: np.ndarray, rows: Masses, nodes: Masses, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Return the mean negative log share of a row among the nodes, and its gradient.
-
-    The features `at_rows` and `at_nodes`, times `z`, add to the log masses.
-    """
-    logs = node_logs + at_nodes @ z
+    """Return the mean negative log share of a row among the nodes, and its gradient."""
+    logs = nodes.logs + nodes.basis @ beta
     total = log_sum_exp(logs)
-    margins = total - row_logs - at_rows @ z
-    pull = expit(margins) / len(margins)
-    gradient = pull.sum() * np.exp(logs - total) @ at_nodes - pull @ at_rows
-    return float(np.logaddexp(0, margins).mean()), gradient
+    margins = total - rows.logs - rows.basis @ beta
+    weights = weights / weights.sum()
+    pull = expit(margins) * weights
+    shares = np.exp(np.maximum(logs - total, -200))
+    gradient = pull.sum() * shares @ nodes.basis - pull @ rows.basis
+    return float(np.logaddexp(0, margins) @ weights), gradient
+
+
+def likelihood_step(
+    hessian: Cholesky,
+    weight: float,
+    rows: Masses,
+    nodes: Masses,
+    row_weights: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """Return g's coefficients, given the `hessian` of the score-matching loss."""
+    gain = np.sqrt(weight)
+
+    def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
+        # In these coordinates the score-matching loss rises by weight * |z|^2 / 2.
+        beta = gain * hessian.backward(z)
+        loss, gradient = ranking_loss(beta, rows, nodes, row_weights)
+        return loss + z @ z / 2, gain * hessian.forward(gradient) + z
+
+    options = {"maxiter": 500, "ftol": 1e-14, "gtol": tolerance, "maxcor": 30}
+    start = np.zeros(nodes.basis.shape[1])
+    z = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+    return gain * hessian.backward(z)
 
 
 def reweighted(
     f: Expansion, problem: Problem, nodes: Nodes, alpha: float, weight: float
 ) -> Expansion:
     """Return f + g, where g lies on f's first centres: the problem's first rows."""
-    d, base = problem.Y.shape[1], problem.base
-    rows, m = problem[:_MOST_ROWS], min(len(f.centres), max(_UNKNOWNS // d, 1))
-    solver = NystromSolver(rows, path=False, n_centres=m, one_per_centre=False)
-    root = cholesky(solver.curvature(alpha) / weight, lower=True)
+    d, rows = problem.Y.shape[1], problem[:_MAX_ROWS]
+    m = min(len(f.centres), max(_UNKNOWNS // d, 1))
+    solver = NystromSolver(rows, m, one_per_centre=False)
 
-    def tabulated(Y: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return features in which the loss rises by |z|^2 / 2, and log masses."""
-        terms = [f.kernel.terms(Y, f.centres[:m], e, 0.0) for e in solver.directions]
-        features = solve_triangular(root, np.hstack(terms).T, lower=True).T
-        return features, f.values(Y) + base.logpdf(Y) + log_weights
+    def masses(Y: np.ndarray, log_weights: np.ndarray) -> Masses:
+        logs = f.values(Y) + problem.base.logpdf(Y) + log_weights
+        return Masses(logs, solver.basis.y_values(Y))
 
-    tables = (
-        *tabulated(rows.Y, nodes.log_weights_at(rows.Y)),
-        *tabulated(nodes.points, nodes.log_weights),
+    beta = likelihood_step(
+        solver.basis.hessian(solver.square, alpha),
+        weight,
+        masses(rows.Y, nodes.log_weights_at(rows.Y)),
+        masses(nodes.points, nodes.log_weights),
+        rows.weights,
+        tolerance=1e-4,
     )
-
-    def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = ranking_loss(z, *tables)
-        return loss + z @ z / 2, gradient + z
-
-    options = {"maxiter": 500, "ftol": 1e-14, "gtol": 1e-8}
-    z = minimize(
-        objective, np.zeros(m * d), jac=True, method="L-BFGS-B", options=options
-    ).x
     directions = f.directions.copy()
-    directions[:, :m] += solve_triangular(root.T, z).reshape(d, m)
+    directions[:, :m] += beta.reshape(d, m)
     return replace(f, directions=directions)
+
+
+def reweighted_scores(
+    path: NystromPath, nodes: Nodes, alpha: float, weight: float
+) -> Callable[[int], np.ndarray]:
+    """Return the map from a fold to its held-out scores, after a step on its basis."""
+    problem, basis, validation = path.problem, path.basis, path.validation
+    at_nodes = basis.y_values(nodes.points)
+    node_logs = problem.base.logpdf(nodes.points) + nodes.log_weights
+
+    def of_fold(fold: int) -> np.ndarray:
+        rows = problem[validation.trains[fold][:_MAX_ROWS]]
+        (beta, hessian), at_rows = path.fit(fold, alpha), basis.y_values(rows.Y)
+        logs = problem.base.logpdf(rows.Y) + nodes.log_weights_at(rows.Y)
+        of_rows = Masses(logs + at_rows @ beta, at_rows)
+        of_nodes = Masses(node_logs + at_nodes @ beta, at_nodes)
+        step = likelihood_step(hessian, weight, of_rows, of_nodes, rows.weights, 2e-2)
+        return path.scores(fold, beta + step)
+
+    return of_fold

@@ -1,114 +1,91 @@
 """A kernel density estimate of the y's whose x lies within epsilon."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import check_random_state
 
-from .._data import row_labels
 from .._persistence import saved
+from .._runtime import parallel_map, row_blocks
 from ..base import (
     AUTO,
     BANDWIDTH,
     COUNT,
     POSITIVE,
+    Background,
     ConditionalDensityEstimator,
     Dataset,
     Needs,
-    SearchRange,
     best_bandwidths,
     column_bandwidths,
+    fitted_points,
     is_auto,
     robust_mean,
     target_range,
 )
-from ..distributions import GaussianMixtures, Support
+from ._folded import folded_gaussian
+from ._neighbors import NeighborModel, ball_sizes, nearest_others
 
-_TIE = 1 + 1e-7  # Rows this close in distance are in or out of a ball together.
-_TUNING_ROWS, _TUNING_NEIGHBORS = 1000, 1000
-
-
-@saved("NeighborModel")
-@dataclass(frozen=True)
-class NeighborModel:
-    X: np.ndarray
-    Y: np.ndarray
-    epsilon: float
-    min_neighbors: int
-    bandwidth: np.ndarray
-    support: Support
-
-    @cached_property
-    def tree(self) -> BallTree:
-        return BallTree(self.X, leaf_size=10)
-
-    @cached_property
-    def nearest_tree(self) -> KDTree:
-        """Slower than `tree` for a radius, but quicker for a number of neighbours."""
-        return KDTree(self.X)
-
-    @cached_property
-    def floats_per_row(self) -> int:
-        some = self.X[:: 1 + len(self.X) // 50]
-        return 4 * (1 + self.Y.shape[1]) * max(map(len, self.neighbors(some)))
-
-    def neighbors(self, X: np.ndarray) -> np.ndarray:
-        """Return an array of training row numbers for each row."""
-        balls = self.tree.query_radius(X, self.epsilon)
-        few = np.fromiter(map(len, balls), int) < self.min_neighbors
-        if few.any():
-            radii = self.nearest_tree.query(X[few], self.min_neighbors)[0][:, -1]
-            balls[few] = self.tree.query_radius(X[few], radii * _TIE)
-        return balls
-
-    def densities(self, X: np.ndarray) -> GaussianMixtures:
-        balls = self.neighbors(X)
-        sizes = np.fromiter(map(len, balls), int)
-        used = np.arange(sizes.max()) < sizes[:, None]
-        means = np.empty((*used.shape, self.Y.shape[1]))
-        means[:] = self.Y[[ball[0] for ball in balls], None]
-        means[used] = self.Y[np.concatenate(balls)]
-        logs = np.where(used, 0.0, -np.inf)
-        return GaussianMixtures(logs, means, self.bandwidth, self.support)
+# The search's rows, neighbours, start and grid. Tuned on the tables of the manual.
+_TUNING_ROWS, _TUNING_NEIGHBORS, _START = 1000, 1000, 0.3
+_MINIMUMS = np.array([4, 6, 10, 16, 25, 40, 64, 100])
+# Irrational steps, which no distance on a lattice of features can equal.
+_EPSILON_STEPS = np.exp(-np.arange(24) / 5)
 
 
-def folded_gaussian(
-    A: np.ndarray, B: np.ndarray, scale: np.ndarray, support: Support
-) -> np.ndarray:
-    """Return the density at `A` of N(B, scale^2) folded into the support.
+def candidate_epsilons(distances: np.ndarray) -> np.ndarray:
+    """Return the radii to try, given each row's sorted distances to its neighbours."""
+    typical = np.median(distances, axis=0)
+    typical = typical[np.isfinite(typical)]  # The last may be an outlier's.
+    top = min(typical[-1], 3 * np.quantile(typical, 0.9))
+    return (1.01 * top + 1e-3) * _EPSILON_STEPS
 
-    `A` and `B` broadcast against each other, with the columns last.
+
+class LeaveOneOut:
+    """Scores of some rows, from balls of several sizes among their neighbours.
+
+    `neighbors` is (rows, k), nearest first, and `sizes` is (rows, settings).
     """
-    A, B, density = support.fold(A), support.fold(B), np.ones(())
-    for j, width in enumerate(scale):
-        signs, shifts = support.column(j).images(8 * width)
-        total = np.zeros(())
-        for sign, shift in zip(signs[:, 0], shifts[:, 0], strict=True):
-            squares = np.square((A[..., j] - (sign * B[..., j] + shift)) / width)
-            total = total + np.exp(np.maximum(-0.5 * squares, -300.0 / len(scale)))
-        density = density * total / (width * np.sqrt(2 * np.pi))
-    return density
 
+    def __init__(
+        self,
+        Y: np.ndarray,
+        weights: np.ndarray,
+        rows: np.ndarray,
+        neighbors: np.ndarray,
+        sizes: np.ndarray,
+        background: Background,
+    ) -> None:
+        self.Y, self.row_weights, self.background = Y[rows], weights[rows], background
+        self.centres, self.weights, self.last = (
+            Y[neighbors],
+            weights[neighbors],
+            sizes - 1,
+        )
+        self.totals = np.take_along_axis(self.weights.cumsum(1), self.last, 1)
+        self.background_logs = background.logpdf(self.Y)
 
-def other_neighbors(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted distances and numbers of the nearest others to some `rows`."""
-    distances, index = KDTree(X).query(X[rows], min(len(X), _TUNING_NEIGHBORS))
-    order = np.argsort(index == rows[:, None], axis=1, kind="stable")[:, :-1]
-    return np.take_along_axis(distances, order, 1), np.take_along_axis(index, order, 1)
+    def best(self, bandwidth: np.ndarray) -> tuple[float, int, Background]:
+        """Return the best setting's score and position, and its background."""
+        support = self.background.support
+        scale = np.minimum(bandwidth, support.length)
 
+        def of_rows(block: slice) -> np.ndarray:
+            terms = folded_gaussian(self.Y[block], self.centres[block], scale, support)
+            terms *= self.weights[block]
+            sums = np.take_along_axis(terms.cumsum(1), self.last[block], 1)
+            return np.log(sums / self.totals[block])
 
-def ball_sizes(
-    distances: np.ndarray, epsilons: np.ndarray, minimums: np.ndarray
-) -> np.ndarray:
-    """Return how many of the sorted `distances` count, (rows, epsilons, minimums)."""
-    last = np.minimum(minimums, distances.shape[1]) - 1
-    radii = np.maximum(epsilons[:, None], distances[:, None, last] * _TIE)
-    return np.array(
-        [d.searchsorted(r, "right") for d, r in zip(distances, radii, strict=True)]
-    )
+        blocks = row_blocks(len(self.Y), 16 * self.centres[0].size)
+        logs, own = np.vstack(parallel_map(of_rows, blocks)).T, self.background_logs
+
+        def scores(background: Background) -> np.ndarray:
+            return robust_mean(background.mixed(logs, own), self.row_weights).round(8)
+
+        at = scores(self.background).argmax()
+        background = self.background.fitted(logs[at], own, self.row_weights)
+        final = scores(background)
+        return float(final.max()), int(final.argmax()), background
 
 
 @saved("EpsilonKDE")
@@ -117,7 +94,10 @@ class EpsilonKDE(ConditionalDensityEstimator):
 
     A ball with fewer than `min_neighbors` training rows grows until it has that many,
     so no neighbourhood is empty and the log density is always finite. What is left at
-    "auto" is chosen by leave-one-out likelihood.
+    "auto" is chosen by leave-one-out likelihood, which leaves out a row's whole group.
+
+    If `epsilon` or `bandwidth` is left at "auto", a broad density takes a small share,
+    so that a y far from all its neighbours is unlikely and not all but impossible.
 
     Parameters
     ----------
@@ -192,55 +172,31 @@ class EpsilonKDE(ConditionalDensityEstimator):
         return Needs(is_auto(self.epsilon), is_auto(self.bandwidth))
 
     def _fit(self, data: Dataset) -> NeighborModel:
-        X, Y, support = data.X, data.points(), data.support
+        X, weights, groups, support = data.X, data.weights, data.groups, data.support
+        Y = fitted_points(data, is_searching=is_auto(self.bandwidth))
         bandwidth = column_bandwidths(self.bandwidth, "bandwidth", Y.shape[1])
-        minimums = np.array([1 if is_auto(self.min_neighbors) else self.min_neighbors])
-        if bandwidth is None or is_auto(self.epsilon):
-            chosen = self._tuned(X, Y, support, bandwidth, minimums)
-        else:
-            chosen = float(self.epsilon), int(minimums[0]), bandwidth
-        self.epsilon_, minimum, self.bandwidth_ = chosen
+        minimum = 1 if is_auto(self.min_neighbors) else int(self.min_neighbors)
+        epsilon, background = self.epsilon, None
+        if bandwidth is None or is_auto(epsilon):
+            rng = check_random_state(self.random_state)
+            rows = np.sort(rng.permutation(len(X))[:_TUNING_ROWS])
+            distances, neighbors = nearest_others(X, rows, groups, _TUNING_NEIGHBORS)
+            epsilons, minimums = np.array([epsilon]), np.array([minimum])
+            if is_auto(epsilon):
+                epsilons = candidate_epsilons(distances)
+                minimums = _MINIMUMS if is_auto(self.min_neighbors) else minimums
+            sizes = ball_sizes(distances, epsilons, minimums).reshape(len(rows), -1)
+            background = Background.of(Y, weights, support)
+            scorer = LeaveOneOut(Y, weights, rows, neighbors, sizes, background)
+            if bandwidth is None:
+                ranges = [target_range(Y, _START, support)]
+                bandwidth = best_bandwidths(
+                    lambda trial: scorer.best(trial)[0], ranges, self.verbose
+                )
+            _, at, background = scorer.best(bandwidth)
+            i, j = divmod(at, len(minimums))
+            epsilon, minimum = epsilons[i], int(minimums[j])
+        self.epsilon_, self.bandwidth_ = float(epsilon), bandwidth
         self.min_neighbors_ = min(minimum, len(X))
-        return NeighborModel(
-            X, Y, self.epsilon_, self.min_neighbors_, self.bandwidth_, support
-        )
-
-    def _tuned(
-        self,
-        X: np.ndarray,
-        Y: np.ndarray,
-        support: Support,
-        bandwidth: np.ndarray | None,
-        minimums: np.ndarray,
-    ) -> tuple[float, int, np.ndarray]:
-        distinct = np.unique(row_labels(np.hstack([X, Y])), return_index=True)[1]
-        X, Y = X[distinct], Y[distinct]
-        rng = check_random_state(self.random_state)
-        rows = np.sort(rng.permutation(len(X))[:_TUNING_ROWS])
-        distances, index = other_neighbors(X, rows)
-        if is_auto(self.epsilon):
-            # Irrational steps, which no distance on a lattice of features can equal.
-            typical = np.median(distances, axis=0)  # The last may be an outlier's.
-            top = 1.01 * min(typical[-1], 3 * np.quantile(typical, 0.9)) + 1e-3
-            epsilons = top * np.exp(-np.arange(24) / 5)
-            if is_auto(self.min_neighbors):
-                minimums = np.array([4, 6, 10, 16, 25, 40, 64, 100])
-        else:
-            epsilons = np.array([self.epsilon], float)
-        sizes = ball_sizes(distances, epsilons, minimums).reshape(len(rows), -1)
-
-        def scores(bandwidth: np.ndarray) -> np.ndarray:
-            scale = np.minimum(bandwidth, support.length)
-            totals = folded_gaussian(Y[rows, None], Y[index], scale, support).cumsum(1)
-            return robust_mean(
-                np.log(np.take_along_axis(totals, sizes - 1, 1) / sizes).T
-            )
-
-        axis = (
-            target_range(Y, 0.3, support)
-            if bandwidth is None
-            else SearchRange.fixed(bandwidth)
-        )
-        bandwidth = best_bandwidths(lambda b: scores(b).max(), [axis], self.verbose)
-        i, j = divmod(int(scores(bandwidth).round(8).argmax()), len(minimums))
-        return float(epsilons[i]), int(minimums[j]), bandwidth
+        ball = self.epsilon_, self.min_neighbors_
+        return NeighborModel(X, Y, *ball, bandwidth, support, weights, background)

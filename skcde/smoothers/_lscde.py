@@ -1,106 +1,35 @@
 """Least-squares conditional density estimation."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._kernels import Kernel
-from .._linalg import RidgePath
 from .._persistence import saved
-from .._runtime import check_memory, sums_over_blocks
+from .._runtime import check_memory
 from ..base import (
     AUTO,
     BANDWIDTH,
     COUNT,
     POSITIVE,
+    Background,
     ConditionalDensityEstimator,
     Dataset,
     Needs,
-    best_bandwidths,
+    SearchRange,
+    best_choice,
     column_bandwidths,
     feature_range,
+    fitted_points,
     is_auto,
-    robust_mean,
     target_range,
 )
-from ..distributions import GaussianMixtures, Support
+from ._density_ratio import Basis, RatioModel, RatioPath, RatioValidation, ratio_weights
 
-_ALPHAS = np.logspace(1, -7, 17)
-_X_FLOOR = 1e-12  # So that a row far from all centres is not left to the nearest.
-_Y_FLOOR = 1e-130
-
-
-@saved("RatioBasis")
-@dataclass(frozen=True)
-class Basis:
-    """The functions k(x, u_l) k(y, v_l)."""
-
-    x_centres: np.ndarray
-    y_centres: np.ndarray
-    x_bandwidth: np.ndarray
-    y_bandwidth: np.ndarray
-    support: Support
-
-    def x_kernel(self, X: np.ndarray) -> np.ndarray:
-        values = Kernel("gaussian", self.x_bandwidth)(X, self.x_centres)
-        values += _X_FLOOR
-        return values
-
-    def y_density(self, Y: np.ndarray, widening: float = 1.0) -> np.ndarray:
-        """Return the kernel of y divided by its integral, (rows, centres)."""
-        scale, support = widening * self.y_bandwidth, self.support
-        Y, centres = support.fold(Y), support.fold(self.y_centres)
-        total = np.full((len(Y), len(centres)), _Y_FLOOR)
-        for signs, shifts in zip(*support.images(8 * scale), strict=True):
-            total += Kernel("gaussian", scale)(Y, signs * centres + shifts)
-        total /= np.prod(np.sqrt(2 * np.pi) * scale)
-        return total
-
-
-def ratio_weights(
-    basis: Basis, X: np.ndarray, Y: np.ndarray, alphas: np.ndarray
-) -> np.ndarray:
-    """Return max(0, (H + alpha I)^-1 h) for each alpha, (centres, alphas)."""
-    m = len(basis.x_centres)
-
-    def sums(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        K = basis.x_kernel(X[block])
-        return K.T @ K, np.einsum("nm,nm->m", K, basis.y_density(Y[block]))
-
-    H, h = sums_over_blocks(sums, len(X), 2 * m, m**2)
-    # Two kernels of y integrate to one that is wider by the root of two.
-    integral = np.prod(np.sqrt(2 * np.pi) * basis.y_bandwidth)
-    H *= integral**2 * basis.y_density(basis.y_centres, np.sqrt(2)) / len(X)
-    h *= integral / len(X)
-    if len(alphas) == 1 and alphas[0] > 1e-10 * np.trace(H):
-        return np.linalg.solve(H + alphas[0] * np.eye(m), h[:, None]).clip(0)
-    return RidgePath(H).solve(h, alphas).clip(0)
-
-
-def path_log_densities(
-    basis: Basis, weights: np.ndarray, X: np.ndarray, Y: np.ndarray
-) -> np.ndarray:
-    """Return log p(y | x), (alphas, rows), for `weights` (centres, alphas)."""
-    K = basis.x_kernel(X)
-    return np.log((K * basis.y_density(Y)) @ weights / (K @ weights)).T
-
-
-@saved("RatioModel")
-@dataclass(frozen=True)
-class RatioModel:
-    basis: Basis
-    weights: np.ndarray
-
-    @property
-    def floats_per_row(self) -> int:
-        return 8 * len(self.weights)
-
-    def densities(self, X: np.ndarray) -> GaussianMixtures:
-        basis = self.basis
-        logs = np.log(basis.x_kernel(X)) + np.log(self.weights)
-        return GaussianMixtures(logs, basis.y_centres, basis.y_bandwidth, basis.support)
+_ALPHAS = np.logspace(-7, 1, 17)
+# The search's start, in typical distances, and its rows. Tuned on the manual's tables.
+_START, _TRAINING_ROWS, _HELD_OUT_ROWS = 0.3, 4000, 1500
 
 
 @saved("LSCDE")
@@ -112,11 +41,15 @@ class LSCDE(ConditionalDensityEstimator):
     closed form. Over seven bandwidths from every centre, they all count alike, and the
     density no longer depends on x.
 
+    If anything is left at "auto", a broad density takes a small share, so that a y far
+    from every centre is unlikely and not all but impossible. With `bandwidth` and
+    `alpha` given, the fit is the paper's.
+
     Parameters
     ----------
     bandwidth : float, array-like of shape (features + columns,) or "auto"
         The kernel's sigma on standardised columns: one number, or one for each column
-        of X and then of y. "auto" chooses one a column by held-out likelihood.
+        of X and then of y. "auto" chooses one per column by held-out likelihood.
     alpha : float or "auto", default="auto"
         The ridge penalty, the paper's lambda.
     n_components : int, default=500
@@ -182,35 +115,39 @@ class LSCDE(ConditionalDensityEstimator):
     def _needs(self) -> Needs:
         return Needs(is_auto(self.bandwidth), is_auto(self.bandwidth))
 
+    def _bandwidths(self, data: Dataset) -> np.ndarray | None:
+        """Return those of X's encoded columns and then y's, or None for "auto"."""
+        value, d = self.bandwidth, data.Y.shape[1]
+        if np.ndim(value) == 1 and len(value) == data.n_features + d:
+            value = np.append(np.asarray(value)[data.sources], value[-d:])
+        return column_bandwidths(value, "bandwidth", data.X.shape[1] + d)
+
     def _fit(self, data: Dataset) -> RatioModel:
-        X, Y, support = data.X, data.points(), data.support
-        rng, p = check_random_state(self.random_state), X.shape[1]
-        m = min(self.n_components, len(X))
+        rng, m = (
+            check_random_state(self.random_state),
+            min(self.n_components, len(data)),
+        )
         check_memory(6 * m**2, f"LSCDE with {m} centres", "Use n_components=2000.")
-        table = np.hstack([X, Y])
-        bandwidth = column_bandwidths(self.bandwidth, "bandwidth", table.shape[1])
-        alphas = _ALPHAS if is_auto(self.alpha) else np.array([self.alpha], float)
-        order = rng.permutation(len(X))
-        folds = data.folds(rng, max(4000, m), max_held_out=1500)
-
-        def basis_at(rows: np.ndarray, bandwidth: np.ndarray) -> Basis:
-            of_y = np.minimum(bandwidth[p:], support.length)
-            return Basis(X[rows[:m]], Y[rows[:m]], bandwidth[:p], of_y, support)
-
-        def scores(bandwidth: np.ndarray) -> np.ndarray:
-            logs = []
-            for train, test in folds:
-                basis = basis_at(train, bandwidth)
-                weights = ratio_weights(basis, X[train], Y[train], alphas)
-                logs.append(path_log_densities(basis, weights, X[test], Y[test]))
-            return robust_mean(np.hstack(logs))
-
-        if bandwidth is None:
-            ranges = [feature_range(X, 0.3), target_range(Y, 0.3, support)]
-            bandwidth = best_bandwidths(lambda b: scores(b).max(), ranges, self.verbose)
-        self.bandwidth_ = bandwidth
-        self.alpha_ = alphas[scores(self.bandwidth_).argmax() if len(alphas) > 1 else 0]
-        basis = basis_at(order, self.bandwidth_)
-        weights = ratio_weights(basis, X, Y, np.array([self.alpha_]))[:, 0]
-        used = weights > 0
-        return RatioModel(basis_at(order[:m][used], self.bandwidth_), weights[used])
+        data, bandwidth = data[rng.permutation(len(data))], self._bandwidths(data)
+        X, weights, support, p = data.X, data.weights, data.support, data.X.shape[1]
+        Y = fitted_points(data, is_searching=bandwidth is None)
+        alpha, background = self.alpha, None
+        if bandwidth is None or is_auto(alpha):
+            ranges = [feature_range(X, _START), target_range(Y, _START, support)]
+            if bandwidth is not None:
+                ranges = [SearchRange.fixed(bandwidth)]
+            alphas = _ALPHAS if is_auto(alpha) else np.array([alpha], float)
+            folds = data.folds(rng, max(_TRAINING_ROWS, m), _HELD_OUT_ROWS)
+            background = Background.of(Y, weights, support)
+            validation = RatioValidation(X, Y, weights, folds, m, background)
+            path_at = partial(RatioPath, validation)
+            choice = best_choice(path_at, ranges, alphas, self.verbose)
+            bandwidth, alpha = choice.bandwidths, alphas[choice.at]
+            background = path_at(bandwidth).background(alpha)
+        self.bandwidth_, self.alpha_ = bandwidth, float(alpha)
+        widths = bandwidth[:p], np.minimum(bandwidth[p:], support.length)
+        H, h = Basis(X[:m], Y[:m], *widths, support).sums(X, Y, weights)
+        fitted = ratio_weights(H / weights.sum(), h / weights.sum(), self.alpha_)
+        used = np.flatnonzero(fitted)
+        basis = Basis(X[used], Y[used], *widths, support)
+        return RatioModel(basis, fitted[used], background)

@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 from skcde import KCEF, KernelExpFamily, NystromKEF
 from skcde._linalg import NotConverged, RidgeByIteration
-from skcde.exp_family._reweighting import ranking_loss
+from skcde.exp_family._reweighting import Masses, ranking_loss
 
 rng = np.random.default_rng(0)
 Z = scale(rng.normal(size=(60, 2)) @ [[1, 0.6], [0, 1]])
@@ -121,6 +121,7 @@ def test_an_iteration_that_stalls_is_never_returned(monkeypatch):
 
 def test_ranking_loss_gradient():
     rng = np.random.default_rng(0)
-    tables = [rng.normal(size=shape) for shape in [(9, 4), 9, (6, 4), 6]]
+    masses = [Masses(rng.normal(size=n), rng.normal(size=(n, 4))) for n in (9, 6)]
+    tables = *masses, rng.uniform(size=9)
     parts = (lambda z, i=i: ranking_loss(z, *tables)[i] for i in (0, 1))
     assert check_grad(*parts, rng.normal(size=4)) < 1e-6
