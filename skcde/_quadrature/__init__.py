@@ -1,5 +1,6 @@
 """Integrals, roots and level sets of batches of functions."""
 
+from . import _tables as tables
 from ._cells import Cells, Integrals, adaptive_integrals
 from ._importance import adapted_student, effective_size, normalised, sobol
 from ._level_sets import (
@@ -10,6 +11,7 @@ from ._level_sets import (
     last_outside,
 )
 from ._mesh import NODES, ORDER, WEIGHTS, Landmarks, Mesh, box_rule, interpolation
+from ._normal_sums import normal_sums
 from ._panels import distinct_sorted, gauss_rule, log_integrals, padded, subdivided
 from ._roots import chosen_indices, count_below, increasing_root, local_maximum
 
@@ -38,8 +40,10 @@ __all__ = [
     "last_outside",
     "local_maximum",
     "log_integrals",
+    "normal_sums",
     "normalised",
     "padded",
     "sobol",
     "subdivided",
+    "tables",
 ]

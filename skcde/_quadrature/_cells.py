@@ -5,12 +5,14 @@ it is evaluated once, on a mesh that all rows share, and each row then halves th
 boxes that hold a peak by interpolating g, which needs no further evaluations.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from .._kernels import negative_exp
+from .._runtime import jit
 from ._mesh import ORDER, Mesh, box_rule
 
 _NEGLIGIBLE = 36.0  # Nats below a row's heaviest box, at which a box is dropped.
@@ -37,41 +39,26 @@ class Cells:
         arrays = zip(*((c.row, c.low, c.size, c.logs) for c in parts), strict=True)
         return cls(*map(np.concatenate, arrays))
 
-    def halves(self) -> "Cells":
-        rule = box_rule(self.low.shape[1])
-        count = len(rule.corners)
-        low = self.low[:, None] + self.size[:, None] * rule.corners
-        return Cells(
-            self.row.repeat(count),
-            low.reshape(-1, self.low.shape[1]),
-            (self.size / 2).repeat(count, axis=0),
-            (self.logs @ rule.to_halves).reshape(-1, len(rule.weights)),
-        )
-
 
 @dataclass(frozen=True)
 class Integrals:
     """Each row's log integral of exp(g), and the cells on which it was taken.
 
     `errors` are relative, and are what halving cannot cure: g itself varies too fast
-    for the mesh. Most callers need no cells, so they are only gathered on demand.
+    for the mesh. The cells are sorted by row.
     """
 
     log_integrals: np.ndarray
     errors: np.ndarray
-    gather: Callable[[], Cells]
+    cells: Cells
 
     def replaced(self, rows: np.ndarray, other: "Integrals") -> "Integrals":
         """Return these integrals, with `other`'s in the place of some rows."""
         logs, errors = self.log_integrals.copy(), self.errors.copy()
         logs[rows], errors[rows] = other.log_integrals, other.errors
-
-        def gather() -> Cells:
-            old, new = self.gather(), other.gather()
-            kept = old[np.flatnonzero(~np.isin(old.row, rows))]
-            return Cells.joined([kept, replace(new, row=rows[new.row])])
-
-        return Integrals(logs, errors, gather)
+        kept = self.cells[np.flatnonzero(~np.isin(self.cells.row, rows))]
+        cells = Cells.joined([kept, replace(other.cells, row=rows[other.cells.row])])
+        return Integrals(logs, errors, cells[np.argsort(cells.row, kind="stable")])
 
 
 @cache
@@ -82,51 +69,118 @@ def _measures(d: int) -> np.ndarray:
     slope = (degrees * (degrees + 1) / 2).sum(1) / np.sqrt(d)
     # Of interpolation. A symmetric g has no term of the last degree.
     error = np.choose((ORDER - 1 - degrees.max(1)).clip(0, 2), [1.0, 0.05, 0.0])
-    return np.array([swing, slope, error])
+    return np.column_stack([swing, slope, error])
+
+
+@jit
+def _copy_row(source: np.ndarray, i: int, target: np.ndarray, j: int, at: int) -> None:
+    for k in range(source.shape[1]):
+        target[j, at + k] = source[i, k]
+
+
+@jit
+def _halved(boxes: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    count, d = corners.shape
+    halves = np.empty((len(boxes) * count, boxes.shape[1]))
+    for h in range(len(halves)):
+        _copy_row(boxes, h // count, halves, h, 0)
+        for j in range(d):
+            halves[h, j] += halves[h, d + j] * corners[h % count, j]
+            halves[h, d + j] /= 2
+        halves[h, 2 * d] -= d * np.log(2.0)
+    return halves
+
+
+@jit
+def _integrate(
+    logs: np.ndarray,
+    mesh: np.ndarray,
+    weights: np.ndarray,
+    to_legendre: np.ndarray,
+    measures: np.ndarray,
+    corners: np.ndarray,
+    to_halves: np.ndarray,
+    max_halvings: int,
+    results: np.ndarray,
+) -> np.ndarray:
+    """Fill `results` with each row's log integral, error and count; return the cells.
+
+    `logs` is (rows, boxes, nodes). A box holds its low corner, its size, its log volume
+    and its error, and a cell holds its box and then its values.
+    """
+    n_nodes, width = len(weights), mesh.shape[1]
+    volume, inherited = width - 2, width - 1
+    out, used = np.empty((len(logs) * min(len(mesh), 128), width + n_nodes)), 0
+    for row in range(len(logs)):
+        values, boxes, first = logs[row], mesh, used
+        top, heaviest, total, wrong = values.max(), -np.inf, 0.0, 0.0
+        for level in range(max_halvings + 1):
+            n, before = len(boxes), top
+            if used + n > len(out):
+                old, out = out, np.empty((2 * (used + n), out.shape[1]))
+                for c in range(used):
+                    _copy_row(old, c, out, c, 0)
+            work, least = np.dot(values, to_legendre), np.empty(n)
+            for c in range(n):
+                least[c] = work[c, 0] + boxes[c, volume]
+                heaviest = max(heaviest, least[c])  # A lower bound on the log integral.
+                top = max(top, work[c, 0])  # Halving can find a peak above all nodes.
+            flat, source = work.reshape(-1), values.reshape(-1)
+            for i in range(len(flat)):
+                flat[i] = abs(flat[i])
+            bounds = np.dot(work, measures)
+            for i in range(len(flat)):
+                flat[i] = negative_exp(max(top - source[i], -600.0))
+            total, wrong = total * np.exp(before - top), wrong * np.exp(before - top)
+            rough_boxes, n_rough = np.empty((n, width)), 0
+            for c in range(n):
+                deficit = heaviest - least[c] - bounds[c, 0]
+                error = boxes[c, inherited] if level else min(bounds[c, 2], 1.0)
+                is_rough = bounds[c, 1] > _STEEPEST and deficit < _MINOR
+                if is_rough and level < max_halvings:
+                    _copy_row(boxes, c, rough_boxes, n_rough, 0)
+                    _copy_row(values, c, work, n_rough, 0)  # Its masses are spent.
+                    rough_boxes[n_rough, inherited] = error
+                    n_rough += 1
+                elif not deficit >= _NEGLIGIBLE:
+                    mass = 0.0
+                    for k in range(n_nodes):
+                        mass += weights[k] * work[c, k]
+                    mass *= np.exp(boxes[c, volume])
+                    total, wrong = (
+                        total + mass,
+                        wrong + mass * (1 if is_rough else error),
+                    )
+                    _copy_row(boxes, c, out, used, 0)
+                    _copy_row(values, c, out, used, width)
+                    used += 1
+            if not n_rough:
+                break
+            boxes = _halved(rough_boxes[:n_rough], corners)
+            values = np.dot(work[:n_rough], to_halves).reshape(-1, n_nodes)
+        results[row, 0], results[row, 1] = top + np.log(total), wrong / total
+        results[row, 2] = used - first
+    return out[:used]
 
 
 def adaptive_integrals(logs: np.ndarray, mesh: Mesh) -> Integrals:
     """Integrate exp(g), where `logs` (rows, nodes) is g at the mesh's nodes."""
     n_rows, (n_boxes, d) = len(logs), mesh.low.shape
-    rule, top = box_rule(d), logs.max(1)
-    cells = Cells(
-        np.arange(n_rows).repeat(n_boxes),
-        np.tile(mesh.low, (n_rows, 1)),
-        np.tile(mesh.size, (n_rows, 1)),
-        logs.reshape(n_rows * n_boxes, -1),
+    rule, results = box_rule(d), np.empty((n_rows, 3))
+    boxes = np.column_stack(
+        [*mesh.low.T, *mesh.size.T, np.log(mesh.size).sum(1), np.zeros(n_boxes)]
     )
-    log_volume = np.tile(np.log(mesh.size).sum(1), n_rows)
-    heaviest = np.full(n_rows, -np.inf)  # A lower bound on the log integral.
-    total, wrong = np.zeros((2, n_rows))  # In units of exp(top).
-    finished: list[tuple[Cells, np.ndarray]] = []
-    inherited = None
-    for halvings_left in range(_MOST_HALVINGS[d], -1, -1):
-        work = rule.to_legendre.T @ cells.logs.T
-        least = work[0] + log_volume
-        swing, slope, error = _measures(d) @ np.abs(work, out=work)
-        error = np.minimum(error, 1.0) if inherited is None else inherited
-        np.maximum.at(heaviest, cells.row, least)
-        deficit = heaviest[cells.row] - least - swing
-        rough = (slope > _STEEPEST) & (deficit < _MINOR)
-        if not halvings_left:
-            error, rough = np.where(rough, 1.0, error), np.zeros_like(rough)
-        if inherited is not None:  # Halving can find a peak above all the nodes.
-            before = top.copy()
-            np.maximum.at(top, cells.row, least - log_volume)
-            total, wrong = np.exp(before - top) * (total, wrong)
-        kept = ~rough & (deficit < _NEGLIGIBLE)
-        np.subtract(cells.logs.T, top[cells.row] - log_volume, out=work)
-        mass = kept * (rule.weights @ np.exp(work.clip(-700, 700, out=work), out=work))
-        total = total + np.bincount(cells.row, mass, n_rows)
-        wrong = wrong + np.bincount(cells.row, mass * error, n_rows)
-        finished.append((cells, kept))
-        if not rough.any():
-            break
-        at = np.flatnonzero(rough)
-        cells, inherited = cells[at].halves(), error[at].repeat(2**d)
-        log_volume = log_volume[at].repeat(2**d) - d * np.log(2)
-
-    def gather() -> Cells:
-        return Cells.joined([some[np.flatnonzero(kept)] for some, kept in finished])
-
-    return Integrals(top + np.log(total), wrong / total, gather)
+    arrays = (
+        logs.reshape(n_rows, n_boxes, -1),
+        boxes,
+        rule.weights,
+        rule.to_legendre,
+        _measures(d),
+        rule.corners,
+        rule.to_halves,
+    )
+    plain = (np.require(array, float, ["C", "W"]) for array in arrays)
+    found = _integrate(*plain, _MOST_HALVINGS[d], results)
+    row = np.arange(n_rows).repeat(results[:, 2].astype(np.intp))
+    cells = Cells(row, found[:, :d], found[:, d : 2 * d], found[:, 2 * d + 2 :])
+    return Integrals(results[:, 0], results[:, 1], cells)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _N_EVEN_DRAWS = 1024
 # A difference of two values of the cdf has lost its digits in a tail with less mass
 # than the first of these, or if it is itself less than the second.
-_FAR_TAIL, _LEAST_DIFFERENCE = 1e-5, 1e-11
+_FAR_TAIL, _LEAST_DIFFERENCE = 1e-6, 1e-11
 
 
 class Densities(ABC):
@@ -54,7 +54,7 @@ class Densities(ABC):
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         """Return the mass (rows, k) up to and including `y` (rows, k)."""
-        raise NotImplementedError
+        return self.cdf_and_pdf(y)[0]
 
     def knots(self) -> np.ndarray:
         """Return sorted points (rows, m) that span the mass and resolve each peak."""
@@ -80,8 +80,7 @@ class Densities(ABC):
 
     def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return both for a root finder, which gives NaN where it needs no answer."""
-        y = np.nan_to_num(y).clip(self.support.low, self.support.high)
-        return self.cdf(y), np.exp(self.logpdf(y[..., None]))
+        raise NotImplementedError
 
     def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Return the log probability (rows, k) from `low` to `high`, both included."""
@@ -96,11 +95,11 @@ class Densities(ABC):
                 np.take_along_axis(np.broadcast_to(each, logs.shape), at, 1)
                 for each in (low, high, is_lost)
             )
-            exact = log_integrals(
-                lambda y: self.logpdf(y[..., None]), a, np.where(chosen, b, a)
-            )
-            logs[is_lost] = exact[chosen]
+            logs[is_lost] = self._log_small_mass(a, np.where(chosen, b, a))[chosen]
         return logs
+
+    def _log_small_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return log_integrals(lambda y: self.logpdf(y[..., None]), low, high)
 
     def logsf(self, y: np.ndarray) -> np.ndarray:
         """Return the log probability (rows, k) above `y`, in the user's units."""

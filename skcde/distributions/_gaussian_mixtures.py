@@ -4,19 +4,21 @@ from collections.abc import Callable
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtri
 
 from .._linalg import log_sum_exp
-from .._quadrature import chosen_indices, padded
+from .._quadrature import chosen_indices, normal_sums, padded
 from .._runtime import row_blocks
 from ._densities import Densities
+from ._mixture import log_total
 from ._support import Support
 
 _REACH = 8.0  # Standard deviations beyond which a component has no mass.
+_LEAST_HEIGHT = 1e-100  # A lower density is summed in logs.
 
 
 class GaussianMixtures(Densities):
-    """One mixture a row. Mass outside the support is reflected or wrapped into it.
+    """One mixture per row. Mass outside the support is reflected or wrapped into it.
 
     `log_weights` is (rows, components), need not be normalised and may hold -inf.
     `means` and `scales` broadcast to (rows, components, columns). A scale is capped
@@ -68,21 +70,51 @@ class GaussianMixtures(Densities):
             logs = logs + column
         return log_sum_exp(logs)
 
-    def logpdf(self, Y: np.ndarray) -> np.ndarray:
-        return self._in_blocks(self._logpdf, Y)
+    @cached_property
+    def _reflections(self) -> list[tuple[float, float]]:
+        """The signs and shifts that take one column's points to their images."""
+        signs, shifts = self.support.images(_REACH * self.scales.max())
+        return list(zip(signs[:, 0], shifts[:, 0], strict=True))
 
-    def _mass_below(self, y: np.ndarray) -> np.ndarray:
-        scale = self.scales[:, None, :, 0]
-        mass = sum(ndtr((y[..., None] - mean) / scale) for mean in self._images(0))
-        return (mass @ self.weights[..., None])[..., 0]
+    def _sums(self, y: np.ndarray, cdf: bool) -> tuple[np.ndarray, np.ndarray]:
+        parts = self.weights, self.means[..., 0], self.scales[..., 0]
+        mass, height = normal_sums(*parts, y, cdf)
+        for sign, shift in self._reflections[1:]:
+            more = normal_sums(*parts, sign * y + shift, cdf)
+            mass, height = mass + sign * more[0], height + more[1]
+        return mass, height
+
+    def logpdf(self, Y: np.ndarray) -> np.ndarray:
+        if self.support.n_columns > 1:
+            return self._in_blocks(self._logpdf, Y)
+        heights = self._sums(Y[..., 0], False)[1]
+        logs, is_far = np.log(heights + 1e-300), (heights < _LEAST_HEIGHT).any(0)
+        if is_far.any():
+            logs[:, is_far] = self._in_blocks(self._logpdf, Y[:, is_far])
+        return logs
 
     @cached_property
     def _mass_below_support(self) -> np.ndarray | float:
         low = self.support.low
-        return self._mass_below(low[None]) if np.isfinite(low[0]) else 0.0
+        if np.isinf(low[0]):
+            return 1.0 - len(self._reflections)
+        return self._sums(low[None], True)[0]
 
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self._in_blocks(self._mass_below, y) - self._mass_below_support
+    def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mass, height = self._sums(y, True)
+        return mass - self._mass_below_support, height
+
+    def _log_small_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        def of_block(ends: np.ndarray) -> np.ndarray:
+            terms, scale = [], self.scales[:, None, :, 0]
+            for mean in self._images(0):
+                a, b = ((ends[..., [end]] - mean) / scale for end in (0, 1))
+                near, far = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
+                share = np.maximum(-np.expm1(far - near), (b - a) * 1e-12)
+                terms.append(near + np.log(share.clip(1e-300, 1)))
+            return log_sum_exp(self.log_weights[:, None] + log_total(terms))
+
+        return self._in_blocks(of_block, np.stack([low, high], -1))
 
     def _free_moments(self) -> tuple[np.ndarray, np.ndarray]:
         weights = self.weights[..., None]

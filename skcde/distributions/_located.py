@@ -89,6 +89,17 @@ class Located(Densities):
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return (self._signed_mass(y) - self._signed_mass_at_low) / self._window[1]
 
+    def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Folding moves a value no farther from the location than it was."""
+        rest = np.minimum(levels, 1 - levels) * self._window[1] / 2
+        z = self.standard.quantile(np.hstack([rest, 1 - rest, levels + 0 * rest]))
+        below, above, guess = np.hsplit(z, 3)
+        reach = self.scale * np.maximum(np.abs(below), np.abs(above))
+        reach = reach + self.support.periodic * np.nan_to_num(self.support.length)
+        ends = self.location - reach, self.location + reach, self._y(guess)
+        low, high, guess = (y.clip(self.support.low, self.support.high) for y in ends)
+        return low, high, guess
+
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         if self.support.is_bounded:
             return super().quantile(levels)
@@ -104,6 +115,12 @@ class Located(Densities):
         bounds = np.append(self.support.low, self.support.high)
         bounds = np.tile(bounds[np.isfinite(bounds)], (len(self), 1))
         return np.sort(np.hstack([points, bounds]), axis=1)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.support.is_bounded:
+            return super().moments()
+        mean, variance = self.standard.moments()
+        return self._y(mean), variance * self.scale**2
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         if self.support.is_bounded:

@@ -11,7 +11,12 @@ from ._support import Support
 
 def log_total(terms: Iterable[np.ndarray]) -> np.ndarray:
     """Return the log of the sum of the exponentials of `terms`, which may be -inf."""
-    return reduce(np.logaddexp, terms)
+    first, *others = terms
+    if not others:
+        return first
+    top = np.maximum(reduce(np.maximum, others, first), -1e300)
+    parts = (np.exp(np.maximum(term - top, -700.0)) for term in (first, *others))
+    return np.where(top > -1e300, top + np.log(reduce(np.add, parts)), -np.inf)
 
 
 def mixed(parts: Sequence[Densities], weights: np.ndarray) -> Densities:

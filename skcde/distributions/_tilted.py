@@ -13,6 +13,7 @@ from .._persistence import saved
 from .._quadrature import Integrals, Landmarks, Mesh, adaptive_integrals
 from .._runtime import block_floats, row_blocks
 from ._densities import Densities
+from ._pairs import TabulatedPairs
 from ._particles import Particles, Proposal
 from ._support import Support
 from ._tabulated import Tabulated
@@ -141,11 +142,12 @@ class Tilted(Densities):
         return Particles(family.proposal, family.on_nodes(self.weights), self._row_logs)
 
     @cached_property
-    def _summary(self) -> Tabulated | Particles:
+    def _summary(self) -> Densities:
         result = self._integration
         if isinstance(result, Particles):
             return result
-        return Tabulated(result.gather(), self.support)
+        table = Tabulated if self.support.n_columns == 1 else TabulatedPairs
+        return table(result.cells, self.support)
 
     @property
     def log_normalisers(self) -> np.ndarray:
@@ -163,6 +165,9 @@ class Tilted(Densities):
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         return self._summary.quadrature()
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._summary.moments()
+
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._summary.cdf(y)
 
@@ -170,7 +175,7 @@ class Tilted(Densities):
         return self._summary.quantile(levels)
 
     def tabulated(self) -> Densities:
-        return self._summary
+        return self._summary if self.support.n_columns == 1 else self
 
     def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._summary.cdf_and_pdf(y)

@@ -78,7 +78,9 @@ def test_fakes_follow_the_kde_of_the_unmasked_rows(rng):
 def test_base_measure_draws_follow_its_density(rng, period):
     Y = 4 * rng.beta(1, 3, (400, 1))
     encoding = fit_encoding(Y, np.array([period]), 8, rng)
-    base = fit_marginal(Y, encoding, Support(np.zeros(1), np.full(1, 4.0), np.zeros(1, bool)))
+    base = fit_marginal(
+        Y, encoding, Support(np.zeros(1), np.full(1, 4.0), np.zeros(1, bool))
+    )
     grid = np.linspace(0, 4, 4001)
     cdf = np.cumsum(np.exp(base(grid[:, None])))
     draws = base.sample(20_000, rng)[:, 0] % period
