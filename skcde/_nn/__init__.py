@@ -5,8 +5,10 @@ adds to each ``Parameter.grad``; `train` or `Adam` then moves the values.
 """
 
 from ._adam import Adam, cosine_decay
+from ._circles import circle_columns, circle_features, through_circles
+from ._gaussians import folded_log_likelihood, softmax_and_log_sum
 from ._layers import MLP, Linear, Parameter, gradient_error
-from ._train import History, train
+from ._train import History, check_network_memory, train
 
 __all__ = [
     "MLP",
@@ -14,7 +16,13 @@ __all__ = [
     "History",
     "Linear",
     "Parameter",
+    "check_network_memory",
+    "circle_columns",
+    "circle_features",
     "cosine_decay",
+    "folded_log_likelihood",
     "gradient_error",
+    "softmax_and_log_sum",
+    "through_circles",
     "train",
 ]

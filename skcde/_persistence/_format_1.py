@@ -56,6 +56,7 @@ _MOVED: dict[str, dict[str, Any]] = {
     "distributions._mesh": {"Mesh": "Mesh"},
     "meta._marginal": {"Marginal": _retired},
     "neural._dde": {"BaseMeasure": _retired},
+    "neural._saddle": {"Bumps": "RadialBasis"},
     "metrics._scorers": dict.fromkeys(
         _SCORERS, lambda name: build("Scorer", name=name)
     ),
@@ -67,6 +68,7 @@ _STILL_THERE: set[str] = {
     "meta._marginal",
     "metrics._scorers",
     "neural._dde",
+    "neural._saddle",
 }
 
 

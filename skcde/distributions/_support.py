@@ -7,7 +7,7 @@ period. That removes the bias at an edge and joins the ends of a circle.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, zip_longest
 
 import numpy as np
 
@@ -44,6 +44,11 @@ class Support:
     @property
     def length(self) -> np.ndarray:
         return self.high - self.low
+
+    @property
+    def period(self) -> np.ndarray:
+        """The `length` of each angle, and infinity for the other columns."""
+        return np.where(self.periodic, self.length, np.inf)
 
     @property
     def is_bounded(self) -> bool:
@@ -94,6 +99,16 @@ class Support:
         reaches = np.broadcast_to(reach, self.low.shape)
         columns = map(_column_images, self.low, self.high, self.periodic, reaches)
         pairs = np.array(list(product(*columns)))
+        return pairs[..., 0], pairs[..., 1]
+
+    def column_images(self, n_lengths: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Return each column's own `images` within `n_lengths` of the support.
+
+        A column with fewer than another is padded with images too far away to count.
+        """
+        reaches = (n_lengths - 0.5) * self.length
+        columns = map(_column_images, self.low, self.high, self.periodic, reaches)
+        pairs = np.array(list(zip_longest(*columns, fillvalue=(1.0, 1e10))))
         return pairs[..., 0], pairs[..., 1]
 
     def circular_mean(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:

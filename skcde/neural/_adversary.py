@@ -9,15 +9,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._nn import Adam
+from .._nn import Adam, circle_columns, circle_features, through_circles
 from ..distributions import Support
-from ._circles import circle_columns, circle_features, through_circles
 from ._training import flat_network
 
 #: Maps row numbers and `circle_features` of y to the gradient of f in the features.
 Slope = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_SAMPLER_STEPS, _DUAL_STEPS, _BATCH_SIZE = 5, 3, 64
+_SAMPLER_STEPS, _DUAL_STEPS = 5, 3  # per step of f, and per step of the sampler
+_BATCH_SIZE = 64
 _SAMPLER_PACE = 0.1  # The sampler moves slowly, so that the dual stays near its best.
 _LARGEST_DUAL = 10.0
 
@@ -40,7 +40,7 @@ class Adversary:
     ) -> None:
         self.base_draws, self.support, self.rng = base_draws, support, rng
         self.reach = reach
-        d, n_circle = support.n_columns, len(circle_columns(support))
+        d, n_circle = support.n_columns, len(circle_columns(support.period))
         self.sampler = flat_network([n_features + d, *sizes, d], rng)
         self.dual = flat_network([n_features + n_circle, *sizes, 1], rng)
         self._sampler_adam = Adam(self.sampler.parameters)
@@ -50,7 +50,7 @@ class Adversary:
         return self.base_draws[self.rng.integers(len(self.base_draws), size=n_rows)]
 
     def _dual_inputs(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        return np.hstack([X, circle_features(Y, self.support)])
+        return np.hstack([X, circle_features(Y, self.support.period)])
 
     def draw(self, X: np.ndarray) -> np.ndarray:
         """Return one y for each row."""
@@ -84,7 +84,7 @@ class Adversary:
         grad = grad[:, X.shape[1] :] - slope(rows, inputs[:, X.shape[1] :])
         if self.support.is_bounded:
             reflection = np.sign(self.support.fold(free + 1e-7) - Y)
-            grad = reflection * through_circles(grad, Y, self.support)
+            grad = reflection * through_circles(grad, Y, self.support.period)
         self.sampler.backward(tape, self.reach * grad / len(rows))
 
     def follow(self, X: np.ndarray, slope: Slope, learning_rate: float) -> None:

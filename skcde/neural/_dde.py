@@ -1,13 +1,12 @@
 """A conditional kernel exponential family, fitted by the doubly dual embedding."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._data import bulk_units, row_labels
-from .._kernels import Kernel
 from .._nn import cosine_decay
 from .._persistence import retired_names, saved
 from .._runtime import check_memory, progress
@@ -18,42 +17,42 @@ from ..base import (
     ConditionalDensityEstimator,
     Dataset,
     Needs,
-    SearchRange,
-    best_bandwidths,
     column_bandwidths,
     feature_bandwidths,
-    feature_range,
     is_auto,
     layer_sizes,
-    robust_mean,
-    target_range,
 )
 from ..distributions import BaseMeasure, Densities, Support, TiltedFamily, Units
 from ._adversary import Adversary
-from ._saddle import BATCH_SIZE, N_POINTS, Bumps, saddle_coefficients
+from ._bandwidths import exponent_bandwidths
+from ._saddle import BATCH_SIZE, N_POINTS, RadialBasis, saddle_coefficients
 from ._training import CONSTRAINTS, squashed
 
-# For x and for y. A kernel in the exponent makes features much narrower than itself.
-_WIDENING = 6.0, 4.0
 _TUNING_ROWS, _BASE_DRAWS = 600, 16384
-
+_ALPHA_TIMES_ROWS = 0.005  # tuned on mcycle and faithful
+_BASE_SHARES = 0.93, 0.06, 0.01  # of the kernel estimate, and of its two tails
+_NEAR_TAIL, _FAR_TAIL = 1.5, 4.0  # their scales: in y's bulk, and in its deviations
 
 __getattr__ = retired_names(__name__)
 
 
 def base_measure(
-    centres: np.ndarray, bandwidth: np.ndarray, bulk: Units, support: Support
+    centres: np.ndarray,
+    weights: np.ndarray,
+    bandwidth: np.ndarray,
+    bulk: Units,
+    support: Support,
 ) -> BaseMeasure:
     """Return q0: mostly a smooth kernel estimate of p(y), and two Gaussian tails.
 
     Under one Gaussian, f would have to empty the gaps between far modes, where it
     has no kernels.
     """
-    sizes = [len(centres), 1, 1]
+    scales = [bandwidth, _NEAR_TAIL * bulk.scale, np.full(len(bandwidth), _FAR_TAIL)]
     return BaseMeasure.gaussians(
-        np.repeat(np.divide([0.93, 0.06, 0.01], sizes), sizes),
+        np.r_[_BASE_SHARES[0] * weights / weights.sum(), _BASE_SHARES[1:]],
         np.vstack([centres, bulk.mean, bulk.mean]),
-        np.repeat([bandwidth, 1.5 * bulk.scale, 4.0 + 0 * bulk.scale], sizes, axis=0),
+        np.repeat(scales, [len(centres), 1, 1], axis=0),
         support,
     )
 
@@ -61,7 +60,7 @@ def base_measure(
 @saved("DDEModel")
 @dataclass(frozen=True)
 class DDEModel:
-    x_bumps: Bumps
+    x_basis: RadialBasis
     coefficients: np.ndarray
     family: TiltedFamily
 
@@ -70,40 +69,19 @@ class DDEModel:
         return self.family.floats_per_row
 
     def densities(self, X: np.ndarray) -> Densities:
-        return self.family.members(self.x_bumps(X) * self.coefficients)
+        return self.family.members(self.x_basis(X) * self.coefficients)
 
 
-def exponent_bandwidths(
-    X: np.ndarray, Y: np.ndarray, given: list[np.ndarray | None]
+def _bandwidths(
+    data: Dataset, X: np.ndarray, Y: np.ndarray, rows: np.ndarray, given: list[Any]
 ) -> list[np.ndarray]:
-    """Return the bandwidths of x and y, with those not `given` from a kernel smoother.
-
-    The smoother's are chosen by leave-one-out likelihood on the distinct rows.
-    """
-    p = X.shape[1]
-
-    def score(bandwidths: np.ndarray) -> float:
-        near = Kernel("gaussian", bandwidths[:p])(X, X) + 1e-12
-        np.fill_diagonal(near, 0)
-        alike = Kernel("gaussian", bandwidths[p:])(Y, Y) + 1e-100
-        logs = np.log(np.einsum("ij,ij->i", near, alike) / near.sum(1))
-        return float(robust_mean(logs) - np.log(bandwidths[p:]).sum())
-
-    ranges = [feature_range(X, 0.3), target_range(Y, 0.3)]
-    for i, value in enumerate(given):
-        if value is not None:
-            ranges[i] = SearchRange.fixed(value / _WIDENING[i])
-    # y goes first, or a narrow y would drag x along into a poor local optimum.
-    first = best_bandwidths(score, [SearchRange.fixed(ranges[0].start), ranges[1]])
-    ranges[1] = replace(ranges[1], start=first[p:])
-    chosen = np.split(best_bandwidths(score, ranges), [p])
-    return [_WIDENING[i] * chosen[i] if v is None else v for i, v in enumerate(given)]
-
-
-def marginal_bandwidth(Y: np.ndarray) -> np.ndarray:
-    """Return the bandwidth of a smooth kernel estimate of the density of `Y` alone."""
-    Y = np.resize(Y, (np.clip(len(Y), 2, _TUNING_ROWS), Y.shape[1]))
-    return exponent_bandwidths(np.zeros((len(Y), 1)), Y, [np.ones(1), None])[1]
+    if all(value is not None for value in given):
+        return given
+    rows = rows[:_TUNING_ROWS]
+    groups = None if data.groups is None else data.groups[rows]
+    return exponent_bandwidths(
+        X[rows], Y[rows], data.weights[rows], groups, data.support, given
+    )
 
 
 @saved("DDE")
@@ -121,7 +99,8 @@ class DDE(ConditionalDensityEstimator):
     ----------
     bandwidth_x, bandwidth_y : float, array-like or "auto", default="auto"
         The kernels' sigma on standardised columns. "auto" is 6 and 4 times that of
-        the conditional kernel density estimate with the best leave-one-out likelihood.
+        the conditional kernel density estimate with the best likelihood when each row,
+        or each group, is left out in turn.
     alpha : float or "auto", default="auto"
         The penalty is ``alpha |f|^2 / 2``. "auto" is 0.005 / rows.
     n_components : int, default=200
@@ -210,47 +189,47 @@ class DDE(ConditionalDensityEstimator):
             check_random_state(self.random_state).randint(2**31)
         )
         distinct = np.unique(row_labels(np.hstack([X, Y])), return_index=True)[1]
-        centres = rng.permutation(distinct)[: self.n_components]
+        distinct = rng.permutation(distinct)
+        centres = distinct[: self.n_components]
         check_memory(
             len(centres) * (8 * len(centres) + 4 * BATCH_SIZE * N_POINTS),
             f"DDE with {len(centres):,} kernels",
             "Set n_components=1000 or fewer.",
         )
-        bandwidths: list[Any] = [
+        given = [
             feature_bandwidths(self.bandwidth_x, "bandwidth_x", data),
             column_bandwidths(self.bandwidth_y, "bandwidth_y", Y.shape[1]),
         ]
-        if any(value is None for value in bandwidths):
-            rows = rng.permutation(distinct)[:_TUNING_ROWS]
-            bandwidths = exponent_bandwidths(X[rows], Y[rows], bandwidths)
-        self.bandwidth_x_, self.bandwidth_y_ = bandwidths
-        self.alpha_ = 0.005 / len(X) if is_auto(self.alpha) else float(self.alpha)
+        self.bandwidth_x_, self.bandwidth_y_ = _bandwidths(data, X, Y, distinct, given)
+        is_given = not is_auto(self.alpha)
+        self.alpha_ = float(self.alpha) if is_given else _ALPHA_TIMES_ROWS / len(X)
         self.n_iter_ = self.max_iter
 
-        # The networks, and so the whole fit, see y in the units of its bulk.
-        bulk = bulk_units(Y)
-        box = support.standardised(bulk)
-        smoothing = np.minimum(marginal_bandwidth(Y[centres]), 0.7 * bulk.scale)
+        bulk, no_features = bulk_units(Y, data.weights), np.zeros((len(Y), 1))
+        marginal = _bandwidths(data, no_features, Y, centres, [np.ones(1), None])[1]
+        smoothing = np.minimum(marginal, 0.7 * bulk.scale)
         smoothing = np.clip(0.3 * self.bandwidth_y_, smoothing, 2 * bulk.scale)
-        base = base_measure(Y[centres], smoothing, bulk, support)
+        base = base_measure(Y[centres], data.weights[centres], smoothing, bulk, support)
         noise = base.density.draw(rng.random((1, _BASE_DRAWS, 2 * Y.shape[1])))[0]
-        reach = smoothing / bulk.scale
-        x_bumps = Bumps(X[centres], self.bandwidth_x_, Support.unbounded(X.shape[1]))
+        x_basis = RadialBasis(
+            X[centres], self.bandwidth_x_, Support.unbounded(X.shape[1])
+        )
+        y_basis = RadialBasis(Y[centres], self.bandwidth_y_, support)
         steps = progress(range(self.max_iter), "Training", self.verbose)
         coefficients = saddle_coefficients(
             X,
             squashed(bulk_units(X).standardise(X)),
-            bulk.standardise(Y),
-            x_bumps,
-            Bumps(bulk.standardise(Y[centres]), self.bandwidth_y_ / bulk.scale, box),
-            Adversary(X.shape[1], bulk.standardise(noise), reach, box, sizes, rng),
+            Y,
+            data.weights,
+            x_basis,
+            y_basis,
+            Adversary(X.shape[1], noise, smoothing, support, sizes, rng),
             alpha=self.alpha_,
             learning_rate=self.learning_rate,
             decays=(cosine_decay(step / self.max_iter) for step in steps),
         )
-        y_bumps = Bumps(Y[centres], self.bandwidth_y_, support)
         landmarks = [(Y[centres], np.minimum(self.bandwidth_y_, bulk.scale))]
         landmarks += [(Y[centres], 2 * smoothing)]
         landmarks += [(bulk.mean[None], 2 * scale) for scale in base.scales[-2:]]
-        family = TiltedFamily(y_bumps, base, len(centres), landmarks, support)
-        return DDEModel(x_bumps, coefficients, family)
+        family = TiltedFamily(y_basis, base, len(centres), landmarks, support)
+        return DDEModel(x_basis, coefficients, family)

@@ -9,27 +9,23 @@ from sklearn.utils import check_random_state
 from .._data import bulk_units
 from .._nn import MLP
 from .._persistence import saved
-from ..base import (
-    ConditionalDensityEstimator,
-    Dataset,
-    layer_sizes,
-)
+from ..base import ConditionalDensityEstimator, Dataset, Needs, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
 from ._mixture_head import (
     initial_outputs,
     mixture_likelihood,
     mixture_parameters,
     scale_floor,
-    target_images,
 )
 from ._training import (
     CONSTRAINTS,
     flat_network,
-    held_out_split,
     single_precision,
     squashed,
     train_by_likelihood,
 )
+
+_WEIGHT_DECAY = 0.02  # tuned on the conditional benchmarks
 
 
 @saved("MixtureNetworkModel")
@@ -37,7 +33,6 @@ from ._training import (
 class MixtureNetworkModel:
     network: MLP
     x_units: Units
-    y_units: Units
     floor: np.ndarray
     support: Support
 
@@ -49,8 +44,7 @@ class MixtureNetworkModel:
         outputs = self.network(squashed(self.x_units.standardise(X)))
         outputs = outputs.reshape(len(X), 1 + 2 * len(self.floor), -1)
         logits, means, scales = mixture_parameters(outputs, self.floor)
-        means, scales = self.y_units.restore(means.mT), scales.mT * self.y_units.scale
-        return GaussianMixtures(logits, means, scales, self.support)
+        return GaussianMixtures(logits, means.mT, scales.mT, self.support)
 
 
 @saved("MixtureDensityNetwork")
@@ -58,8 +52,8 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
     """A network that maps x to a Gaussian mixture over y (Bishop 1994).
 
     The components have diagonal covariance, and are reflected or wrapped into the
-    support. Training by Adam stops when the likelihood of a held-out fifth of the
-    rows stalls.
+    support. Training by Adam maximises the likelihood of each value, step or censored
+    interval, and stops when that of a held-out fifth of the rows or groups stalls.
 
     Parameters
     ----------
@@ -128,19 +122,18 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _needs(self) -> Needs:
+        return Needs(bulk_units=True, takes_censoring=True)
+
     def _fit(self, data: Dataset) -> MixtureNetworkModel:
-        X, Y, support = data.X, data.points(), data.support
-        rng = check_random_state(self.random_state)
-        x_units, y_units = bulk_units(X), bulk_units(Y)
-        X, Y = (
-            single_precision(squashed(x_units.standardise(X))),
-            y_units.standardise(Y),
+        rng, x_units = check_random_state(self.random_state), bulk_units(data.X)
+        X = single_precision(squashed(x_units.standardise(data.X)))
+        Y, images = single_precision(data.points()), data.support.column_images()
+        low, high = (
+            (Y, Y) if data.is_exact else map(single_precision, (data.low, data.high))
         )
-        images = single_precision(target_images(Y, support.standardised(y_units)))
-        floor, start = (
-            scale_floor(images[0]),
-            initial_outputs(images[0], self.n_components),
-        )
+        floor = scale_floor(Y)
+        start = initial_outputs(Y, data.weights, self.n_components)
         sizes = [X.shape[1], *layer_sizes(self.hidden_layer_sizes), start.size]
         network = flat_network(sizes, rng, np.float32)
         network.layers[-1].bias.value[:] = start.ravel()
@@ -148,7 +141,9 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         def log_likelihoods(rows: np.ndarray, backward: bool) -> np.ndarray:
             outputs, tape = network.forward(X[rows])
             outputs = outputs.reshape(len(rows), *start.shape)
-            logs, slopes = mixture_likelihood(outputs, images[:, rows], floor)
+            logs, slopes = mixture_likelihood(
+                outputs, low[rows], high[rows], floor, images
+            )
             if backward:
                 network.backward(tape, slopes.reshape(len(rows), -1) / -len(rows))
             return logs
@@ -156,11 +151,11 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         self.n_iter_ = train_by_likelihood(
             network.parameters,
             log_likelihoods,
-            held_out_split(data, rng),
+            data,
             rng,
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,
-            weight_decay=0.02,
+            weight_decay=_WEIGHT_DECAY,
             verbose=self.verbose,
         ).n_iter
-        return MixtureNetworkModel(network, x_units, y_units, floor, support)
+        return MixtureNetworkModel(network, x_units, floor, data.support)

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._data import bulk_units
-from .._nn import Parameter
+from .._nn import Parameter, check_network_memory
 from .._persistence import saved
 from .._runtime import row_blocks
-from ..base import Dataset, DensityEstimator, layer_sizes
-from ..distributions import GaussianMixtures, Support, Units
+from ..base import Dataset, DensityEstimator, Needs, layer_sizes
+from ..distributions import GaussianMixtures, Support
 from ._mixture_head import (
     initial_outputs,
     mixture_likelihood,
@@ -20,12 +19,14 @@ from ._mixture_head import (
 )
 from ._training import (
     CONSTRAINTS,
-    check_network_memory,
-    held_out_split,
     single_precision,
     squashed,
     train_by_likelihood,
 )
+
+_WEIGHT_DECAY = 0.1  # tuned on the joint benchmarks
+_INITIAL_SPREAD = 0.3  # of the hidden layer's weights
+_NO_IMAGES = Support.unbounded(1).column_images()
 
 
 @saved("AutoregressiveNetwork")
@@ -35,17 +36,20 @@ class AutoregressiveNetwork:
     def __init__(
         self,
         X: np.ndarray,
+        weights: np.ndarray,
         n_hidden: int,
         n_components: int,
         rng: np.random.RandomState,
     ) -> None:
         d = X.shape[1]
         start = np.hstack(
-            [initial_outputs(x[:, None], n_components).ravel() for x in X.T]
+            [initial_outputs(x[:, None], weights, n_components).ravel() for x in X.T]
         )
         self.floor = scale_floor(X)
-        self.weight = Parameter(rng.normal(0, 0.3, (d, 1, n_hidden)), X.dtype)
-        self.bias = Parameter(rng.normal(0, 0.3, n_hidden), X.dtype)
+        self.weight = Parameter(
+            rng.normal(0, _INITIAL_SPREAD, (d, 1, n_hidden)), X.dtype
+        )
+        self.bias = Parameter(rng.normal(0, _INITIAL_SPREAD, n_hidden), X.dtype)
         self.gain = Parameter(np.maximum(np.arange(d), 1) ** -0.5, X.dtype)
         self.heads = Parameter(np.zeros((d, n_hidden, 3 * n_components)), X.dtype)
         self.head_bias = Parameter(start, X.dtype)
@@ -75,7 +79,8 @@ class AutoregressiveNetwork:
             np.add(sums[j], inputs[j, :, None] * self.weight.value[j], out=sums[j + 1])
         hidden, outputs = self._outputs(sums, slice(None))
         floor = np.repeat(self.floor, n)[:, None]
-        logs, slopes = mixture_likelihood(outputs, X.T.reshape(1, -1, 1), floor)
+        values = X.T.reshape(-1, 1)
+        logs, slopes = mixture_likelihood(outputs, values, values, floor, _NO_IMAGES)
         if backward:
             grad = slopes.reshape(d, n, -1) / -n
             self.head_bias.grad += grad.sum(1).ravel()
@@ -108,21 +113,15 @@ class AutoregressiveNetwork:
 @dataclass(frozen=True)
 class RNADEModel:
     network: AutoregressiveNetwork
-    units: Units
 
     def logpdf(self, X: np.ndarray) -> np.ndarray:
-        X, blocks = (
-            self.units.standardise(X),
-            row_blocks(len(X), self.network.floats_per_row),
-        )
-        logs = np.hstack([self.network.log_likelihoods(X[block]) for block in blocks])
-        return logs + self.units.log_jacobian
+        blocks = row_blocks(len(X), self.network.floats_per_row)
+        return np.hstack([self.network.log_likelihoods(X[block]) for block in blocks])
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
-        uniforms = rng.random((n_samples, len(self.units.mean), 2))
+        uniforms = rng.random((n_samples, len(self.network.floor), 2))
         blocks = row_blocks(n_samples, self.network.floats_per_row)
-        draws = np.vstack([self.network.draw(uniforms[block]) for block in blocks])
-        return self.units.restore(draws)
+        return np.vstack([self.network.draw(uniforms[block]) for block in blocks])
 
 
 @saved("RNADE")
@@ -131,7 +130,8 @@ class RNADE(DensityEstimator):
 
     p(x) is a product over the columns, in their order, of Gaussian mixtures given
     the earlier columns. All the factors share the weights of one hidden layer.
-    Training by Adam stops when the likelihood of a held-out fifth of the rows stalls.
+    Training by Adam stops when the likelihood of a held-out fifth of the rows or groups
+    stalls.
 
     Parameters
     ----------
@@ -184,27 +184,29 @@ class RNADE(DensityEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _needs(self) -> Needs:
+        return Needs(bulk_units=True)
+
     def _fit(self, data: Dataset) -> RNADEModel:
-        X = data.points()
         sizes = layer_sizes(self.hidden_layer_sizes)
         if len(sizes) != 1:
             raise ValueError(
                 "RNADE has one hidden layer, so hidden_layer_sizes must be like (64,); "
                 f"got {self.hidden_layer_sizes!r}."
             )
-        d, n_outputs = X.shape[1], 3 * self.n_components
-        check_network_memory(d * sizes[0] * n_outputs, d * (sizes[0] + n_outputs))
-        rng, units = check_random_state(self.random_state), bulk_units(X)
-        X = single_precision(units.standardise(X))
-        network = AutoregressiveNetwork(X, sizes[0], self.n_components, rng)
+        rng, X = check_random_state(self.random_state), single_precision(data.points())
+        check_network_memory([*sizes, 3 * self.n_components], X.shape[1])
+        network = AutoregressiveNetwork(
+            X, data.weights, sizes[0], self.n_components, rng
+        )
         self.n_iter_ = train_by_likelihood(
             network.parameters,
             lambda rows, backward: network.log_likelihoods(X[rows], backward),
-            held_out_split(data, rng),
+            data,
             rng,
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,
-            weight_decay=0.1,
+            weight_decay=_WEIGHT_DECAY,
             verbose=self.verbose,
         ).n_iter
-        return RNADEModel(network, units)
+        return RNADEModel(network)

@@ -8,18 +8,21 @@ import numpy as np
 from scipy.special import softmax
 
 from .._kernels import Kernel
-from .._persistence import saved
+from .._nn import circle_columns, circle_features
+from .._persistence import retired_names, saved
 from ..distributions import Support
 from ._adversary import Adversary
-from ._circles import circle_columns, circle_features
 
 BATCH_SIZE, N_POINTS = 256, 16  # Rows of an f step, and values of y for each.
-_STEP, _JITTER = 0.5, 1e-6
+_STEP = 0.5  # of a full preconditioned step
+_JITTER = 1e-6
+
+__getattr__ = retired_names(__name__)
 
 
 @saved("RadialBasis")
 @dataclass(frozen=True)
-class Bumps:
+class RadialBasis:
     """Gaussian kernels at `centres`, periodic where the support is."""
 
     centres: np.ndarray
@@ -27,17 +30,17 @@ class Bumps:
     support: Support
 
     def _kernel(self) -> tuple[Kernel, np.ndarray]:
-        kernel = Kernel("gaussian", self.bandwidth[circle_columns(self.support)])
-        return kernel, circle_features(self.centres, self.support)
+        kernel = Kernel("gaussian", self.bandwidth[circle_columns(self.support.period)])
+        return kernel, circle_features(self.centres, self.support.period)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         kernel, centres = self._kernel()
-        return kernel(circle_features(points, self.support), centres)
+        return kernel(circle_features(points, self.support.period), centres)
 
     def slope(
         self, weights: np.ndarray, rows: np.ndarray, features: np.ndarray
     ) -> np.ndarray:
-        """Return the gradient of each ``weights[row] . bumps`` in circle features."""
+        """Return the gradient of each ``weights[row] . basis`` in circle features."""
         kernel, centres = self._kernel()
         terms = weights[rows] * kernel(features, centres)
         pull = terms @ centres - terms.sum(1, keepdims=True) * features
@@ -48,8 +51,9 @@ def saddle_coefficients(
     X: np.ndarray,
     inputs: np.ndarray,
     Y: np.ndarray,
-    x_bumps: Bumps,
-    y_bumps: Bumps,
+    weights: np.ndarray,
+    x_basis: RadialBasis,
+    y_basis: RadialBasis,
     adversary: Adversary,
     *,
     alpha: float,
@@ -65,29 +69,30 @@ def saddle_coefficients(
     row, joined by its own y, are weighted by exp(f - nu): the model's density over the
     sampler's. The weights are equal at the saddle point.
     """
-    gram = x_bumps(x_bumps.centres) * y_bumps(y_bumps.centres)
+    gram = x_basis(x_basis.centres) * y_basis(y_basis.centres)
     penalty = alpha * gram
     ridge = penalty + _JITTER * np.eye(len(gram))
     coefficients, moments = np.zeros(len(gram)), None
     n = min(len(X), BATCH_SIZE)
     for decay in decays:
         rows = adversary.rng.choice(len(X), n, replace=False)
-        x_terms = x_bumps(X[rows])
-        slope = partial(y_bumps.slope, x_terms * coefficients)
+        x_terms = x_basis(X[rows])
+        slope = partial(y_basis.slope, x_terms * coefficients)
         adversary.follow(inputs[rows], slope, learning_rate * (0.1 + 0.9 * decay))
 
         repeated = np.repeat(inputs[rows], N_POINTS, axis=0)
         points = adversary.draw(repeated)
         points[::N_POINTS] = Y[rows]
-        terms = y_bumps(points).reshape(n, N_POINTS, -1) * x_terms[:, None]
+        terms = y_basis(points).reshape(n, N_POINTS, -1) * x_terms[:, None]
         terms[terms < 1e-30] = 0  # Their products would be slow subnormal numbers.
         nu = adversary.log_ratios(repeated, points).reshape(n, N_POINTS)
-        weights = softmax(terms @ coefficients - nu, axis=1).ravel() / n
+        shares = weights[rows, None] / weights[rows].sum()
+        masses = (shares * softmax(terms @ coefficients - nu, axis=1)).ravel()
         observed, terms = terms[:, 0], terms.reshape(len(points), -1)
 
-        rooted = np.sqrt(weights + 1e-30)[:, None] * terms
-        latest = (observed.T @ observed / n + rooted.T @ rooted) / 2
+        rooted = np.sqrt(masses + 1e-30)[:, None] * terms
+        latest = (observed.T @ (shares * observed) + rooted.T @ rooted) / 2
         moments = latest if moments is None else (moments + latest) / 2
-        gradient = observed.mean(0) - weights @ terms - penalty @ coefficients
+        gradient = shares[:, 0] @ observed - masses @ terms - penalty @ coefficients
         coefficients += _STEP * decay * np.linalg.solve(moments + ridge, gradient)
     return coefficients

@@ -1,14 +1,12 @@
 """What the networks share: well-scaled data, batches and early stopping."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._data import rounded
-from .._nn import MLP, History, Parameter, train
-from .._runtime import check_memory
+from .._nn import MLP, History, Parameter, check_network_memory, train
 from ..base import COUNT, POSITIVE, Dataset, robust_mean
 
 CONSTRAINTS: dict[str, Any] = {
@@ -17,20 +15,16 @@ CONSTRAINTS: dict[str, Any] = {
     "learning_rate": [POSITIVE],
     "max_iter": [COUNT],
 }
-
-
-def check_network_memory(n_weights: int, n_units: int) -> None:
-    """Refuse a network whose weights, with Adam's copies, and units would not fit."""
-    check_memory(
-        4 * n_weights + 4000 * n_units,
-        "Training this network",
-        "Lower n_components or hidden_layer_sizes; a few hundred at most is usual.",
-    )
+# All tuned on the conditional benchmarks.
+_MAX_HELD_OUT = 2000
+_CHANCE_GAIN = 2.0  # Held-out nats, in all, by which training must beat the start.
+_BATCHES_PER_EPOCH, _BATCH_SIZES = 16, (64, 256)
+_ROWS_PER_STEP_OF_A_CHECK, _STEPS_OF_A_CHECK, _PATIENCE = 8, (5, 100), 20
 
 
 def flat_network(sizes: Sequence[int], rng: Any, dtype: type = np.float64) -> MLP:
-    """Return a network that starts near 0, with its bends spread over the inputs."""
-    check_network_memory(sum(a * b for a, b in pairwise(sizes)), sum(sizes))
+    """Return a network that starts near 0, with its units spread over the inputs."""
+    check_network_memory(sizes)
     network = MLP(sizes, rng, output_gain=0.02, dtype=dtype)
     if len(sizes) > 2:
         first, spread = network.layers[0], 1 + 1 / sizes[0]
@@ -49,38 +43,40 @@ def single_precision(values: np.ndarray) -> np.ndarray:
     return rounded(values).astype(np.float32)
 
 
-def held_out_split(
-    data: Dataset, rng: np.random.RandomState, max_held_out: int = 2000
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the training row numbers, and a fifth held out up to about a limit."""
-    return data.folds(rng, len(data), max_held_out)[0]
-
-
 def train_by_likelihood(
     parameters: Sequence[Parameter],
     log_likelihoods: Callable[[np.ndarray, bool], np.ndarray],
-    split: tuple[np.ndarray, np.ndarray],
+    data: Dataset,
     rng: np.random.RandomState,
     **options: Any,
 ) -> History:
-    """Raise the likelihood on batches until that of the held-out rows stalls.
+    """Raise the likelihood on batches until that of held-out rows or groups stalls.
 
-    ``log_likelihoods(rows, backward)`` returns one value for each row number. With
-    `backward` it also adds the gradient of minus their mean to the parameters.
+    ``log_likelihoods(rows, backward)`` returns one value per row number. With
+    `backward` it also adds the gradient of minus their mean to the parameters. A batch
+    is a stratified draw in proportion to the weights, so its mean needs none.
     """
-    rows, held_out = split
-    batch_size = int(np.clip(len(rows) // 16, 64, 256))
+    rows, held_out = data.folds(rng, len(data), _MAX_HELD_OUT)[0]
+    size = int(np.clip(len(rows) // _BATCHES_PER_EPOCH, *_BATCH_SIZES))
+    ends = np.cumsum(data.weights[rows])
     draws = np.random.default_rng(rng.randint(2**31))
 
     def batch_loss() -> float:
-        batch = draws.choice(rows, min(batch_size, len(rows)), replace=False)
+        levels = (np.arange(size) + draws.random(size)) / size
+        batch = rows[np.searchsorted(ends[:-1], levels * ends[-1])]
         return -log_likelihoods(batch, True).mean()
 
+    def held_out_loss() -> float:
+        logs = log_likelihoods(held_out, False)
+        return -float(robust_mean(logs, data.weights[held_out]))
+
+    steps = np.clip(len(rows) // _ROWS_PER_STEP_OF_A_CHECK, *_STEPS_OF_A_CHECK)
     return train(
         parameters,
         batch_loss,
-        lambda: -float(robust_mean(log_likelihoods(held_out, False))),
-        check_every=int(np.clip(len(rows) // 8, 5, 100)),
-        patience=20,
+        held_out_loss,
+        check_every=int(steps),
+        patience=_PATIENCE,
+        margin=_CHANCE_GAIN / len(held_out),
         **options,
     )

@@ -11,10 +11,9 @@ from skcde.neural._adversary import Adversary
 from skcde.neural._mixture_head import (
     mixture_likelihood,
     mixture_parameters,
-    target_images,
 )
 from skcde.neural._rnade import AutoregressiveNetwork
-from skcde.neural._saddle import Bumps
+from skcde.neural._saddle import RadialBasis
 
 FREE = Support.unbounded(3)
 MIXED = Support(
@@ -34,17 +33,44 @@ def test_the_training_likelihood_is_the_predicted_density(support, rng):
     outputs, Y = rng.normal(-0.7, 0.3, (6, 7, 4)), rng.uniform(-2, 2, (6, 3))
     logits, means, scales = mixture_parameters(outputs, FLOOR)
     expected = GaussianMixtures(logits, means.mT, scales.mT, support).logpdf(Y[:, None])
-    logs, _ = mixture_likelihood(outputs, target_images(Y, support), FLOOR)
+    logs, _ = mixture_likelihood(outputs, Y, Y, FLOOR, support.column_images())
     np.testing.assert_allclose(logs, expected[:, 0], atol=1e-6)
 
 
-@supports
+def intervals(rng):
+    """Return bounds that are exact, steps, open on either side, in turn."""
+    low = rng.uniform(-2, 1, (6, 1))
+    high = low + np.array([[0, 0.01, 1, np.inf, 0.3, 0]]).T
+    low[4] = -np.inf
+    return low, high
+
+
+@pytest.mark.parametrize("ends", [(-np.inf, np.inf), (-2, np.inf), (-2, 2)])
+def test_the_training_likelihood_of_an_interval_is_its_predicted_mass(ends, rng):
+    support = Support(*np.array(ends, float)[:, None], np.zeros(1, bool))
+    outputs, (low, high) = (
+        rng.normal(-0.7, 0.3, (6, 3, 4)),
+        np.clip(intervals(rng), *ends),
+    )
+    logits, means, scales = mixture_parameters(outputs, FLOOR[:1])
+    law = GaussianMixtures(logits, means.mT, scales.mT, support)
+    mass = law.cdf(high) - law.cdf(low)
+    expected = np.where(
+        low == high, np.exp(law.logpdf(high.clip(-2, 2)[:, None])), mass
+    )
+    logs, _ = mixture_likelihood(outputs, low, high, FLOOR[:1], support.column_images())
+    np.testing.assert_allclose(np.exp(logs), expected[:, 0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("support", [FREE, MIXED, FREE.column(0), MIXED.column(2)])
 def test_mixture_gradient(support, rng):
-    outputs = Parameter(rng.normal(0, 0.5, (6, 7, 4)))
-    images = target_images(rng.uniform(-2, 2, (6, 3)), support)
+    d = support.n_columns
+    outputs = Parameter(rng.normal(0, 0.5, (6, 1 + 2 * d, 4)))
+    low, high = intervals(rng) if d == 1 else [rng.uniform(-2, 2, (6, 3))] * 2
+    low, images = np.maximum(low, support.low), support.column_images()
 
     def loss():
-        logs, slopes = mixture_likelihood(outputs.value, images, FLOOR)
+        logs, slopes = mixture_likelihood(outputs.value, low, high, FLOOR[:d], images)
         outputs.grad += slopes
         return logs.sum()
 
@@ -54,7 +80,7 @@ def test_mixture_gradient(support, rng):
 @pytest.fixture
 def rnade(rng):
     X = rng.normal(size=(8, 4))
-    network = AutoregressiveNetwork(X, 6, 2, np.random.RandomState(0))
+    network = AutoregressiveNetwork(X, np.ones(8), 6, 2, np.random.RandomState(0))
     network.heads.value += rng.normal(0, 0.5, network.heads.value.shape)
     return network, X
 
@@ -107,15 +133,15 @@ def test_dual_gradient(support, rng):
 def test_sampler_gradient(support, rng):
     adversary = random_adversary(support, rng)
     X, noise = rng.normal(size=(20, 2)), rng.normal(0, 2, (20, 3))
-    bumps = Bumps(rng.normal(size=(4, 3)), np.array([1.0, 2.0, 1.5]), support)
+    basis = RadialBasis(rng.normal(size=(4, 3)), np.array([1.0, 2.0, 1.5]), support)
     weights = rng.normal(size=(20, 4))
 
     def loss():
         adversary.sampler_backward(
-            X, np.arange(20), noise, lambda *at: bumps.slope(weights, *at)
+            X, np.arange(20), noise, lambda *at: basis.slope(weights, *at)
         )
         Y = support.fold(noise + 0.7 * adversary.sampler(np.hstack([X, noise])))
-        return np.mean(adversary.log_ratios(X, Y) - (weights * bumps(Y)).sum(1))
+        return np.mean(adversary.log_ratios(X, Y) - (weights * basis(Y)).sum(1))
 
     assert gradient_error(loss, adversary.sampler.parameters) < 1e-5
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy.stats import kstest, norm
+from scipy.stats import kstest, norm, weibull_min
 
+from skcde import censored
 from skcde.neural import DDE, RNADE, MixtureDensityNetwork
 
 
@@ -113,3 +114,54 @@ def test_rnade_integrates_to_one_and_its_samples_agree(rnade):
     knots, levels = statistic(points)[order], mass[order].cumsum()
     draws = statistic(rnade.sample(2000, random_state=0))
     assert kstest(draws, lambda t: np.interp(t, knots, levels)).pvalue > 0.01
+
+
+def biased_sample(n_rows):
+    """Return y ~ N(x, 1) with positive noise kept a fifth as often, and weights."""
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(-2, 2, n_rows), rng.normal(size=n_rows)
+    chance = np.where(noise > 0, 0.21, 1)
+    kept = rng.random(n_rows) < chance
+    return x[kept, None], (x + noise)[kept], 1 / chance[kept]
+
+
+def test_weights_undo_a_sampling_bias(model):
+    X, y, weights = biased_sample(2000)
+    shares = model.fit(X, y, weights).predict_distribution(X[:200]).cdf(X[:200, 0])
+    assert shares.mean() == pytest.approx(0.5, abs=0.06)  # 0.83 without the weights
+
+
+def test_weights_undo_a_sampling_bias_in_rnade():
+    X, y, weights = biased_sample(2000)
+    model = RNADE(max_iter=500, random_state=0).fit(np.c_[X, y], sample_weight=weights)
+    draws = model.sample(4000, random_state=0)
+    assert np.mean(draws[:, 1] > draws[:, 0]) == pytest.approx(0.5, abs=0.06)
+
+
+def test_groups_keep_intervals_wide_enough_for_new_clusters(model):
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(240), 12)
+    X = rng.normal(size=(240, 4))[group] + rng.normal(0, 0.02, (len(group), 4))
+    y = X[:, 0] + rng.normal(size=240)[group] + rng.normal(0, 0.2, len(group))
+    old = group < 80
+    model.fit(X[old], y[old], groups=group[old])
+    levels = model.predict_distribution(X[~old][::12]).cdf(y[~old][::12])
+    assert np.mean(np.abs(levels - 0.5) < 0.45) > 0.8
+
+
+def test_the_network_learns_a_weibull_law_from_censored_times():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 1))
+    law = weibull_min(1.5, scale=np.exp(0.5 * X[:, 0]))
+    times, ends = law.rvs(random_state=rng), rng.exponential(1.5, 4000)
+    y = censored(np.minimum(times, ends), np.where(times < ends, times, np.inf))
+    model = MixtureDensityNetwork(support=(0, np.inf), max_iter=800, random_state=0)
+    score = model.fit(X[:2000], y[:2000]).score(X[2000:], times[2000:])
+    assert score > law.logpdf(times)[2000:].mean() - 0.04
+
+
+def test_the_network_can_put_nearly_all_mass_on_one_step():
+    x = np.random.default_rng(0).uniform(0, 3, 600)
+    model = MixtureDensityNetwork(resolution=1, max_iter=600, random_state=0)
+    model.fit(x[:, None], np.floor(x))
+    assert model.log_density([[0.5], [1.5], [2.5]], [0, 1, 2]).min() > -0.01
