@@ -7,8 +7,8 @@ The only object of skcde that a pickle names is `restore`, which must never move
 from typing import Any
 
 from . import (
-    _core_from_1,
-    _networks_from_1,  # noqa: F401  Registers its migrations.
+    _core_from_1,  # noqa: F401  Registers its migrations.
+    _networks_from_1,  # noqa: F401
     _residual_from_1,  # noqa: F401
 )
 from ._format_1 import install_retired_modules, retired_names

@@ -11,12 +11,14 @@ from .._nn import folded_log_likelihood, softmax_and_log_sum
 
 _LOG_SCALE_LIMIT = 15.0
 _LEAST_FLOOR, _GREATEST_FLOOR = 1e-4, 0.25  # of a scale, in the units of y's bulk
+_FLOOR_TIMES_ROWS = 4.0  # tuned on simulated samples of 40 to 500 rows
 _INITIAL_LOG_SCALE = -0.5
 
 
 def scale_floor(Y: np.ndarray) -> np.ndarray:
     """Return each column's least scale, which keeps components off single values."""
-    return np.clip(0.5 * median_gap(Y), _LEAST_FLOOR, _GREATEST_FLOOR).astype(Y.dtype)
+    floor = np.maximum(0.5 * median_gap(Y), _FLOOR_TIMES_ROWS / len(Y))
+    return floor.clip(_LEAST_FLOOR, _GREATEST_FLOOR).astype(Y.dtype)
 
 
 def initial_outputs(

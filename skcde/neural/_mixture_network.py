@@ -153,9 +153,9 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
             log_likelihoods,
             data,
             rng,
+            _WEIGHT_DECAY,
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,
-            weight_decay=_WEIGHT_DECAY,
             verbose=self.verbose,
         ).n_iter
         return MixtureNetworkModel(network, x_units, floor, data.support)

@@ -204,9 +204,9 @@ class RNADE(DensityEstimator):
             lambda rows, backward: network.log_likelihoods(X[rows], backward),
             data,
             rng,
+            _WEIGHT_DECAY,
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,
-            weight_decay=_WEIGHT_DECAY,
             verbose=self.verbose,
         ).n_iter
         return RNADEModel(network)

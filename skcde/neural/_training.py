@@ -17,6 +17,7 @@ CONSTRAINTS: dict[str, Any] = {
 }
 # All tuned on the conditional benchmarks.
 _MAX_HELD_OUT = 2000
+_DECAY_TIMES_ROWS = 30.0  # Like a prior, weight decay matters more with fewer rows.
 _CHANCE_GAIN = 2.0  # Held-out nats, in all, by which training must beat the start.
 _BATCHES_PER_EPOCH, _BATCH_SIZES = 16, (64, 256)
 _ROWS_PER_STEP_OF_A_CHECK, _STEPS_OF_A_CHECK, _PATIENCE = 8, (5, 100), 20
@@ -48,6 +49,7 @@ def train_by_likelihood(
     log_likelihoods: Callable[[np.ndarray, bool], np.ndarray],
     data: Dataset,
     rng: np.random.RandomState,
+    weight_decay: float,
     **options: Any,
 ) -> History:
     """Raise the likelihood on batches until that of held-out rows or groups stalls.
@@ -78,5 +80,6 @@ def train_by_likelihood(
         check_every=int(steps),
         patience=_PATIENCE,
         margin=_CHANCE_GAIN / len(held_out),
+        weight_decay=weight_decay + _DECAY_TIMES_ROWS / len(rows),
         **options,
     )
