@@ -2,7 +2,10 @@
 
 from ._classifier import KernelClassifier, fit_classifier, softmax_weights
 from ._forest import Forest, fit_forest, relevant_columns
+from ._gaussian_process import ProcessEnsemble, fit_processes, leave_one_out_errors
 from ._kernel_ridge import KernelRidge, KernelRidgeFit, fit_kernel_ridge
+from ._network import MixtureHead, Mixtures
+from ._network_ensemble import NetworkEnsemble, fit_networks
 from ._noise import Noise, intraclass_correlation
 from ._nystrom_features import Budget, Metric, NystromFeatures, learned_metric
 from ._ridge import LinearRidge, fit_linear_ridge, inverse_root, principal_axes
@@ -15,15 +18,22 @@ __all__ = [
     "KernelRidgeFit",
     "LinearRidge",
     "Metric",
+    "MixtureHead",
+    "Mixtures",
+    "NetworkEnsemble",
     "Noise",
     "NystromFeatures",
+    "ProcessEnsemble",
     "fit_classifier",
     "fit_forest",
     "fit_kernel_ridge",
     "fit_linear_ridge",
+    "fit_networks",
+    "fit_processes",
     "intraclass_correlation",
     "inverse_root",
     "learned_metric",
+    "leave_one_out_errors",
     "principal_axes",
     "relevant_columns",
     "softmax_weights",

@@ -1,0 +1,287 @@
+"""An average of exact Gaussian processes, each with a kernel learned on its own fold.
+
+A kernel with hundreds of hyperparameters overfits them, and its leave-one-out errors
+then look too small. So each fold learns a kernel without its held-out rows, and only
+that kernel predicts them. Every process then conditions on all rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._persistence import saved
+from .._runtime import parallel_map, row_blocks
+from ._learned_kernel import (
+    Embedding,
+    LearnedKernel,
+    expected_squares,
+    inverse_and_log_det,
+    negative_log_evidence,
+)
+from ._rank_basis import N_RAMPS, RankBasis
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+# All tuned on simulated tables and on those of doc/accuracy.rst, cut to 750 rows.
+_BATCH = 280
+_STRETCHES, _VARIANCES = (0.8, 0.3, 0.2), (1, 0.1, 0.1, 0.1)
+_LEARNING_RATE = 0.12
+_DEGREES = 8.0  # Of the Student-t noise.
+_BLEND_PRECISION, _LOG_PRECISION = 1.0, 0.1
+_PROJECTION_PRECISION, _NOISE_PRECISION = 2.0, 4.0  # Both per column.
+_PROJECTION_LASSO = 8.0
+_FEW_ROWS = 250  # With fewer, the priors stiffen. Tuned on 37 rows.
+
+_MAX_ROWS = 4000  # That one process conditions on.
+_MAX_ROWS_FOR_ALL_VARIANCES = 1000  # Beyond this, one process's variance serves all.
+
+
+def _initial_kernel(d: int, rank: int, rng: np.random.Generator) -> LearnedKernel:
+    arrays = (
+        np.tile([1.5, 1.0] + [0.0] * N_RAMPS, (d, 1)),
+        np.log(np.outer(_STRETCHES, np.full(d, d**-0.5))),
+        rng.normal(0, 0.1 / np.sqrt(d), (d, min(rank, d))),
+        np.log(_VARIANCES),
+        np.zeros(d),
+    )
+    return LearnedKernel(*(array.astype(np.float32) for array in arrays))
+
+
+def _prior_gradient(
+    kernel: LearnedKernel, start: LearnedKernel, n_rows: int
+) -> list[np.ndarray]:
+    """Return the pull towards `start`, and towards few stretches and projections."""
+    A, stretches = kernel.projection, kernel.log_stretches
+    lengths = np.sqrt(np.square(A).sum(1, keepdims=True) + 1e-4)
+    stiff = max(1, _FEW_ROWS / n_rows) ** 0.5
+    return [
+        stiff * _BLEND_PRECISION * (kernel.blend_logits - start.blend_logits),
+        np.exp(stretches) / stiff
+        + stiff * _LOG_PRECISION * (stretches - start.log_stretches),
+        A * (_PROJECTION_PRECISION * len(A) + _PROJECTION_LASSO / lengths),
+        stiff * _LOG_PRECISION * (kernel.log_variances - start.log_variances),
+        stiff * _NOISE_PRECISION * len(A) * kernel.noise_slopes,
+    ]
+
+
+def _student_factors(noise_ratios: np.ndarray) -> np.ndarray:
+    """Return the factors on the noise variances that make the noise Student-t."""
+    return (_DEGREES + noise_ratios) / (_DEGREES + 1)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Training rows in single precision, with `terms` (columns, rows, terms)."""
+
+    terms: np.ndarray
+    Y: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None
+
+    def __getitem__(self, rows: np.ndarray) -> "_Rows":
+        groups = None if self.groups is None else self.groups[rows]
+        return _Rows(self.terms[:, rows], self.Y[rows], self.weights[rows], groups)
+
+
+def _learn_kernel(
+    data: _Rows, rank: int, n_steps: int, rng: np.random.Generator
+) -> LearnedKernel:
+    """Maximise the evidence of batches of rows, by Adam with a short memory."""
+    d, n, _ = data.terms.shape
+    start = _initial_kernel(d, rank, rng)
+    values = [value.copy() for value in vars(start).values()]
+    kernel = LearnedKernel(*values)
+    means, squares = ([np.zeros_like(value) for value in values] for _ in range(2))
+    narrow = min(1, 8 / d) ** 0.5
+    rates = _LEARNING_RATE * np.array([1.5, 1, 0.25 * narrow, 1.5, 0.4 * narrow])
+    factors = np.ones(n, np.float32)
+    for step in range(1, n_steps + 1):
+        rows = rng.permutation(n)
+        if n > 1.5 * _BATCH and step > n_steps / 3:
+            # Neighbours show the fine structure that a random batch is too thin for.
+            rows = rows[:_MAX_ROWS]
+            U = kernel.embed(data.terms[:, rows]).U
+            rows = rows[np.square(U - U[0]).sum(1).argsort(kind="stable")]
+        rows = rows[:_BATCH]
+        batch = data[rows]
+        _, gradient, ratios = negative_log_evidence(
+            kernel, batch.terms, batch.Y, factors[rows] / batch.weights, batch.groups
+        )
+        factors[rows] = _student_factors(ratios * batch.weights)
+        decay = min(1, 2.5 * (1 - (step - 1) / n_steps))
+        pulls = _prior_gradient(kernel, start, n)
+        for j, by_rows in enumerate(vars(gradient).values()):
+            slope = by_rows * (n / len(rows)) + pulls[j]
+            means[j] += 0.3 * (slope - means[j])
+            squares[j] += 0.1 * (np.square(slope) - squares[j])
+            spread = np.sqrt(squares[j] / (1 - 0.9**step)) + 1e-6
+            values[j] -= decay * rates[j] / (1 - 0.7**step) * means[j] / spread
+    return kernel
+
+
+def _covariance(kernel: LearnedKernel, rows: Embedding) -> np.ndarray:
+    """Return the kernel matrix, with temporary arrays of a few rows only."""
+    K = np.empty((len(rows.Z),) * 2, rows.Z.dtype)
+    for block in row_blocks(len(K), 8 * len(K)):
+        K[block] = kernel(Embedding(*(part[block] for part in rows)), rows)
+    np.fill_diagonal(K, kernel.prior_variance(rows))
+    return K
+
+
+@saved("GaussianProcess")
+@dataclass(frozen=True)
+class GaussianProcess:
+    """A process given the training `rows`, with their `noise` and weights `dual`."""
+
+    kernel: LearnedKernel
+    rows: np.ndarray
+    noise: np.ndarray
+    dual: np.ndarray
+
+
+def _conditioned(
+    kernel: LearnedKernel, data: _Rows, rows: np.ndarray
+) -> tuple[GaussianProcess, np.ndarray]:
+    """Return the process given `rows`, and the inverse of their covariance."""
+    data = data[rows]
+    embedded = kernel.embed(data.terms)
+    K, noise = _covariance(kernel, embedded), kernel.noise(embedded) / data.weights
+    for block in np.array_split(np.arange(len(K)), 1 + len(K) // 1000):
+        groups = None if data.groups is None else data.groups[block]
+        part = kernel.add_noise(K[np.ix_(block, block)], noise[block], groups)
+        inverse = inverse_and_log_det(part)[0]
+        dual = inverse @ data.Y[block]
+        squares = expected_squares(noise[block], dual, inverse.diagonal())
+        noise[block] *= _student_factors(squares / noise[block])
+    inverse = inverse_and_log_det(kernel.add_noise(K, noise, data.groups))[0]
+    dual = inverse @ data.Y
+    dual += inverse @ (data.Y - K @ dual.astype(float)).astype(np.float32)
+    return GaussianProcess(kernel, rows, noise, dual), inverse
+
+
+def _predictions(
+    process: GaussianProcess,
+    known: Embedding,
+    inverse: np.ndarray | None,
+    terms: np.ndarray,
+) -> np.ndarray:
+    """Return columns of means, the noise, and with `inverse` the variance of f."""
+    kernel = process.kernel
+    out = np.full((terms.shape[1], process.dual.shape[1] + 2), np.nan)
+    for block in row_blocks(terms.shape[1], 8 * len(process.rows)):
+        new = kernel.embed(terms[:, block])
+        K = kernel(new, known)
+        out[block, :-2], out[block, -2] = K @ process.dual, kernel.noise(new)
+        if inverse is not None:
+            explained = np.einsum("ij,ij->i", K @ inverse, K)
+            out[block, -1] = np.maximum(kernel.prior_variance(new) - explained, 0)
+    return out
+
+
+@saved("ProcessEnsemble")
+@dataclass(frozen=True)
+class ProcessEnsemble:
+    """Processes of (Y - `center`) / `spread` on the training rows `X`."""
+
+    basis: RankBasis
+    X: np.ndarray
+    groups: np.ndarray | None
+    processes: tuple[GaussianProcess, ...]
+    center: np.ndarray
+    spread: float
+
+    @cached_property
+    def _posteriors(self) -> list[tuple[Embedding, np.ndarray | None]]:
+        """Each process's rows, and their inverse covariance in double precision."""
+        terms = self.basis(self.X)
+        posteriors: list[tuple[Embedding, np.ndarray | None]] = []
+        for process in self.processes:
+            known, inverse = process.kernel.embed(terms[:, process.rows]), None
+            if not posteriors or len(self.X) <= _MAX_ROWS_FOR_ALL_VARIANCES:
+                groups = None if self.groups is None else self.groups[process.rows]
+                K = _covariance(process.kernel, known)
+                process.kernel.add_noise(K, process.noise, groups)
+                inverse = inverse_and_log_det(K)[0]
+            posteriors.append((known, inverse))
+        return posteriors
+
+    def summary(self, predictions: np.ndarray) -> np.ndarray:
+        """Return the means and the log scale, from `_predictions`."""
+        means = self.center + self.spread * predictions[:, :-2]
+        log_scale = np.log(self.spread * np.sqrt(predictions[:, -2:].sum(1)))
+        return np.column_stack([means, log_scale])
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """Return the means of Y and their log scale, shape (rows, outputs + 1)."""
+        terms = self.basis(X)
+        each = [
+            _predictions(process, *posterior, terms)
+            for process, posterior in zip(self.processes, self._posteriors, strict=True)
+        ]
+        return self.summary(np.nanmean(each, axis=0))
+
+
+def fit_processes(
+    X: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    folds: Folds,
+    *,
+    independent: bool,
+    rank: int,
+    n_steps: int,
+    seed: int,
+) -> tuple[ProcessEnsemble, np.ndarray]:
+    """Return the ensemble for `Y` (rows, outputs), and its out-of-fold predictions.
+
+    A row that no fold holds out gets NaN. If the rows are `independent`, a held-out row
+    is predicted from all others; if not, from its fold's training rows. `rank` is that
+    of the kernel's projection.
+    """
+    (n, k), center = Y.shape, np.average(Y, axis=0, weights=weights)
+    spread = np.average(np.square(Y - center).mean(1), weights=weights) ** 0.5 or 1.0
+    basis = RankBasis.of(X, weights)
+    arrays = basis(X), (Y - center) / spread, (weights / weights.mean()).clip(1e-3)
+    terms, standard, relative = (array.astype(np.float32) for array in arrays)
+    data, out = _Rows(terms, standard, relative, groups), np.full((n, k + 2), np.nan)
+
+    def fit(index: int) -> tuple[GaussianProcess, np.ndarray]:
+        (train, test), rng = folds[index], np.random.default_rng([seed, index])
+        kernel = _learn_kernel(data[train], rank, n_steps, rng)
+        rows = np.sort(rng.permutation(n)[:_MAX_ROWS])
+        process, inverse = given = _conditioned(kernel, data, rows)
+        if not independent:
+            given = _conditioned(kernel, data, rng.permutation(train)[:_MAX_ROWS])
+        held_out, is_known = np.empty((len(test), k + 2)), np.isin(test, given[0].rows)
+        known = kernel.embed(terms[:, given[0].rows])
+        unknown = terms[:, test[~is_known]]
+        held_out[~is_known] = _predictions(given[0], known, given[1], unknown)
+        at = np.searchsorted(rows, test[is_known])
+        variance = 1 / inverse.diagonal()[at]  # Of y, leaving its own row out.
+        means = standard[rows[at]] - process.dual[at] * variance[:, None]
+        own = np.maximum(variance - process.noise[at], 0)
+        held_out[is_known] = np.column_stack([means, kernel.noise(known)[at], own])
+        return process, held_out
+
+    processes, held_out = zip(*parallel_map(fit, range(len(folds))), strict=True)
+    for (_, test), predictions in zip(folds, held_out, strict=True):
+        out[test] = predictions
+    ensemble = ProcessEnsemble(basis, X, groups, processes, center, spread)
+    return ensemble, ensemble.summary(out)
+
+
+def leave_one_out_errors(
+    X: np.ndarray, y: np.ndarray, targets: np.ndarray, n_steps: int, seed: int
+) -> np.ndarray:
+    """Return the errors for `targets` (rows, k) under one kernel, learned for `y`.
+
+    This is a quick way to compare transforms of a standardised y on a few hundred rows.
+    """
+    ones = np.ones(len(y), np.float32)
+    terms = RankBasis.of(X, ones)(X).astype(np.float32)
+    data = _Rows(terms, y.astype(np.float32)[:, None], ones, None)
+    kernel = _learn_kernel(data, 0, n_steps, np.random.default_rng(seed))
+    inverse = _conditioned(kernel, data, np.arange(len(y)))[1]
+    return inverse @ (targets - targets.mean(0)) / inverse.diagonal()[:, None]

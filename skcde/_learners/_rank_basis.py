@@ -1,0 +1,71 @@
+"""Monotone functions of each column, from which a learner blends its own warp."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._persistence import saved
+
+N_RAMPS = 6
+_MAX_KNOTS = 33
+
+
+def _knots(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return values of `column` and their mid-ranks in (0, 1), shape (2, knots)."""
+    values, which = np.unique(column, return_inverse=True)
+    shares = np.bincount(which, weights) / weights.sum()
+    knots = np.array([values, np.cumsum(shares) - shares / 2])
+    if len(values) > _MAX_KNOTS:
+        at = np.searchsorted(knots[1], np.linspace(0, 1, _MAX_KNOTS))
+        knots = knots[:, np.unique(at.clip(max=len(values) - 1))]
+    knots[1] = knots[1].clip(1e-4, 1 - 1e-4)
+    return knots
+
+
+@saved("RankBasis")
+@dataclass(frozen=True)
+class RankBasis:
+    """A column's value, its normal score, and ramps that each climb a run of ranks.
+
+    A column with two values spans 2 whatever their shares, so that a rare category
+    is not taken for a distant point.
+    """
+
+    knots: tuple[np.ndarray, ...]
+    centers: np.ndarray  # (columns, 1, 2 + ramps)
+    gains: np.ndarray  # (columns, 1, 2 + ramps)
+
+    @classmethod
+    def of(cls, X: np.ndarray, weights: np.ndarray) -> "RankBasis":
+        """Return the basis that is centred and standardised on `X`."""
+        knots = tuple(_knots(column, weights) for column in X.T)
+        shape = (X.shape[1], 1, 2 + N_RAMPS)
+        raw = cls(knots, np.zeros(shape), np.ones(shape))
+        terms, shares = raw(X), weights / weights.sum()
+        centers = (shares @ terms)[:, None]
+        terms -= centers
+        terms[..., 2:] = terms[..., 2:].mean(2, keepdims=True)
+        spreads = np.sqrt(shares @ np.square(terms))
+        spreads[raw.is_binary] = np.ptp(terms[raw.is_binary], axis=1) / 2
+        gains = np.divide(1, spreads, np.zeros_like(spreads), where=spreads > 1e-9)
+        return replace(raw, centers=centers, gains=gains[:, None])
+
+    @property
+    def is_binary(self) -> np.ndarray:
+        """Whether each column has at most two values."""
+        return np.array([knots.shape[1] <= 2 for knots in self.knots], bool)
+
+    def __call__(self, X: np.ndarray, n_terms: int = 2 + N_RAMPS) -> np.ndarray:
+        """Return the first `n_terms` terms, shape (columns, rows, terms)."""
+        terms = np.empty((X.shape[1], len(X), n_terms))
+        for out, column, (values, ranks) in zip(terms, X.T, self.knots, strict=True):
+            # Beyond the training range a column goes on, but ever more slowly.
+            inside = column.clip(values[0], values[-1])
+            out[:, 0] = inside + np.arcsinh(column - inside)
+            out[:, 1] = np.interp(column, values, ndtri(ranks))
+            steps = N_RAMPS * np.interp(column, values, ranks)[:, None]
+            out[:, 2:] = (steps - np.arange(n_terms - 2)).clip(0, 1)
+        terms -= self.centers[..., :n_terms]
+        terms *= self.gains[..., :n_terms]
+        return terms
