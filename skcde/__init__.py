@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ._compare import Comparison, compare
     from ._data import censored
     from ._wrappers import log_density, predict_distribution
+    from .auto import AutoCDE
     from .compose import DensityChain
     from .conformal import ConformalRegion
     from .distributions import Distribution
@@ -29,6 +30,7 @@ __all__ = [
     "LSCDE",
     "RNADE",
     "AdaptedEstimator",
+    "AutoCDE",
     "Comparison",
     "ConformalRegion",
     "DensityChain",
@@ -57,6 +59,7 @@ _HOMES = {
     "_compare": ("Comparison", "compare"),
     "_data": ("censored",),
     "_wrappers": ("log_density", "predict_distribution"),
+    "auto": ("AutoCDE",),
     "compose": ("DensityChain",),
     "conformal": ("ConformalRegion",),
     "distributions": ("Distribution",),

@@ -133,7 +133,8 @@ def test_regions_end_exactly_on_a_bound():
 )
 def test_discrete_targets_warn_once_and_make_no_spike(cls, y):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = fit_to(cls, y)
+        continuous = {"resolution": None, "atoms": None} if cls is skcde.AutoCDE else {}
+        model = fit_to(cls, y, **continuous)
     assert ["looks discrete" in str(w.message) for w in caught] == [True]
     heights = density_at(model, np.unique(y)) * y.std()
     assert np.isfinite(heights).all() and heights.max() < 6

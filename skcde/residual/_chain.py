@@ -4,7 +4,9 @@ Its inputs are the encoded x, and the offset: the user's regressor's prediction 
 column of y, or zeros without one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -88,12 +90,16 @@ def _precision(X: np.ndarray, Y: np.ndarray) -> int:
 
 
 def fit_chain(
-    data: Dataset, offset: np.ndarray | None, rng: np.random.RandomState, verbose: bool
+    data: Dataset,
+    offset: np.ndarray | None,
+    rng: np.random.RandomState,
+    verbose: bool,
+    fit: Callable[..., Any] = fit_column,
 ) -> Factor | Chain:
     """Return the model of `data`, given a regressor's out-of-fold predictions or None.
 
     The user's regressor never sees earlier columns of y, so for a later column the
-    default learners refine its prediction.
+    default learners refine its prediction. `fit` stands in for `fit_column`.
     """
     has_regressor, Y, support = offset is not None, data.points(), data.support
     offset = np.zeros(Y.shape) if offset is None else offset
@@ -101,7 +107,7 @@ def fit_chain(
     bounds = (Y, Y) if data.is_exact else (data.low, data.high)
     X, offset, Y, low, high = (rounded(a, bits) for a in (data.X, offset, Y, *bounds))
     for j in range(Y.shape[1]):
-        fit = fit_column(
+        result = fit(
             Inputs.of(_features(X, offset, Y[:, :j], support), offset[:, j]),
             Responses(Y[:, j], low[:, j], high[:, j], data.weights, data.groups),
             support.column(j),
@@ -110,5 +116,5 @@ def fit_chain(
             refine=j > 0 or not has_regressor,
             verbose=verbose,
         )
-        factors.append(Factor(fit.column, j, support, bits))
+        factors.append(Factor(result.column, j, support, bits))
     return factors[0] if len(factors) == 1 else Chain(tuple(factors), support)

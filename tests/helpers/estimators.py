@@ -22,6 +22,7 @@ ALL = CONDITIONAL + UNCONDITIONAL
 # For tests of the interface, where the quality of the fit does not matter.
 _TINY_NETWORK = {"max_iter": 10, "hidden_layer_sizes": (8,), "n_components": 4}
 _HASTY = {
+    "AutoCDE": {"effort": 0.05},
     "KCEF": {"bandwidth_x": 1.0, "bandwidth_y": 1.0},
     "LSCDE": {"bandwidth": 0.5},
     "KernelExpFamily": {"bandwidth": 1.5, "alpha": 0.3},

@@ -1,0 +1,128 @@
+"""The estimator that chooses and blends the others."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from .._persistence import saved
+from ..base import POSITIVE, ConditionalDensityEstimator, Dataset, Needs
+from ..residual import fit_chain
+from ._atoms import fit_atoms
+from ._blend import fit_blend
+
+
+@saved("AutoCDE")
+class AutoCDE(ConditionalDensityEstimator):
+    """The most accurate p(y | x) that skcde can fit, with nothing to tune.
+
+    It takes a raw table and any kind of y. Gaussian processes with learned kernels and
+    small mixture networks predict y, on a log scale if that suits it. The model of
+    :class:`ResidualKCEF` is built round their out-of-fold predictions, and is mixed
+    with their own densities by held-out likelihood. A y with few values also gets a
+    classifier. The size of the table decides which of these take part; see
+    :doc:`/auto`.
+
+    Several columns of y are modelled in order, each given x and those before it.
+
+    Parameters
+    ----------
+    support : (low, high) or list of such pairs, default=None
+        The range of y, or of each of its columns. A bound may be infinite.
+    periodic : bool or list of bool, default=False
+        Whether y, or each of its columns, is an angle. The period is `support`, or
+        2 pi without one.
+    resolution : float, "auto" or None, default="auto"
+        The step in which y is recorded: 1 for counts. None takes y as continuous.
+    atoms : list of float, "auto" or None, default="auto"
+        Values of y with a probability of their own, such as exact zeros.
+    cv : int or splitter, default=None
+        The inner folds, on which errors are measured. Give ``TimeSeriesSplit`` if
+        predictions are for later rows.
+    effort : float, default=1.0
+        A factor on the learners' training steps. Below 1 there are also fewer
+        learners, for a quicker and rougher fit.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds and the learners.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    weights_ : dict, or list of dicts if y has several columns
+        The weight of each member that was kept, largest first. The members are
+        ``"residual"``, ``"warped_residual"`` (the same on a log scale),
+        ``"gaussian_process"``, ``"networks"`` and ``"classifier"``.
+    resolution_ : float or None
+        The step that was given or found.
+    atoms_ : ndarray of shape (atoms,)
+        The atoms that were given or found.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (features,)
+        Only if X has string column names.
+
+    See Also
+    --------
+    ResidualKCEF : Several times quicker, and can be built round your own regressor.
+
+    Examples
+    --------
+    It finds that these are counts, whose mean at x = 1 is e = 2.7:
+
+    >>> import numpy as np
+    >>> from skcde import AutoCDE
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 2, (300, 1))
+    >>> y = rng.poisson(np.exp(X[:, 0]))
+    >>> model = AutoCDE(support=(0, np.inf), random_state=0).fit(X, y)
+    >>> model.resolution_
+    1.0
+    >>> model.predict([[1.0]]).round()
+    array([3.])
+    """
+
+    _parameter_constraints = {"effort": [POSITIVE]}
+
+    def __init__(
+        self,
+        *,
+        support: Any = None,
+        periodic: Any = False,
+        resolution: float | str | None = "auto",
+        atoms: Any = "auto",
+        cv: Any = None,
+        effort: float = 1.0,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.support = support
+        self.periodic = periodic
+        self.resolution = resolution
+        self.atoms = atoms
+        self.cv = cv
+        self.effort = effort
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _needs(self) -> Needs:
+        return Needs(unskewed_features=False, bulk_units=True, takes_censoring=True)
+
+    def _fit_atoms(self, data: Dataset) -> Any:
+        seed = check_random_state(self.random_state).randint(2**30)
+        return fit_atoms(data, self.effort, seed)
+
+    def _fit(self, data: Dataset) -> Any:
+        rng, fit = (
+            check_random_state(self.random_state),
+            partial(fit_blend, effort=self.effort),
+        )
+        model: Any = fit_chain(data, None, rng, self.verbose, fit)
+        each = [dict(f.column.weights) for f in getattr(model, "factors", [model])]
+        self.weights_ = each[0] if len(each) == 1 else each
+        return model
+
+    def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
+        (encoded,) = super()._inputs(X)
+        return encoded, np.zeros((len(encoded), self.support_.n_columns))
