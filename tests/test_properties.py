@@ -56,9 +56,13 @@ def test_a_density_of_two_columns_integrates_to_one(cls, table):
     X, y = table
     Y = np.column_stack([X[:, 0], y])
     # The trapezoid rule in u, where y = sinh(u), converges very fast.
-    u = np.linspace(-5, 5, 141)
-    axes = np.median(Y, axis=0)[:, None] + Y.std(0)[:, None] * np.sinh(u)
-    weights = Y.std(0)[:, None] * np.cosh(u) * (u[1] - u[0])
+    # AutoCDE's second column can be too narrow for an even split of the points.
+    shape = (51, 401) if cls.__name__ == "AutoCDE" else (141, 141)
+    us = [np.linspace(-5, 5, count) for count in shape]
+    axes = [np.median(y) + y.std() * np.sinh(u) for y, u in zip(Y.T, us, strict=True)]
+    weights = [
+        y.std() * np.cosh(u) * (u[1] - u[0]) for y, u in zip(Y.T, us, strict=True)
+    ]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
     if cls in UNCONDITIONAL:
         density = np.exp(hasty(cls).fit(Y).log_density(grid))
@@ -66,7 +70,7 @@ def test_a_density_of_two_columns_integrates_to_one(cls, table):
         density = (
             hasty(cls).fit(X[:, 1:], Y).predict_distribution([[0.0]]).pdf_grid(grid)
         )
-    assert_allclose(weights[0] @ density.reshape(141, 141) @ weights[1], 1, atol=1e-3)
+    assert_allclose(weights[0] @ density.reshape(shape) @ weights[1], 1, atol=1e-3)
 
 
 @each(ALL)
