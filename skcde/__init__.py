@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ._data import censored
     from ._wrappers import log_density, predict_distribution
     from .auto import AutoCDE
-    from .compose import DensityChain
+    from .compose import DensityChain, StackedCDE, StatisticRegressor
     from .conformal import ConformalRegion
     from .distributions import Distribution
     from .exp_family import KCEF, KernelExpFamily, NystromKEF
@@ -43,6 +43,8 @@ __all__ = [
     "NeuralProcess",
     "NystromKEF",
     "ResidualKCEF",
+    "StackedCDE",
+    "StatisticRegressor",
     "censored",
     "compare",
     "datasets",
@@ -60,7 +62,7 @@ _HOMES = {
     "_data": ("censored",),
     "_wrappers": ("log_density", "predict_distribution"),
     "auto": ("AutoCDE",),
-    "compose": ("DensityChain",),
+    "compose": ("DensityChain", "StackedCDE", "StatisticRegressor"),
     "conformal": ("ConformalRegion",),
     "distributions": ("Distribution",),
     "exp_family": ("KCEF", "KernelExpFamily", "NystromKEF"),

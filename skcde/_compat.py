@@ -1,4 +1,4 @@
-"""The only private scikit-learn names that skcde uses: parameter constraints."""
+"""The only private scikit-learn names that skcde uses."""
 
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -6,5 +6,12 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_parameter_constraints,
 )
+from sklearn.utils.metaestimators import _BaseComposition as BaseComposition
 
-__all__ = ["HasMethods", "Interval", "StrOptions", "validate_parameter_constraints"]
+__all__ = [
+    "BaseComposition",
+    "HasMethods",
+    "Interval",
+    "StrOptions",
+    "validate_parameter_constraints",
+]

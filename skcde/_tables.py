@@ -16,13 +16,17 @@ def as_frame(table: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def _as_array(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    is_text = array.dtype.kind in "US"  # Numbers in a list must stay numbers.
+    return np.asarray(values, dtype=object) if is_text else array
+
+
 def as_table(X: Any) -> Any:
     """Return a frame or sparse matrix as it is, and anything else as a 2-D array."""
     if issparse(X) or as_frame(X) is not None:
         return X
-    table = np.asarray(X)
-    if table.dtype.kind in "US":  # Numbers beside text in a list must stay numbers.
-        table = np.asarray(X, dtype=object)
+    table = _as_array(X)
     if table.ndim != 2:
         raise ValueError(
             f"X must have shape (rows, features), got {table.shape}. Reshape your data "
@@ -80,7 +84,7 @@ def take_rows(table: Any, rows: Any) -> Any:
     wrapped = nw.from_native(table, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
-    return table.tocsr()[rows] if issparse(table) else np.asarray(table)[rows]
+    return table.tocsr()[rows] if issparse(table) else _as_array(table)[rows]
 
 
 def with_column(table: Any, position: int, values: np.ndarray) -> Any:

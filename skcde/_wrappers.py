@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     MaxAbsScaler,
@@ -16,7 +18,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from .distributions import Distribution
+from .distributions import Distribution, is_censored, observed, retransformed
 
 
 def _steps(model: Any) -> list[Any]:
@@ -38,20 +40,58 @@ def _steps(model: Any) -> list[Any]:
     return [model]
 
 
+class _TransformedTarget:
+    """A fitted ``TransformedTargetRegressor``, answering in the units of y."""
+
+    def __init__(self, model: Any) -> None:
+        check_is_fitted(model)
+        self.model = model
+
+    def predict_distribution(self, X: Any) -> Distribution:
+        regressor = self.model.regressor_
+        distribution = predict_distribution(regressor, X)
+        units = final_estimator(regressor).target_.transform
+        low, centre, high = units.restore(np.array([[-0.5], [0], [0.5]]))[:, 0]
+        return retransformed(distribution, self.model.transformer_, centre, high - low)
+
+    def log_density(self, X: Any, y: Any) -> np.ndarray:
+        distribution = self.predict_distribution(X)
+        values = observed(y, distribution).low
+        return distribution.logpdf(y if is_censored(y) else values)
+
+
 def final_estimator(model: Any) -> Any:
     """Return the fitted estimator at the end of `model`."""
-    return (_steps(model) or [model])[-1]
+    last = (_steps(model) or [model])[-1]
+    if isinstance(last, TransformedTargetRegressor):
+        check_is_fitted(last)
+        return final_estimator(last.regressor_)
+    return last
+
+
+def _normalised(estimator: Any) -> Any:
+    """Return an estimator whose `score_samples`, if it has one, is a log density."""
+    if isinstance(estimator, BayesianGaussianMixture):  # Its own is a lower bound.
+        check_is_fitted(estimator)
+        plain = GaussianMixture(covariance_type=estimator.covariance_type)
+        vars(plain).update(
+            {k: v for k, v in vars(estimator).items() if k.endswith("_")}
+        )
+        return plain
+    is_kde = isinstance(estimator, KernelDensity)
+    if is_kde and estimator.metric not in ("euclidean", "l2"):
+        raise TypeError(
+            f"KernelDensity is not normalised with metric={estimator.metric!r}, so its "
+            "score is no log density. Use the Euclidean metric."
+        )
+    return estimator
 
 
 def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
     """Return the estimator in `model`, `X` as it sees it, and the transformers."""
     *transformers, estimator = _steps(model) or [model]
     if isinstance(estimator, TransformedTargetRegressor):
-        raise TypeError(
-            "TransformedTargetRegressor drops the Jacobian of its transform, so the "
-            "density would be wrong. Fit on y itself (skcde standardises it), or "
-            "transform y yourself and add the log Jacobian."
-        )
+        estimator = _TransformedTarget(estimator)
     # Outlier detectors have a score_samples too, but theirs is no log density.
     theirs = hasattr(estimator, "score_samples") and hasattr(estimator, "sample")
     if not (theirs or hasattr(estimator, "log_density")):
@@ -63,7 +103,7 @@ def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
         X = deepcopy(X)  # A step with copy=False would change the caller's rows.
     for transformer in transformers:
         X = transformer.transform(X)
-    return estimator, X, transformers
+    return _normalised(estimator), X, transformers
 
 
 def _log_jacobian(step: Any) -> float:
@@ -82,32 +122,35 @@ def _log_jacobian(step: Any) -> float:
 def log_density(model: Any, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
     """Return log p(y | x) or log p(x), from an estimator or anything that wraps one.
 
-    Parameters
-    ----------
-    model : fitted estimator
-        An skcde estimator inside any nesting of ``Pipeline``, searches such as
-        ``GridSearchCV``, and ``FrozenEstimator``. Before an unconditional estimator
-        only scikit-learn's affine scalers may stand; their Jacobian is added.
+        Parameters
+        ----------
+        model : fitted estimator
+            An skcde estimator inside any nesting of ``Pipeline``, searches such as
+        ``GridSearchCV``, ``FrozenEstimator`` and ``TransformedTargetRegressor``. Before
+        an unconditional estimator only scikit-learn's affine scalers may stand. Their
+        Jacobian is added, and so is that of a monotone transform of y.
         ``KernelDensity`` and the Gaussian mixtures are accepted too.
     X : array-like of shape (rows, features)
-    y : array-like of shape (rows,) or (rows, columns), optional
-        Required by conditional estimators, and ignored by the others.
+        y : array-like of shape (rows,) or (rows, columns), optional
+            Required by conditional estimators, and ignored by the others.
 
-    Returns
-    -------
-    ndarray of shape (rows,)
-        In nats, in the units of the data as given.
+        Returns
+        -------
+        ndarray of shape (rows,)
+            In nats, in the units of the data as given.
 
-    Examples
-    --------
-    >>> import skcde
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sklearn.decomposition import PCA
-    >>> from sklearn.pipeline import make_pipeline
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> model = make_pipeline(PCA(4), skcde.EpsilonKDE()).fit(X[:400], y[:400])
-    >>> skcde.log_density(model, X[400:], y[400:]).shape
-    (42,)
+        Examples
+        --------
+        >>> import skcde
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.decomposition import PCA
+        >>> from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+    from sklearn.neighbors import KernelDensity
+    from sklearn.pipeline import make_pipeline
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = make_pipeline(PCA(4), skcde.EpsilonKDE()).fit(X[:400], y[:400])
+        >>> skcde.log_density(model, X[400:], y[400:]).shape
+        (42,)
     """
     estimator, X, transformers = unwrap(model, X)
     if hasattr(estimator, "predict_distribution"):
@@ -122,7 +165,7 @@ def predict_distribution(model: Any, X: ArrayLike) -> Distribution:
     ----------
     model : fitted estimator
         A conditional estimator inside any nesting of ``Pipeline``, searches such as
-        ``GridSearchCV``, and ``FrozenEstimator``.
+        ``GridSearchCV``, ``FrozenEstimator`` and ``TransformedTargetRegressor``.
     X : array-like of shape (rows, features)
 
     Returns

@@ -44,6 +44,7 @@ def test_a_dask_cluster_gives_the_same_numbers():
     models = {"eps": hasty(skcde.EpsilonKDE), "LSCDE": hasty(skcde.LSCDE)}
     kcef = hasty(skcde.KCEF, alpha=0.01, n_components=20, n_jobs=2)
     chain = hasty(skcde.DensityChain, n_jobs=2)
+    stack = skcde.StackedCDE(list(models.items()), n_jobs=2)
 
     def compared():
         result = skcde.compare(models, X[:99], y[:99], n_jobs=2, verbose=False)
@@ -53,6 +54,7 @@ def test_a_dask_cluster_gives_the_same_numbers():
         lambda: hasty(skcde.NystromKEF, n_jobs=2).fit(X).grad_log_density(X[:9]),
         lambda: kcef.fit(X, y).log_density(X[:9], y[:9]),
         lambda: chain.fit(X[:99]).log_density(X[:9]),
+        lambda: stack.fit(X[:99], y[:99]).log_density(X[:9], y[:9]),
         compared,
     ]
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

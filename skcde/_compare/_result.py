@@ -53,8 +53,9 @@ class Comparison:
         metric. They are not adjusted for the number of models.
     test : str
         The Wilcoxon signed-rank test if no two splits share a row, as with
-        ``FewShotSplit``. Otherwise the corrected resampled t-test of Nadeau and
-        Bengio (2003), which allows for overlapping training rows.
+        ``FewShotSplit``, or the paired t-test if ranks and means then disagree.
+        Otherwise the corrected resampled t-test of Nadeau and Bengio (2003), which
+        allows for overlapping training rows.
     errors : dict of name to str
         Why each failed model failed.
     """

@@ -1,7 +1,7 @@
 """Cross-validate several models on the same folds."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
-from sklearn.model_selection import GroupKFold, check_cv, cross_validate
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._data import Folds
+from .._data import Folds, validated_weights
 from .._runtime import progress
+from ..base import innermost
+from ..distributions import is_censored
 from ..metrics import get_scorer
+from ._fold import Rows, Scorers, outcome_or_error
 from ._result import Comparison
 from ._significance import paired_p_value, suitable_test
 
-Scorers = dict[str, Callable[..., float]]
+_OF_DENSITIES = "log_likelihood", "neg_cde_loss"
 
 
 def compare(
@@ -33,11 +36,13 @@ def compare(
     n_jobs: int | None = None,
     *,
     verbose: bool = True,
+    sample_weight: ArrayLike | None = None,
 ) -> Comparison:
     """Cross-validate models on the same folds, and test each against the best.
 
     A model that fails is reported in the result, beside the others' scores. Only
-    when all of them fail is an error raised.
+    when all of them fail is an error raised. Likelihoods under different atoms do not
+    compare, so such models are ranked by CRPS, with a warning.
 
     Parameters
     ----------
@@ -51,7 +56,8 @@ def compare(
         As in scikit-learn, a number means consecutive folds, without shuffling. With
         `groups` it means ``GroupKFold``.
     groups : array-like of shape (rows,), optional
-        Each row's group or task, for the splitter.
+        Each row's group or task, for the splitter. Where a fold holds out whole groups,
+        the model's `fit` gets them too.
     scoring : str, callable, or a list or dict of them, default="log_likelihood"
         Names that :func:`skcde.metrics.get_scorer` knows, or scorers. The first one
         ranks the models and is tested.
@@ -59,6 +65,8 @@ def compare(
         The number of fits to run at once, on joblib's current backend.
     verbose : bool, default=True
         Whether to show a progress bar on standard error.
+    sample_weight : array-like of shape (rows,), optional
+        For the fits and the scores.
 
     Returns
     -------
@@ -84,35 +92,50 @@ def compare(
     X, y, groups = indexable(X, y, groups)
     folds = _folds(cv, X, y, groups)
     _warn_of_unlike_scores(named.values(), y, groups)
+    weights = None
+    if sample_weight is not None:
+        weights = validated_weights(sample_weight, np.shape(X)[0])
+    rows = Rows(X, y, weights, None if groups is None else np.asarray(groups))
+    spare = _spare_scorers(named.values(), scorers, y)
     jobs = [
-        delayed(_scores_or_error)(model, X, y, fold, scorers)
+        delayed(outcome_or_error)(model, rows, fold, spare | scorers)
         for model in named.values()
         for fold in folds
     ]
     with _each_warning_once():
         done = list(progress(_run(jobs, n_jobs), "Comparing", verbose, len(jobs)))
 
-    scores, fit_times, errors = {}, {}, {}
+    scores, fit_times, atoms, errors = {}, {}, set(), {}
     for start, name in zip(range(0, len(done), len(folds)), named, strict=True):
         outcomes = done[start : start + len(folds)]
         messages = [outcome for outcome in outcomes if isinstance(outcome, str)]
         if messages:
             errors[name] = f"{len(messages)} of {len(folds)} splits: {messages[0]}"
         else:
-            fit_times[name], *columns = np.transpose(outcomes)
-            scores[name] = dict(zip(scorers, columns, strict=True))
+            fit_times[name] = np.array([outcome.seconds for outcome in outcomes])
+            columns = np.transpose([outcome.scores for outcome in outcomes])
+            scores[name] = dict(zip(spare | scorers, columns, strict=True))
+            atoms.add(tuple(outcome.atoms for outcome in outcomes))
     if not scores:
         causes = (f"\n{name}, on {error}" for name, error in errors.items())
         raise ValueError("Every model failed." + "".join(causes))
 
-    first = {name: values[next(iter(scorers))] for name, values in scores.items()}
+    shown = list(scorers)
+    if len(atoms) > 1 and shown[0] in _OF_DENSITIES:
+        shown = list(spare | scorers)
+        remedy = "They are ranked by CRPS." if spare else "Give them the same atoms."
+        warnings.warn(
+            "The models have different atoms, so their likelihoods do not compare. "
+            + remedy,
+            stacklevel=2,
+        )
+    scores = {name: {key: own[key] for key in shown} for name, own in scores.items()}
+    first = {name: values[shown[0]] for name, values in scores.items()}
     best, *others = ranked = sorted(first, key=lambda name: -first[name].mean())
-    test = suitable_test(folds)
     with np.errstate(invalid="ignore"):  # Both scores may be -inf.
-        p_values = {
-            name: paired_p_value(first[best] - first[name], folds, test)
-            for name in others
-        }
+        gaps = {name: first[best] - first[name] for name in others}
+    test = suitable_test(folds, list(gaps.values()))
+    p_values = {name: paired_p_value(gap, folds, test) for name, gap in gaps.items()}
     return Comparison({n: scores[n] for n in ranked}, fit_times, p_values, test, errors)
 
 
@@ -137,14 +160,26 @@ def _class_name(model: Any) -> str:
     return type(model).__name__
 
 
-def _last_step(model: Any) -> Any:
-    if isinstance(model, Pipeline):
-        return _last_step(model[-1])
-    return _last_step(model.estimator) if hasattr(model, "refit") else model
+def _spare_scorers(models: Iterable[Any], scorers: Scorers, y: Any) -> Scorers:
+    """Return CRPS, to rank by, if the models may turn out to have different atoms."""
+    estimators = [innermost(model)[0] for model in models]
+    is_possible = all(hasattr(e, "predict_distribution") for e in estimators) and any(
+        getattr(e, "atoms", getattr(e, "estimators", None)) is not None
+        for e in estimators
+    )
+    is_plain = y is not None and not is_censored(y) and np.size(y) == len(y)
+    if (
+        len(estimators) > 1
+        and is_possible
+        and is_plain
+        and next(iter(scorers)) in _OF_DENSITIES
+    ):
+        return {"neg_crps": get_scorer("neg_crps")}
+    return {}
 
 
 def _warn_of_unlike_scores(models: Iterable[Any], y: Any, groups: Any) -> None:
-    estimators = [_last_step(model) for model in models]
+    estimators = [innermost(model)[0] for model in models]
     conditional = [e for e in estimators if hasattr(e, "predict_distribution")]
     joint = [e for e in estimators if hasattr(e, "score_samples")]
     if y is not None and conditional and joint:
@@ -212,31 +247,6 @@ def _looks_ordered(table: Any) -> bool:
     ranks = ranks - ranks.mean(0)
     least = max(0.5, 4 / np.sqrt(len(ranks)))
     return bool(np.any((ranks[1:] * ranks[:-1]).sum(0) > least * (ranks**2).sum(0)))
-
-
-def _scores_or_error(
-    model: Any, X: Any, y: Any, fold: tuple[np.ndarray, np.ndarray], scorers: Scorers
-) -> list[float] | str:
-    """Return the fit time and then each score on one fold, or what went wrong."""
-    try:
-        result = cross_validate(
-            model,
-            X,
-            y,
-            cv=[fold],
-            scoring=scorers,
-            n_jobs=1,
-            error_score="raise",
-            params={},  # scikit-learn 1.6 cannot route None.
-        )
-    except Exception as error:
-        # cross_validate raises a model's bad parameter again, as if it were its own.
-        first = error.__cause__ if type(error.__cause__) is type(error) else error
-        return f"{type(first).__name__}: {first}"
-    scores = [result[f"test_{name}"][0] for name in scorers]
-    if np.isnan(scores).any():
-        return "a score is NaN."
-    return [result["fit_time"][0], *scores]
 
 
 def _run(jobs: list[Any], n_jobs: int | None) -> Iterable[Any]:

@@ -67,17 +67,19 @@ def _is_time(value: Any) -> bool:
 
 
 def _read_objects(
-    column: Any, name: Any, is_category: bool | None, dates: bool
+    column: Any, name: Any, is_category: bool | None, anything: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return numbers, or codes and their labels. `is_category` is None if unknown."""
     try:
         distinct, codes = factorized(column)
     except TypeError:
+        if anything:
+            return _read_objects(np.array([str(v) for v in column]), name, True, True)
         raise TypeError(
             f"Column {name!r} of X holds lists or other containers. Each argument "
             "must be a string or a real number."
         ) from None
-    if not dates and any(map(_is_time, distinct)):
+    if not anything and any(map(_is_time, distinct)):
         raise _dates_error(name)
     if any(isinstance(value, complex) for value in distinct):
         raise ValueError(f"Complex data not supported, as in column {name!r} of X.")
@@ -111,19 +113,19 @@ def _dates_error(name: Any) -> ValueError:
 
 
 def _read_column(
-    column: Any, name: Any, is_category: bool | None, dates: bool
+    column: Any, name: Any, is_category: bool | None, anything: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     dtype = column.dtype
     if isinstance(column, nw.Series):
-        if dtype.is_temporal() and not dates:
+        if dtype.is_temporal() and not anything:
             raise _dates_error(name)
         if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
             return np.asarray(column.cast(nw.Float64).to_numpy(), float), None
         if is_category is None and dtype in (nw.Categorical, nw.Enum):
             is_category = True
-    elif dtype.kind in "mM" and not dates:
+    elif dtype.kind in "mM" and not anything:
         raise _dates_error(name)
-    return _read_objects(column, name, is_category, dates)
+    return _read_objects(column, name, is_category, anything)
 
 
 def read_columns(
@@ -131,15 +133,19 @@ def read_columns(
     categorical: Collection[int] | None = None,
     *,
     skip: int | None = None,
-    dates: bool = False,
+    anything: bool = False,
 ) -> Columns:
     """Return the columns of what `as_table` gave, but for the one to `skip`.
 
     `categorical` says which of them are categories; with None, their types decide.
-    With `dates`, those are let through as categories.
+    With `anything`, nothing is refused, and the values serve only to sort the rows.
     """
     kept = [j for j in range(table.shape[1]) if j != skip]
     names = column_names(table) or list(range(table.shape[1]))
+    if issparse(table) and anything:
+        return Columns(
+            table @ np.random.RandomState(0).normal(size=(table.shape[1], 2))
+        )
     if issparse(table):
         size = table.shape[0] * table.shape[1]
         check_memory(4 * size, "X as a dense array", "Reduce it with TruncatedSVD.")
@@ -156,12 +162,12 @@ def read_columns(
             column = column_of(table if frame is None else frame, position)
             is_category = None if categorical is None else j in categorical
             values[:, j], own = _read_column(
-                column, names[position], is_category, dates
+                column, names[position], is_category, anything
             )
             if own is not None:
                 labels[j] = own
     infinite = [names[kept[j]] for j in np.flatnonzero(np.isinf(values).any(0))]
-    if infinite:
+    if infinite and not anything:
         raise ValueError(
             f"Column(s) {infinite} of X hold infinity. Replace it with a large number, "
             "or with NaN if it stands for a gap."

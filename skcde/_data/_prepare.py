@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..distributions import Observations, Units, constant_columns
+from ..distributions import Observations, constant_columns
 from ._columns import Columns
 from ._dataset import Dataset
 from ._declarations import (
@@ -117,12 +117,16 @@ def prepared(
     weights = validated_weights(given.sample_weight, n)
     weights = weights * ~(np.isinf(low) & np.isinf(high)).all(1)  # These say nothing.
     used, groups = np.flatnonzero(weights), validated_groups(given.groups, n)
-    if len(used) < 2:
+    if len(used) < 2 - needs.delegates:
         raise ValueError(
             f"Found {len(used)} sample(s), but a density needs at least 2."
         )
     if groups is not None and np.ptp(groups[used]) == 0:
-        raise ValueError("groups has one group, which says nothing of new ones.")
+        warnings.warn(
+            "groups has one group, which says nothing of new ones, so it is ignored.",
+            stacklevel=4,
+        )
+        groups = None
     support = parsed_support(declared.support, declared.periodic, low[used])
     splits = None
     if given.cv is not None:
@@ -142,15 +146,15 @@ def prepared(
     low = low[rows]
     high = high[rows] if is_censored else low
     points = support.wrap(typical_points(low, high, support))
-    _check_spread(points, name)
-    if _WARNS_OF_TIES.get():
+    is_own = not needs.delegates or name == "X"  # Or others know what kind of y it is.
+    if is_own:
+        _check_spread(points, name)
+    if is_own and _WARNS_OF_TIES.get():
         n_rows = 0 if is_discrete or groups is not None else len(used)
         _warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
 
     options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
     target = fit_target(low, high, weights, (support, steps, atoms), names, **options)
-    if needs.delegates:
-        target = replace(target, transform=Units.identity(low.shape[1]))
     groups = _by_first_row(groups, rows)
     splits = splits and renumbered(splits, rows)
     encoder, X = None, np.empty((len(rows), 0))

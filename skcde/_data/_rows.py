@@ -14,6 +14,8 @@ from .._tables import as_table
 from ._columns import read_columns
 from ._folds import Folds
 
+# No user's seed: the same permutation drawn again would deal out sorted rows.
+_SEED = 3_141_592_653
 _MAX_SPLIT_ROWS = 200_000  # Weights may stand for this many rows, or for those given.
 
 
@@ -47,7 +49,7 @@ def validated_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     labels = np.asarray(groups)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
-    codes = read_columns(as_table(labels.reshape(-1, 1)), dates=True).values[:, 0]
+    codes = read_columns(as_table(labels.reshape(-1, 1)), anything=True).values[:, 0]
     if np.isnan(codes).any():
         raise ValueError(f"groups has no label in row {np.argmax(np.isnan(codes))}.")
     exact = labels.ravel() if labels.dtype.kind in "iu" else codes
@@ -134,7 +136,7 @@ class DistinctRows:
     def shuffled(self, is_discrete: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows in a fixed random order, and their weights, of mean 1."""
         counts = self.counts if is_discrete else np.ones_like(self.counts)
-        order = np.random.RandomState(0).permutation(counts.sum())
+        order = np.random.RandomState(_SEED).permutation(counts.sum())
         weights = (self.weights / counts).repeat(counts)[order]
         weights = (weights / weights.mean()).astype(np.float32)  # Drops rounding error.
         return self.rows.repeat(counts)[order], weights.astype(float)

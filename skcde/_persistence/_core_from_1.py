@@ -66,6 +66,13 @@ def _distribution(fields: Fields, build: Build) -> None:
     )
 
 
+@from_format(1, "ConformalRegion")
+def _conformal_region(fields: Fields, build: Build) -> None:
+    if "conformity_scores_" in fields:
+        n = len(fields["conformity_scores_"])
+        fields.update(conformity_weights_=np.ones(n), n_effective_=float(n))
+
+
 @from_format(1, "ResidualChain")
 def _chain(fields: Fields, build: Build) -> None:
     fields["factors"] = fields.pop("links")

@@ -1,17 +1,15 @@
 """Block sizes, and the refusal of work that cannot fit in memory."""
 
-import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from sklearn import get_config
 
 # A block's temporaries come several at a time, and small blocks stay in cache.
 _BLOCKS_IN_WORKING_MEMORY = 32
-_CONTAINER_LIMITS = (
-    "/sys/fs/cgroup/memory.max",
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-)
+_ALWAYS_FITS = 2**26  # Bytes. Asking for the limit takes longer than such work.
 
 
 def block_floats() -> int:
@@ -26,24 +24,37 @@ def row_blocks(n_rows: int, width: float, at_least: int = 1) -> list[slice]:
     return [slice(at, min(at + step, n_rows)) for at in range(0, n_rows, step)]
 
 
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the limits of this process's control groups, and of all their parents."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            group = Path(name.lstrip("/"))
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in group, *group.parents:
+                with suppress(OSError, ValueError):
+                    yield int(
+                        Path("/sys/fs/cgroup", controllers, folder, file).read_text()
+                    )
+
+
 def memory_limit() -> float:
-    """Return the bytes that machine, container and resource limit all allow."""
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
-    with suppress(ImportError):
+    """Return the bytes that machine, container and resource limits all allow."""
+    limits = [float("inf"), *_cgroup_limits()]
+    with suppress(OSError):
+        limits.append(psutil.virtual_memory().total)
+    with suppress(ImportError):  # Windows has no such limits.
         import resource
 
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+        kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
+        limits += [resource.getrlimit(kind)[0] for kind in kinds]
     return min(limit for limit in limits if limit > 0)
 
 
 def check_memory(n_floats: float, what: str, remedy: str) -> None:
     """Raise a MemoryError that gives the size and `remedy` if `what` cannot fit."""
-    needed, limit = 8.0 * n_floats, memory_limit()
+    needed = 8.0 * n_floats
+    limit = memory_limit() if needed > _ALWAYS_FITS else float("inf")
     if needed > 0.8 * limit:
         raise MemoryError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and this process "

@@ -3,7 +3,13 @@
 from .._data import Dataset, Needs, is_auto
 from ._background import Background, effective_rows, least_share
 from ._conditional import ConditionalDensityEstimator
-from ._delegation import fit_weighted, innermost, seeded_clone
+from ._delegation import (
+    fit_rows,
+    fit_weighted,
+    innermost,
+    seeded_clone,
+    time_ordered_clone,
+)
 from ._life_cycle import Estimator
 from ._observed import AtomModel, ObservedModel, distribution_of
 from ._parameters import (
@@ -69,6 +75,7 @@ __all__ = [
     "effective_rows",
     "feature_bandwidths",
     "feature_range",
+    "fit_rows",
     "fit_weighted",
     "fitted_points",
     "fold_mean",
@@ -83,6 +90,7 @@ __all__ = [
     "seeded_clone",
     "shared_parts",
     "target_range",
+    "time_ordered_clone",
     "validated_X",
     "validated_table",
     "validated_targets",

@@ -71,20 +71,20 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
             table,
             None if encoder is None else encoder.categories,
             skip=self._task_position(table),
-            dates=self._needs().delegates,
+            anything=self._needs().delegates,
         )
 
     def _fullest_columns(self, table: Any, sample_weight: Any) -> np.ndarray | None:
         """Return which columns of a very wide sparse matrix to use, or None for all."""
-        if not issparse(table) or table.shape[1] <= _MAX_SPARSE_COLUMNS:
+        is_wide = issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS
+        if not is_wide or self._needs().delegates:
             return None
-        if not self._needs().delegates:
-            warnings.warn(
-                f"Of X's {table.shape[1]:,} sparse columns, only the "
-                f"{_MAX_SPARSE_COLUMNS:,} with the most entries are used. To use all, "
-                "put TruncatedSVD before the estimator.",
-                stacklevel=4,
-            )
+        warnings.warn(
+            f"Of X's {table.shape[1]:,} sparse columns, only the "
+            f"{_MAX_SPARSE_COLUMNS:,} with the most entries are used. To use all, "
+            "put TruncatedSVD before the estimator.",
+            stacklevel=4,
+        )
         counts = validated_weights(sample_weight, table.shape[0]) @ (table != 0)
         return np.sort(np.argsort(-counts, kind="stable")[:_MAX_SPARSE_COLUMNS])
 

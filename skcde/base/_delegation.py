@@ -7,12 +7,13 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import TimeSeriesSplit, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data import resampled, uses_groups
+from .._data import Dataset, resampled, uses_groups
 from .._tables import take_rows
+from ._life_cycle import Estimator
 
 
 def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
@@ -39,6 +40,16 @@ def innermost(estimator: Any) -> tuple[Any, str]:
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
         return innermost(estimator.estimator)
     return estimator, ""
+
+
+def time_ordered_clone(estimator: Any, cv: Any) -> Any:
+    """Return a clone that takes `cv` if that is a `TimeSeriesSplit` and it has none."""
+    copy = clone(estimator)
+    inner = innermost(copy)[0]
+    is_free = isinstance(inner, Estimator) and getattr(inner, "cv", True) is None
+    if isinstance(cv, TimeSeriesSplit) and is_free:
+        inner.set_params(cv=TimeSeriesSplit(gap=cv.gap))
+    return copy
 
 
 def _groups_key(estimator: Any) -> str | None:
@@ -81,3 +92,11 @@ def fit_weighted(
         return estimator.fit(X, y)
     with config_context(enable_metadata_routing=False):
         return estimator.fit(X, y, **parameters)
+
+
+def fit_rows(estimator: Any, data: Dataset) -> Any:
+    """Fit it to these rows as the user gave them, and in the user's order."""
+    data = data[np.argsort(data.rows, kind="stable")]
+    return fit_weighted(
+        estimator, data.raw_X(), data.given_y(), data.weights, data.groups
+    )

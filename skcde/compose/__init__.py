@@ -2,5 +2,7 @@
 
 from ..residual import ResidualKCEF
 from ._density_chain import DensityChain
+from ._stacked import StackedCDE
+from ._statistic import StatisticRegressor
 
-__all__ = ["DensityChain", "ResidualKCEF"]
+__all__ = ["DensityChain", "ResidualKCEF", "StackedCDE", "StatisticRegressor"]

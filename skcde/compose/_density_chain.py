@@ -22,7 +22,7 @@ from ..base import (
     seeded_clone,
     validated_X,
 )
-from ..distributions import constant_columns
+from ..distributions import Units, constant_columns
 from ..residual import ResidualKCEF
 from ._parents import ancestral_order, parent_positions
 
@@ -156,6 +156,7 @@ class DensityChain(DensityEstimator):
         return validated_X(self, X, reset=False)
 
     def _fit(self, data: Dataset) -> Factors:
+        self.x_units_ = Units.identity(data.Y.shape[1])  # The factors have their own.
         X, rows = self._spread(data.raw_y), (data.weights, data.groups)
         labels = list(getattr(self, "feature_names_in_", range(X.shape[1])))
         self.parents_ = parent_positions(self.parents, labels)

@@ -9,15 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import train_test_split
-from sklearn.utils import Tags, column_or_1d, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_random_state, column_or_1d, get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, Interval
+from .._data import (
+    Arguments,
+    Dataset,
+    Declaration,
+    Needs,
+    prepared,
+    read_columns,
+    without_tie_warnings,
+)
 from .._persistence import saved
-from .._tables import as_table
 from .._wrappers import predict_distribution
-from ..base import Estimator, validated_y
+from ..base import Estimator, fit_rows, time_ordered_clone, validated_table, validated_y
 from ..distributions import (
     Distribution,
     check_coverage,
@@ -25,6 +32,13 @@ from ..distributions import (
     conformity_scores,
 )
 from ..metrics import log_likelihood
+from ._calibration import calibration_rows, effective_rows, threshold
+
+
+def _scores(model: Any, rows: Dataset) -> np.ndarray:
+    return conformity_scores(
+        rows.raw_y[:, 0], predict_distribution(model, rows.raw_X())
+    )
 
 
 @saved("ConformalRegion")
@@ -38,6 +52,8 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     for any model, on average over rows and calibration sets, not for each x. A better
     model gives shorter regions.
 
+    With weights, groups or `cv` the coverage is approximate: see :doc:`/rows`.
+
     Parameters
     ----------
     estimator : estimator
@@ -45,9 +61,13 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         cloned. Wrap a fitted one in ``FrozenEstimator`` to calibrate it on all the
         rows given to `fit`, which it must not have seen.
     calibration_size : float, default=0.25
-        The share of the rows that is held out, at random, for calibration.
+        The share of the rows that is held out, at random, for calibration. With groups
+        it is a share of those, and at least ten or half of them.
     random_state : int, RandomState or None, default=None
         Draws those rows.
+    cv : int, splitter or iterable of (train, test), default=None
+        If given, every fold's held-out rows calibrate, and the estimator is then
+        fitted on all rows. A ``TimeSeriesSplit`` calibrates on forecast errors.
 
     Attributes
     ----------
@@ -55,6 +75,9 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         The fitted estimator.
     conformity_scores_ : ndarray of shape (calibration rows,)
         In increasing order: about the log of one minus each row's HPD value.
+    conformity_weights_ : ndarray of shape (calibration rows,)
+    n_effective_ : float
+        How many independent rows of equal weight the calibration rows are worth.
 
     Examples
     --------
@@ -79,46 +102,83 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         *,
         calibration_size: float = 0.25,
         random_state: Any = None,
+        cv: Any = None,
     ) -> None:
         self.estimator = estimator
         self.calibration_size = calibration_size
         self.random_state = random_state
+        self.cv = cv
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+        table = validated_table(self, X, reset=True)
+        observed = validated_y(self, y, table.shape[0])
+        Y = observed.exact("A conformal region", "Check coverage with pit_values.")
+        if Y.shape[1] > 1:
+            raise ValueError(
+                f"A region is made of intervals, so y must have one column, not "
+                f"{Y.shape[1]}. Fit one ConformalRegion per column."
+            )
+        if np.ndim(np.asarray(y)) > 1:
+            y = column_or_1d(y, warn=True)
+        columns = read_columns(table, anything=True)
+        given = Arguments(table, columns, y, observed, sample_weight, groups, self.cv)
+        return prepared(given, Declaration(), Needs(delegates=True))[0]
+
+    def _calibrated(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Fit `estimator_`, and return the calibration rows and their scores."""
+        model = self.estimator_ = time_ordered_clone(self.estimator, self.cv)
+        if isinstance(model, FrozenEstimator):
+            return np.arange(len(data)), _scores(model, data)
+        if data.splits is not None:
+            with without_tie_warnings():
+                scores = [
+                    _scores(fit_rows(clone(model), data[train]), data[test])
+                    for train, test in data.splits
+                ]
+            fit_rows(model, data)
+            return np.hstack([test for _, test in data.splits]), np.hstack(scores)
+        rng = check_random_state(self.random_state)
+        is_held = calibration_rows(len(data), data.groups, self.calibration_size, rng)
+        if is_held.all():
+            raise ValueError(
+                f"With {len(data)} sample(s), calibration_size={self.calibration_size} "
+                "leaves none to fit."
+            )
+        fit_rows(model, data[~is_held])
+        return np.flatnonzero(is_held), _scores(model, data[is_held])
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the estimator and calibrate it. If this fails, nothing has changed.
 
         Parameters
         ----------
-        X : array-like of shape (rows, features)
+        X : table of shape (rows, features)
         y : array-like of shape (rows,)
+        sample_weight : array-like of shape (rows,), optional
+            Coverage is then that of the population which the weights describe.
+        groups : array-like of shape (rows,), optional
+            Each row's cluster, if regions are for new clusters.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            table = as_table(X)
-            validate_data(self, table, skip_check_array=True)
-            Y = validated_y(self, y, table.shape[0]).exact(
-                "Calibration", "Use pit_values."
+            data = self._dataset(X, y, sample_weight, groups)
+            rows, scores = self._calibrated(data)
+            rows, scores = rows[np.argsort(scores)], np.sort(scores)
+            self.conformity_scores_, self.conformity_weights_ = (
+                scores,
+                data.weights[rows],
             )
-            if Y.shape[1] > 1:
-                raise ValueError(
-                    f"A region is made of intervals, so y must have one column, not "
-                    f"{Y.shape[1]}. Fit one ConformalRegion a column."
-                )
-            column_or_1d(y, warn=True)
-            self.estimator_ = clone(self.estimator)
-            if not isinstance(self.estimator, FrozenEstimator):
-                X_fit, table, Y_fit, Y = train_test_split(
-                    table,
-                    Y,
-                    test_size=self.calibration_size,
-                    random_state=self.random_state,
-                )
-                self.estimator_.fit(X_fit, Y_fit[:, 0])
-            distribution = predict_distribution(self.estimator_, table)
-            self.conformity_scores_ = np.sort(conformity_scores(Y[:, 0], distribution))
+            labels = rows if data.groups is None else data.groups[rows]
+            self.n_effective_ = effective_rows(scores, data.weights[rows], labels)
         return self
 
     def _distribution(self, X: ArrayLike) -> Distribution:
@@ -143,16 +203,16 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         """
         distribution = self._distribution(X)
         check_coverage(coverage)
-        n = len(self.conformity_scores_)
-        n_covered = max(ceil((n + 1) * coverage - 1e-9), 1)
-        if n_covered <= n:
-            return conforming_regions(distribution, self.conformity_scores_[-n_covered])
-        warnings.warn(
-            f"coverage={coverage} needs {ceil(coverage / (1 - coverage) - 1e-9)} "
-            f"calibration rows and there are {n}, so each region is the whole support.",
-            stacklevel=2,
-        )
-        return conforming_regions(distribution, -np.inf)
+        n, scores = self.n_effective_, self.conformity_scores_
+        least = threshold(scores, self.conformity_weights_, n, coverage)
+        if (n + 1) * coverage > n + 1e-6:
+            warnings.warn(
+                f"coverage={coverage} needs {ceil(coverage / (1 - coverage) - 1e-9)} "
+                f"calibration rows and there are {n:.3g} independent ones, so each "
+                "region is the whole support.",
+                stacklevel=2,
+            )
+        return conforming_regions(distribution, least)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the estimator's mean of y, of shape (rows,)."""

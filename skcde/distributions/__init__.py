@@ -9,6 +9,7 @@ from ._base_measure import BaseMeasure
 from ._by_row import (
     conforming_regions,
     conformity_scores,
+    kind_of,
     mixture_of,
     observed,
     of_each_row,
@@ -33,6 +34,7 @@ from ._observations import (
     read_observations,
 )
 from ._particles import Proposal
+from ._retransformed import retransformed
 from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps
 from ._support import Support
@@ -73,11 +75,13 @@ __all__ = [
     "constant_columns",
     "finite_numbers",
     "is_censored",
+    "kind_of",
     "mixed",
     "mixture_of",
     "observed",
     "of_each_row",
     "read_observations",
     "require_one_column",
+    "retransformed",
     "wrapped",
 ]

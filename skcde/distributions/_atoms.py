@@ -48,6 +48,9 @@ class WithAtoms(Densities):
     def __len__(self) -> int:
         return len(self.masses)
 
+    def tabulated(self) -> "WithAtoms":
+        return type(self)(self.rest.tabulated(), self.atoms, self.masses)
+
     def _on_steps(self, y: np.ndarray) -> np.ndarray:
         """Return `y` with a last axis for the atoms, and rid of rounding error."""
         if self.steps is not None:
@@ -111,22 +114,24 @@ class WithAtoms(Densities):
         points = np.hstack([points, self._tiled()[..., None]])
         return points, np.hstack([self._share * weights, self._own])
 
+    def _per_step(self) -> "WithAtoms":
+        return _PerStep(self.rest, self.atoms, self.masses)
+
     def mode(self) -> np.ndarray:
         if self.steps is None:
             return self.atoms[self._own.argmax(1), None]
-        return likeliest_knot(_PerStep(self))
+        return likeliest_knot(self._per_step())
 
     def level_sets(self) -> LevelSets:
         return (
-            AtomLevelSets(self) if self.steps is None else StepLevelSets(_PerStep(self))
+            AtomLevelSets(self)
+            if self.steps is None
+            else StepLevelSets(self._per_step())
         )
 
 
 class _PerStep(WithAtoms):
     """The same, with an atom's probability spread over its step as the others' are."""
-
-    def __init__(self, law: WithAtoms) -> None:
-        super().__init__(law.rest, law.atoms, law.masses)
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
         assert self.steps is not None

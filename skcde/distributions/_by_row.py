@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._distribution import Distribution, regions_of
+from ._kind import Kind
 from ._observations import Observations, check_names, read_observations
 from ._rows import KNOT_FLOATS, Rows
 from ._support import Support
@@ -32,6 +33,10 @@ def observed(y_true: Any, distribution: Distribution) -> Observations:
             f"row(s) and {shape[1]} column(s)."
         )
     return y
+
+
+def kind_of(distribution: Distribution) -> Kind:
+    return distribution._kind
 
 
 def require_one_column(distribution: Distribution, what: str) -> None:

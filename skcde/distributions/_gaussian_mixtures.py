@@ -105,6 +105,26 @@ class GaussianMixtures(Densities):
         return mass - self._mass_below_support, height
 
     def _log_small_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        weights, means, scales = self.weights, self.means[..., 0], self.scales[..., 0]
+        ends = np.where(np.tile(low < high, 2), np.hstack([low, high]), np.nan)
+        mass, error = np.zeros((2, *low.shape))
+        for sign, shift in self._reflections:
+            y = sign * ends + shift
+            below = np.stack(
+                np.hsplit(normal_sums(weights, means, scales, y, True)[0], 2)
+            )
+            above = np.stack(
+                np.hsplit(normal_sums(weights, -means, scales, -y, True)[0], 2)
+            )
+            tail = np.where(below.max(0) < 0.5, below, above)
+            mass, error = mass + np.ptp(tail, axis=0), error + 1e-13 * tail.max(0)
+        logs = np.log(mass + 1e-300)
+        is_lost = ((mass < _LEAST_HEIGHT + 1e6 * error) & (low < high)).any(0)
+        if is_lost.any():
+            logs[:, is_lost] = self._log_tiny_mass(low[:, is_lost], high[:, is_lost])
+        return logs
+
+    def _log_tiny_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         def of_block(ends: np.ndarray) -> np.ndarray:
             terms, scale = [], self.scales[:, None, :, 0]
             for mean in self._images(0):

@@ -99,10 +99,14 @@ class LevelSets:
         )[:, None]
         support, (knots, logs) = self.densities.support, self._profile
         first, last = knots[:, :1], knots[:, -1:]
-        left = np.maximum(first - (last - first) * _OUTWARDS[::-1], support.low)
-        right = np.minimum(last + (last - first) * _OUTWARDS, support.high)
-        knots = np.hstack([left, knots, right])
-        inside = np.hstack([self._logs(left), logs, self._logs(right)]) >= levels
+        inside = logs >= levels
+        is_open = np.hstack([first > support.low, last < support.high])
+        if (inside[:, [0, -1]] & is_open).any():  # The region goes beyond the knots.
+            left = np.maximum(first - (last - first) * _OUTWARDS[::-1], support.low)
+            right = np.minimum(last + (last - first) * _OUTWARDS, support.high)
+            knots = np.hstack([left, knots, right])
+            outer = (self._logs(y) >= levels for y in (left, right))
+            inside = np.hstack([next(outer), inside, next(outer)])
 
         def crossings(row: np.ndarray, at: np.ndarray) -> np.ndarray:
             place, leaving = (
@@ -115,9 +119,7 @@ class LevelSets:
             ends = last_outside(lambda y: self._logs(y) >= levels, outer, inner)
             return ends[row, place]
 
-        bounded = knots.copy()
-        bounded[:, 0], bounded[:, -1] = support.low, support.high
-        return intervals_where(inside, bounded, crossings)
+        return intervals_where(inside, knots, crossings)
 
     def highest(self, coverage: np.ndarray) -> Intervals:
         """Return the smallest sets that hold `coverage`."""

@@ -85,6 +85,9 @@ class Discretised(Densities):
         latent = mixed([part.latent for part in parts], weights)
         return cls(latent, parts[0].steps, Support.around(p.support for p in parts))
 
+    def tabulated(self) -> "Discretised":
+        return Discretised(self.latent.tabulated(), self.steps, self.support)
+
     def _snapped(self, latent: np.ndarray) -> np.ndarray:
         support, slack = self.latent.support, self.steps.size / 4
         return self.steps.nearest(
@@ -167,8 +170,10 @@ class StepLevelSets(LevelSets):
 
     @cached_property
     def _masses(self) -> tuple[np.ndarray, np.ndarray]:
-        points, masses = self.densities.quadrature()
-        return self.densities.logpdf(points), masses
+        knots, logs = self._profile
+        middles = knots[:, 1:] / 2 + knots[:, :-1] / 2
+        mass = np.where(middles < knots[:, -1:], self.densities.cdf(middles), 1.0)
+        return logs, np.diff(mass, prepend=0, append=1).clip(0)
 
     def _mass_up_to(self, levels: np.ndarray) -> np.ndarray:
         logs, masses = self._masses

@@ -1,7 +1,10 @@
 """Whether observed values fall where the distributions say that they will."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 
 from ..base import mean_score
 from ..distributions import (
@@ -12,17 +15,29 @@ from ..distributions import (
     require_one_column,
 )
 
+_SEED = 20_260  # Not 0, whose stream may be the one that made the data.
 
-def pit_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
+
+def _between(low: np.ndarray, high: np.ndarray, random_state: Any) -> np.ndarray:
+    rng = check_random_state(_SEED if random_state is None else random_state)
+    return (low + rng.random(len(low)) * (high - low)).clip(0, 1)
+
+
+def pit_values(
+    y_true: ArrayLike, distribution: Distribution, *, random_state: Any = None
+) -> np.ndarray:
     """Return the probability integral transform: each row's cdf at its observed y.
 
-    The values are uniform on (0, 1) if the model is calibrated.
+    The values are uniform on (0, 1) if the model is calibrated. For a step, an atom or
+    a censored value, they are drawn evenly from the range that the cdf covers there.
 
     Parameters
     ----------
     y_true : array-like of shape (rows,)
     distribution : Distribution
         Of one column; see ``marginal``, or `hpd_values`.
+    random_state : int, RandomState or None, default=None
+        Seeds the draws, which by default are the same on every call.
 
     Returns
     -------
@@ -36,29 +51,40 @@ def pit_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
     >>> metrics.pit_values([1.0, 2.96], normal).round(3)
     array([0.5  , 0.975])
     """
-    Y = observed(y_true, distribution).exact("pit_values", "Use log_likelihood.")
+    low, high, _ = observed(y_true, distribution)
     require_one_column(distribution, "pit_values")
-    return distribution.cdf(Y)
+    through = distribution.cdf(high)
+    below = through if low is high else distribution.cdf(low)
+    if distribution.resolution is not None or len(distribution.atoms):
+        below = below - distribution.pmf(low)
+    return _between(below, through, random_state)
 
 
 def _mass_above(densities: Densities, Y: np.ndarray) -> np.ndarray:
+    """Return the mass likelier than `Y`, and that no less likely, (rows, 2)."""
     if densities.support.n_columns > 1:
         levels = densities.logpdf(Y[:, None])
-        return (densities.logpdf(densities.even_draws()) > levels).mean(1)
-    return 1 - densities.tabulated().level_sets().mass_below(Y[:, 0])[1]
+        return (densities.logpdf(densities.even_draws()) > levels).mean(1)[:, None]
+    less, at_most = densities.tabulated().level_sets().mass_below(Y[:, 0])
+    return 1 - np.column_stack([at_most, less])
 
 
-def hpd_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
+def hpd_values(
+    y_true: ArrayLike, distribution: Distribution, *, random_state: Any = None
+) -> np.ndarray:
     """Return the mass of the smallest highest-density region that holds each y.
 
     The values are uniform on (0, 1) if the model is calibrated, and near 1 for a y
     that the model finds surprising, in a tail or between two modes. They are accurate
     to about 0.01. For y of several columns they come from 1,024 quasi-random draws.
+    For a step or an atom, they are drawn evenly from the range that its mass covers.
 
     Parameters
     ----------
     y_true : array-like of shape (rows,) or (rows, columns)
     distribution : Distribution
+    random_state : int, RandomState or None, default=None
+        Seeds the draws, which by default are the same on every call.
 
     Returns
     -------
@@ -73,7 +99,8 @@ def hpd_values(y_true: ArrayLike, distribution: Distribution) -> np.ndarray:
     array([0.68, 0.95])
     """
     Y = observed(y_true, distribution).exact("hpd_values", "Use pit_values.")
-    return of_each_row(distribution, _mass_above, Y)
+    low, high = of_each_row(distribution, _mass_above, Y, shape=(2,)).T
+    return _between(low, high, random_state)
 
 
 def interval_coverage(
@@ -84,6 +111,9 @@ def interval_coverage(
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the share of observed values inside their central intervals.
+
+    With steps or atoms an interval holds more than it claims, so a calibrated model
+    exceeds `coverage`; `pit_values` has no such bias.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._tables import as_table, column_values, with_column
-from .._wrappers import log_density, predict_distribution, unwrap
+from .._wrappers import final_estimator, log_density, predict_distribution, unwrap
 from ..base import mean_score
 from ..distributions import Distribution, observed
 
@@ -120,7 +120,7 @@ def score_matching_loss(
     >>> round(metrics.score_matching_loss(model, [[1]], [2.0]), 3)  # N(1, 1)
     -0.5
     """
-    if hasattr(unwrap(model, X)[0], "predict_distribution"):
+    if hasattr(final_estimator(model), "predict_distribution"):
         terms = _conditional_terms(predict_distribution(model, X), y)
     else:
         terms = _joint_terms(model, as_table(X))

@@ -19,7 +19,8 @@ __getattr__ = retired_names(__name__)
 def _log_likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     if hasattr(final_estimator(model), "adapt"):  # Only `score` takes new tasks' rows.
         estimator, inputs, _ = unwrap(model, X)
-        return estimator.score(inputs, y, sample_weight)
+        if hasattr(estimator, "adapt"):
+            return estimator.score(inputs, y, sample_weight)
     return mean_score(log_density(model, X, y), sample_weight)
 
 

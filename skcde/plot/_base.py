@@ -7,7 +7,7 @@ import numpy as np
 from .._optional import literal_text, new_axes
 from .._tables import column_name
 from .._wrappers import predict_distribution
-from ..distributions import Distribution
+from ..distributions import Distribution, observed, wrapped
 
 
 class Display:
@@ -32,6 +32,47 @@ def one_column_distribution(estimator: Any, X: Any) -> Distribution:
             "ContourDisplay draws two."
         )
     return distribution
+
+
+def observed_points(
+    y: Any, distribution: Distribution
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a finite bound of each y, (rows, columns), and whether it is exact."""
+    low, high, _ = observed(y, distribution)
+    return wrapped(np.where(np.isinf(low), high, low), distribution), (low == high).all(
+        1
+    )
+
+
+def atom_probabilities(distribution: Distribution) -> np.ndarray:
+    """Return those of the atoms beside a continuous density, (rows, atoms)."""
+    atoms = distribution.atoms[: None if distribution.resolution is None else 0]
+    return np.reshape(
+        [distribution.pmf(atom) for atom in atoms], (-1, len(distribution))
+    ).T
+
+
+def drawn_density(distribution: Distribution, grid: np.ndarray) -> np.ndarray:
+    """Return the densities (rows, points), without their atoms.
+
+    A row that is too narrow for the grid gets its mean over each point's cell instead.
+    """
+    edges = np.r_[grid[0], (grid[1:] + grid[:-1]) / 2, grid[-1]]
+    masses, own = (
+        np.diff(distribution.cdf_grid(edges)),
+        atom_probabilities(distribution),
+    )
+    masses -= own @ np.diff(1.0 * (edges >= distribution.atoms[: own.shape[1], None]))
+    is_atom = np.isin(grid, distribution.atoms)
+    beside = np.nextafter(grid, grid.mean())
+    heights = distribution.pdf_grid(np.where(is_atom, beside, grid))
+    if (
+        distribution.resolution is not None
+        and np.ptp(grid) < len(grid) * distribution.resolution
+    ):
+        return heights
+    is_resolved = np.abs(heights * np.diff(edges) - masses).sum(1) < 0.02
+    return np.where(is_resolved[:, None], heights, masses.clip(0) / np.diff(edges))
 
 
 def axis_points(

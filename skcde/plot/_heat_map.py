@@ -15,12 +15,14 @@ from .._tables import (
     take_rows,
     with_column,
 )
-from ..distributions import observed, wrapped
 from ._base import (
     Display,
+    atom_probabilities,
     axis_label,
     axis_points,
     draw_points,
+    drawn_density,
+    observed_points,
     one_column_distribution,
     target_points,
 )
@@ -55,8 +57,10 @@ class ConditionalDensityDisplay(Display):
     y_grid : ndarray of shape (n_y,)
     density : ndarray of shape (n_x, n_y)
     points : ndarray of shape (rows, 2)
-        The data's feature and y.
+        The data's feature and y, without the censored rows.
     xlabel, ylabel : str
+    atoms : tuple of ndarray of shapes (k,) and (n_x, k), optional
+        Atoms and their probabilities, drawn as bands of that thickness.
 
     Attributes
     ----------
@@ -80,6 +84,7 @@ class ConditionalDensityDisplay(Display):
     points: np.ndarray
     xlabel: str = "x"
     ylabel: str = "y"
+    atoms: tuple[np.ndarray, np.ndarray] | None = None
 
     def plot(self, ax: Any = None, *, colorbar: bool = True, **style: Any) -> Self:
         """Draw the heat map. Colour follows the square root, so that tails show.
@@ -104,6 +109,14 @@ class ConditionalDensityDisplay(Display):
         self.mesh_ = ax.pcolormesh(self.x_grid, self.y_grid, self.density.T, **style)
         self.scatter_ = draw_points(ax, self.points)
         ax.set(xlim=self.x_grid[[0, -1]], ylim=self.y_grid[[0, -1]])
+        if self.atoms is not None:
+            half = 0.04 * np.ptp(self.y_grid)
+            for atom, mass in zip(self.atoms[0], self.atoms[1].T, strict=True):
+                label = f"P(y = {atom:g}): {mass.min():.2f} to {mass.max():.2f}"
+                band = atom - half * mass, atom + half * mass
+                ax.fill_between(self.x_grid, *band, color="C1", lw=0, label=label)
+            ax.set_ylim(self.y_grid[0] - half, self.y_grid[-1] + half)
+            ax.legend(frameon=False, loc="upper left")
         ax.set(xlabel=self.xlabel, ylabel=self.ylabel)
         if colorbar:
             self.figure_.colorbar(self.mesh_, ax=ax, label="density")
@@ -144,10 +157,7 @@ class ConditionalDensityDisplay(Display):
         """
         table = as_table(X)
         distribution = one_column_distribution(estimator, table)
-        Y = wrapped(
-            observed(y, distribution).exact("This display", "Use PITDisplay."),
-            distribution,
-        )
+        Y, is_exact = observed_points(y, distribution)
         position = column_position(table, feature)
         x = column_values(table, position)
         known = np.flatnonzero(np.isfinite(x))  # A pipeline may impute the others.
@@ -164,8 +174,12 @@ class ConditionalDensityDisplay(Display):
             position,
             x_grid.repeat(rows.shape[1]),
         )
-        each = one_column_distribution(estimator, moved).pdf_grid(y_grid)
-        density = np.einsum("xk,xky->xy", weights, each.reshape(*rows.shape, -1))
+        each = one_column_distribution(estimator, moved)
+        density, masses = (
+            np.einsum("xk,xky->xy", weights, part.reshape(*rows.shape, part.shape[1]))
+            for part in (drawn_density(each, y_grid), atom_probabilities(each))
+        )
+        atoms = (each.atoms, masses) if masses.size else None
         labels = axis_label(table, position, f"x{position}"), axis_label(y, 0, "y")
-        points = np.column_stack([x, Y])
-        return cls(x_grid, y_grid, density, points, *labels).plot(ax, **style)
+        points = np.column_stack([x, Y])[is_exact]
+        return cls(x_grid, y_grid, density, points, *labels, atoms).plot(ax, **style)

@@ -193,3 +193,38 @@ def test_a_mesh_that_is_too_coarse_refines_itself():
 def test_a_density_that_no_mesh_resolves_is_warned_of():
     with pytest.warns(ConvergenceWarning, match="too irregular"):
         wiggly(5000).logpdf(np.zeros((1, 1, 1)))
+
+
+def test_tails_keep_their_digits(model):
+    dist = distribution(model)
+    for z in -3, 0.5, 6, 12, 45:
+        assert_allclose(dist.logsf(MEAN + z * STD), stats.norm.logsf(z), rtol=1e-5)
+    assert_allclose(dist.sf(MEAN + 9 * STD), stats.norm.sf(9), rtol=1e-4)
+    assert_allclose(dist.sf(-np.inf), 1, rtol=1e-12)
+    assert not dist.sf(np.inf).any()
+    assert not dist.pmf(MEAN).any()
+
+
+def test_summaries_of_a_half_normal(model):
+    support = Support(np.array([1000.0]), np.array([np.inf]), np.array([False]))
+    dist, truth = (
+        distribution(model, support=support, rows=ROWS[:1]),
+        stats.halfnorm(1000, 50),
+    )
+    assert_allclose(dist.median(), truth.median())
+    assert_allclose(dist.skew(), truth.stats("s"), rtol=1e-4)
+    assert_allclose(dist.expect(np.log), truth.expect(np.log, ub=2000), rtol=1e-7)
+    beyond = truth.expect(lb=truth.ppf(0.99), ub=2000, conditional=True)
+    assert_allclose(dist.tail_mean(0.99), beyond, rtol=1e-6)
+    frame = dist.to_frame([0.1])
+    assert list(frame) == ["mean", "std", "q0.1"]
+    assert_allclose(frame.iloc[0], [truth.mean(), truth.std(), truth.ppf(0.1)], 1e-5)
+    assert stats.kstest(truth.rvs(500, random_state=0), dist.cdf).pvalue > 0.01
+
+
+def test_levels_by_row_and_grids(model):
+    dist, levels = distribution(model), np.array([0.1, 0.5, 0.99])
+    assert_allclose(dist.ppf(levels), TRUTH.ppf(levels), rtol=1e-6)
+    assert_allclose(dist.cdf_grid(MEAN), TRUTH.cdf(MEAN[:, None]).T, atol=1e-6)
+    with pytest.raises(ValueError, match="use quantile"):
+        dist.ppf([0.1, 0.2])

@@ -12,7 +12,8 @@ from skcde.base import ConditionalDensityEstimator, DensityEstimator
 def _subclasses(base):
     members = (getattr(skcde, name) for name in skcde.__all__)
     classes = [m for m in members if inspect.isclass(m) and issubclass(m, base)]
-    return [cls for cls in classes if cls is not skcde.AdaptedEstimator]  # See meta/.
+    # These two are made of other estimators, and have tests of their own.
+    return [c for c in classes if c not in (skcde.AdaptedEstimator, skcde.StackedCDE)]
 
 
 CONDITIONAL = _subclasses(ConditionalDensityEstimator)
