@@ -123,17 +123,26 @@ def _donors(X: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarr
 
 
 def fit_encoder(
-    columns: Columns, Y: np.ndarray, weights: np.ndarray, folds: Folds, unskew: bool
+    columns: Columns,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    folds: Folds,
+    unskew: bool,
+    extra_indicators: int = 0,
 ) -> tuple[FeatureEncoder, np.ndarray]:
     """Return the encoder, and the training rows encoded without their own `Y`.
 
-    With `unskew`, numeric columns are evened out and their far values drawn in.
+    With `unskew`, numeric columns are evened out and their far values drawn in. The
+    narrowest target-encoded columns keep up to `extra_indicators` indicators as well.
     """
     numeric = np.delete(columns.values, list(columns.labels), axis=1)
     units, compression, flagged = _fit_numbers(numeric, weights, unskew)
     found = {j: levels_of(columns.values[:, j], v) for j, v in columns.labels.items()}
     widths = {j: n_indicators(levels) for j, (_, levels) in found.items()}
     by_target, categories, coded = _target_encoded(widths, len(Y)), {}, []
+    narrowest = sorted(by_target, key=lambda j: (widths[j], j))
+    totals = np.cumsum([widths[j] for j in narrowest])
+    both = narrowest[: np.count_nonzero(totals <= extra_indicators)]
     for j, (labels, levels) in found.items():
         counts = np.bincount(levels)
         is_mostly_rare = np.median(counts[levels]) < MIN_ROWS_TO_LEARN < len(counts)
@@ -141,6 +150,10 @@ def fit_encoder(
             categories[j], X = target_codes(
                 labels, levels, winsorized(Y), weights, folds
             )
+            if j in both and not is_mostly_rare:
+                indicators, own = indicator_codes(labels, levels, weights)
+                codes = np.hstack([categories[j].codes, indicators.codes])
+                categories[j], X = CategoryCodes(labels, codes), np.hstack([X, own])
         else:
             categories[j], X = indicator_codes(labels, levels, weights)
         coded.append(X)

@@ -47,6 +47,7 @@ class Needs:
     bulk_units: bool = False  # Or y's standard deviation.
     takes_censoring: bool = False
     delegates: bool = False  # It only hands the raw rows to other estimators.
+    extra_indicators: int = 0  # Of categories that are also target-encoded.
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,9 @@ def prepared(
             rng = np.random.RandomState(0)
             folds = partition(len(rows), groups, _ENCODING_FOLDS, rng) + (splits or [])
         Y, unskew = target.to_model(points), needs.unskewed_features
-        encoder, X = fit_encoder(given.columns[rows], Y, weights, folds, unskew)
+        encoder, X = fit_encoder(
+            given.columns[rows], Y, weights, folds, unskew, needs.extra_indicators
+        )
     data = assembled(given, rows, X, weights, target, encoder)
     return replace(data, groups=groups, splits=splits), encoder
 

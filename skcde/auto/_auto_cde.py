@@ -13,6 +13,9 @@ from ..residual import fit_chain
 from ._atoms import fit_atoms
 from ._blend import fit_blend
 
+# A kernel needs to tell levels apart, which their effects on the mean may not do.
+_EXTRA_INDICATORS = 64
+
 
 @saved("AutoCDE")
 class AutoCDE(ConditionalDensityEstimator):
@@ -107,7 +110,12 @@ class AutoCDE(ConditionalDensityEstimator):
         self.verbose = verbose
 
     def _needs(self) -> Needs:
-        return Needs(unskewed_features=False, bulk_units=True, takes_censoring=True)
+        return Needs(
+            unskewed_features=False,
+            bulk_units=True,
+            takes_censoring=True,
+            extra_indicators=_EXTRA_INDICATORS,
+        )
 
     def _fit_atoms(self, data: Dataset) -> Any:
         seed = check_random_state(self.random_state).randint(2**30)

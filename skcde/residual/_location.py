@@ -26,6 +26,9 @@ _RESIDUAL_COLUMN_SHARE = 0.5
 # Leaving a row out moves the pilot a little away from it. Beside very narrow modes that
 # shift would give the row's mode away, so trees are blurred by this many median errors.
 _BLUR = 0.1
+# The smoother's metric has seen every row, so beside further, cross-fitted learners
+# its errors look too small. Then the pilot's stack is also evened out.
+_SMOOTHER_HANDICAP, _STACK_RIDGE, _RIDGE_ROWS = 1.05, 0.05, 10
 
 
 class Predictions(NamedTuple):
@@ -101,8 +104,13 @@ class Location:
         shift = beyond[0] + (inputs.offset - offset)
         return Predictions(candidates, per_tree, variance, shift, *beyond[1:])
 
-    def restacked(self, predictions: Predictions, rows: Responses) -> "Location":
-        """Return the location with the stack that suits these out-of-fold rows best."""
+    def restacked(
+        self, predictions: Predictions, rows: Responses, pilot_only: bool = False
+    ) -> "Location":
+        """Return the location with the stack that suits these out-of-fold rows best.
+
+        With `pilot_only`, the smooth learners enter through the pilot alone.
+        """
         if self.smoother is None:
             return self
         candidates = predictions.candidates + predictions.shift[:, None]
@@ -111,7 +119,9 @@ class Location:
         is_smooth = ~np.isin(np.arange(candidates.shape[1]), (1, 2))
         errors = (candidates - y) * np.sqrt(weights / rows.weights)[:, None]
         weights = rows.counted(errors[:, 0]).weights
-        return replace(self, stack=sparing_stack(errors, weights, is_smooth))
+        stack, used = np.zeros(len(is_smooth)), slice(3 if pilot_only else None)
+        stack[used] = sparing_stack(errors[:, used], weights, is_smooth[used])
+        return replace(self, stack=stack)
 
 
 def _tree_inputs(
@@ -151,7 +161,11 @@ def fit_location(
     y, weights = working_response(rows, members[:, 0])
     roots = np.sqrt(weights / rows.weights)
     errors = (members - y[:, None]) * roots[:, None]
-    pilot_stack = stacking_weights(errors[:n], rows.weights[:n])
+    ridge = 0.0
+    if inputs.locations.size:
+        errors[:, 0] *= _SMOOTHER_HANDICAP
+        ridge = max(_STACK_RIDGE, _RIDGE_ROWS / n)
+    pilot_stack = stacking_weights(errors[:n], rows.weights[:n], ridge)
     pilot = members @ pilot_stack
     residuals, y = winsorized(differences(y, pilot, support)), winsorized(y)
 
@@ -180,7 +194,7 @@ def fit_location(
         (direct, correction),
         np.eye(candidates.shape[1])[0],
         support,
-    ).restacked(predictions, rows[:n])
+    ).restacked(predictions, rows[:n], pilot_only=ridge > 0)
 
     errors = differences(y[:n], candidates @ location.stack, support) * roots[:n]
     noise = np.sqrt(np.pi / 2) * log_sizes(errors)[1]

@@ -30,13 +30,19 @@ def student_weights(residuals: np.ndarray) -> np.ndarray:
     return 1 / (_unit(residuals) ** 2 + np.square(residuals))
 
 
-def stacking_weights(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the convex weights of `errors` (rows, k) with the least robust sum."""
+def stacking_weights(
+    errors: np.ndarray, weights: np.ndarray, ridge: float = 0.0
+) -> np.ndarray:
+    """Return the convex weights of `errors` (rows, k) with the least robust sum.
+
+    `ridge`, a share of that sum, evens out the weights of learners that do as well.
+    """
     n, k = errors.shape
     stack = np.eye(k)[(weights @ np.abs(errors)).argmin()]
     for _ in range(_N_REWEIGHTINGS):
         roots = np.sqrt(student_weights(errors @ stack) * weights / weights.sum())
-        system = np.vstack([errors * roots[:, None], 1e-4 * np.eye(k), np.ones(k)])
+        penalty = 1e-4 + np.sqrt(ridge) * np.linalg.norm(errors @ stack * roots)
+        system = np.vstack([errors * roots[:, None], penalty * np.eye(k), np.ones(k)])
         stack = nnls(system, np.append(np.zeros(n + k), 1.0))[0]
         stack /= stack.sum()
     return stack
