@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._learners import Mixtures
-from .._linalg import log_sum_exp
 from .._persistence import saved
 from .._runtime import parallel_map, progress
+from ..compose._stacked import stacking_weights
 from ..distributions import Densities, LogWarp, Mixture, Support, Transformed
 from ..residual import Column, Inputs, Responses, fit_column
 from ._classifier import PooledClassifier, fit_classifier
@@ -31,17 +31,6 @@ _OPTIMISM = (
 _MIN_WEIGHT = 0.01
 _FADE_DISTANCE = 0.5  # In ranges of a column.
 _WORST_LOG = -50.0
-
-
-def mixture_weights(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the members' weights by EM on `logs` (rows, members), shrunk to equal."""
-    shares = np.full(logs.shape[1], 1 / logs.shape[1])
-    prior = _PRIOR_ROWS * max(1, _FEW_ROWS / max(len(logs), 1))
-    for _ in range(100):
-        joint = logs.clip(_WORST_LOG) + np.log(shares)
-        shares = weights @ np.exp(joint - log_sum_exp(joint)[:, None]) + prior
-        shares /= shares.sum()
-    return shares
 
 
 def _with_outputs(inputs: Inputs, outputs: Outputs, unwarp: LogWarp | None) -> Inputs:
@@ -149,7 +138,8 @@ def _kept_weights(logs: dict[str, np.ndarray], weights: np.ndarray) -> dict[str,
     """Return the weights of the members worth keeping, among them a residual model."""
     table = np.column_stack(list(logs.values()))
     known = ~np.isnan(table).any(1)
-    shares = mixture_weights(table[known], weights[known])
+    prior = _PRIOR_ROWS * max(1, _FEW_ROWS / max(known.sum(), 1))
+    shares = stacking_weights(table[known].clip(_WORST_LOG), weights[known], prior)
     is_kept = shares >= _MIN_WEIGHT
     is_kept[np.argmax(shares * [name.endswith("residual") for name in logs])] = True
     total = shares[is_kept].sum()

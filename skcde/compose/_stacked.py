@@ -31,7 +31,9 @@ _PRIOR_ROWS = 2.0  # Each member starts with the credit of this many rows.
 _KIND = "resolution", "atoms"
 
 
-def stacking_weights(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def stacking_weights(
+    logs: np.ndarray, weights: np.ndarray, prior_rows: float = _PRIOR_ROWS
+) -> np.ndarray:
     """Return the likeliest mixture of members with these log densities (rows, members).
 
     A Dirichlet prior draws the weights together, by less the more rows there are.
@@ -41,7 +43,7 @@ def stacking_weights(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weights = weights * weights.sum() / max(weights @ weights, 1e-300)
     shares, ratios = np.full(logs.shape[1], 1 / logs.shape[1]), softmax(logs, axis=1)
     for _ in range(1000):
-        credit = shares * (weights / (ratios @ shares) @ ratios) + _PRIOR_ROWS
+        credit = shares * (weights / (ratios @ shares) @ ratios) + prior_rows
         before, shares = shares, credit / credit.sum()
         if np.abs(shares - before).max() < 1e-9:
             break

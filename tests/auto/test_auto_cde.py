@@ -9,7 +9,6 @@ from scipy.optimize import approx_fprime
 from sklearn.model_selection import TimeSeriesSplit
 
 from skcde import AutoCDE, censored
-from skcde.auto._blend import mixture_weights
 from skcde.auto._classifier import pooling_loss
 from skcde.auto._warp import best_warp
 
@@ -90,13 +89,6 @@ def test_a_warp_is_chosen_only_where_errors_multiply(sign):
     y = rng.normal(X[:, 0], 0.2)
     assert best_warp(X, sign * np.exp(y), 15, 0).sign == sign
     assert best_warp(X, sign * y, 15, 0) is None
-
-
-def test_mixture_weights_find_the_true_ones():
-    rng = np.random.default_rng(0)
-    y = rng.normal(3.0 * (rng.random(3000) < 0.25))
-    logs = stats.norm.logpdf(y[:, None], [0, 3, 9])
-    assert_allclose(mixture_weights(logs, np.ones(3000)), [0.75, 0.25, 0], atol=0.02)
 
 
 def test_the_pooling_gradient_matches_finite_differences():
