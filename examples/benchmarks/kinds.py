@@ -42,6 +42,17 @@ def fits(name, n_rows=None):
         yield model.fit(*data[:2]), data
 
 
+def randomised_pit(dist, y):
+    """Return a uniform draw between the masses below and up to each recorded value."""
+    if y.dtype.names:
+        low = dist.cdf(y["low"])
+        high = np.where(np.isinf(y["high"]), 1, low)
+    else:
+        high = dist.cdf(y)
+        low = high - dist.pmf(y)
+    return low + (high - low) * np.random.default_rng(0).random(len(y))
+
+
 def tables(n_rows=None, names=tuple(TABLES)):
     """Return log-likelihoods, and the pooled PIT's largest error at a decile."""
     records = {}
@@ -51,9 +62,7 @@ def tables(n_rows=None, names=tuple(TABLES)):
             X, y = data[2:]
             ours.append(model.score(X, y))
             theirs.append(TABLES[name][1](*data).mean())
-            pits.append(
-                skcde.metrics.pit(y, model.predict_distribution(X), random_state=0)
-            )
+            pits.append(randomised_pit(model.predict_distribution(X), y))
         error = np.abs((np.hstack(pits)[:, None] <= DECILES).mean(0) - DECILES).max()
         records[name] = np.mean(ours), np.mean(theirs), error
     return pd.DataFrame(records, ["ResidualKCEF", "textbook", "PIT error"]).T
