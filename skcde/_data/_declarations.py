@@ -13,6 +13,7 @@ from ._ties import find_heaps, find_steps, is_discrete, tally
 # Nats per row by which a normal law must fit log y better than y, for y to be warped.
 # A log-normal law reaches it at sigma = 0.6, and a half-normal one never does.
 _GAIN_OF_A_WARP = 0.25
+_HIDDEN_TAIL = 0.2
 
 
 def is_auto(value: Any) -> bool:
@@ -185,9 +186,17 @@ def tied_columns(
 
 
 def _log_warp(
-    y: np.ndarray, weights: np.ndarray, latent: Support, steps: Steps | None
+    y: np.ndarray,
+    weights: np.ndarray,
+    latent: Support,
+    steps: Steps | None,
+    open_share: float,
 ) -> LogWarp | None:
-    """Return a warp from y's one finite bound, if log y is much the more normal."""
+    """Return a warp from y's one finite bound, if log y is much the more normal.
+
+    If a large `open_share` of the rows is censored, the tail that would tell is hidden,
+    and the log is taken as usual for times.
+    """
     low, high = latent.low[0], latent.high[0]
     if np.isfinite(low) == np.isfinite(high) or np.abs(y).max() > 1e100:
         return None
@@ -202,7 +211,8 @@ def _log_warp(
     logs = np.log(typical / typical[-1])
     if logs.std() < 0.01 or typical[-1] < 1e-100:
         return None
-    if np.log(np.exp(logs).std() / logs.std()) - logs.mean() < _GAIN_OF_A_WARP:
+    gain = np.log(np.exp(logs).std() / logs.std()) - logs.mean()
+    if gain < _GAIN_OF_A_WARP and open_share < _HIDDEN_TAIL:
         return None
     if steps is not None:
         start = steps.size / 2
@@ -249,7 +259,12 @@ def fit_target(
     latent = latent_support(support, steps, atoms)
     units_of = bulk_units if bulk else standard_units
     is_warpable = warp and Y.shape[1] == 1 and not constant_columns(Y)[0]
-    log = _log_warp(Y[:, 0], weights, latent, steps) if is_warpable else None
+    is_open = np.isinf(np.minimum(high, support.high) - np.maximum(low, support.low))
+    log = (
+        _log_warp(Y[:, 0], weights, latent, steps, is_open.mean())
+        if is_warpable
+        else None
+    )
     if log is None:
         return Target(support, units_of(Y, weights), names, steps, atoms)
     log = log.with_units(units_of(log.standardise(Y), weights))

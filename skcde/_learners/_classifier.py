@@ -1,34 +1,47 @@
 """Kernel logistic regression under a learned metric, for calibrated probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from .._persistence import saved
+from ._forest import Forest, fit_forest
 from ._noise import Noise
 from ._nystrom_features import Budget, NystromFeatures, learned_metric
 from ._ridge import inverse_root, principal_axes
 
 _MAX_ROWS, _N_CENTRES, _BUDGET = 40_000, 200, Budget(4000, 60, 15, 0)
 _ALPHAS = 4.0 ** np.arange(4, -7, -1)
+_N_PAIRS, _MIN_PAIRS, _COLUMN_SHARE = 48, 8, 0.4  # The forests share the first.
+_MAX_FOREST_SHARE, _MIN_FOREST_ROWS = 0.9, 200
 _MARGIN = 1.0  # Held-out nats, in all, by which a weaker penalty must win.
 
 
 @saved("KernelClassifier")
 @dataclass(frozen=True)
 class KernelClassifier:
-    """Its logits are ``features(X) @ W + bias``. No class falls below its `floor`."""
+    """The softmax of ``features(X) @ W + bias``, perhaps averaged with forests.
+
+    No class falls below its `floor`.
+    """
 
     features: NystromFeatures
     W: np.ndarray  # (centres, classes)
     bias: np.ndarray  # (classes,)
     floor: np.ndarray  # (classes,)
+    forests: tuple[Forest, ...] = ()  # Of each class's indicator, but for the last.
+    forest_share: float = 0.0
 
     def logits(self, X: np.ndarray) -> np.ndarray:
-        return self.features(X) @ self.W + self.bias
+        logits = self.features(X) @ self.W + self.bias
+        if not self.forests:
+            return logits
+        trees = _completed([f.predict_per_tree(X).mean(1) for f in self.forests])
+        share = self.forest_share
+        return np.log((1 - share) * softmax(logits, 1) + share * trees + 1e-300)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return (1 - self.floor.sum()) * np.exp(log_softmax(logits, 1)) + self.floor
@@ -36,6 +49,22 @@ class KernelClassifier:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Return the probabilities (rows, classes)."""
         return self.probabilities(self.logits(X))
+
+
+def _completed(shares: list[np.ndarray]) -> np.ndarray:
+    """Return probabilities (rows, classes) from estimates of all but the last."""
+    table = np.column_stack([*shares, 1 - np.sum(shares, axis=0)]).clip(0)
+    return table / table.sum(1, keepdims=True)
+
+
+def _forest_share(kernel: np.ndarray, trees: np.ndarray, weights: np.ndarray) -> float:
+    """Return the likeliest weight of the second probabilities, or 0 if it gains little."""
+
+    def loss(share: float) -> float:
+        return -weights @ np.log((1 - share) * kernel + share * trees + 1e-300)
+
+    best = minimize_scalar(loss, bounds=(0, _MAX_FOREST_SHARE), method="bounded")
+    return float(best.x) if best.fun < loss(0) - _MARGIN else 0.0
 
 
 def softmax_loss(
@@ -85,6 +114,7 @@ def fit_classifier(
     n_classes: int,
     weights: np.ndarray,
     folds: Sequence[tuple[np.ndarray, np.ndarray]],
+    groups: np.ndarray | None = None,
 ) -> KernelClassifier:
     """Return the classifier whose penalty does best on the `folds`' held-out rows.
 
@@ -116,7 +146,7 @@ def fit_classifier(
         )
 
     fits = [zero] * len(parts)
-    best, best_alpha, W = held_out_loss(fits), None, zero
+    best, best_alpha, best_fits = held_out_loss(fits), None, [zero] * len(parts)
     for alpha in _ALPHAS[:, None]:
         pairs = zip(fits, parts, strict=True)
         fits = [
@@ -124,9 +154,46 @@ def fit_classifier(
         ]
         loss = held_out_loss(fits)
         if loss < best - _MARGIN:
-            best, best_alpha, W = loss, alpha, fits[0]
+            best, best_alpha, best_fits = loss, alpha, fits
         elif alpha < 1 and loss > best + _MARGIN:
             break
+    W = best_fits[0]
     if best_alpha is not None:
         W = softmax_weights(W, *design(slice(_MAX_ROWS)), prior, best_alpha)
-    return KernelClassifier(features, axes @ W, prior, floor)
+    classifier = KernelClassifier(features, axes @ W, prior, floor)
+    if len(X) < _MIN_FOREST_ROWS:
+        return classifier
+    pairs = zip(best_fits, parts, strict=True)
+    kernel = np.vstack([softmax(F @ W + prior, 1) for W, (_, (F, _)) in pairs])
+    held_out = np.hstack([rows[:_MAX_ROWS] for _, rows in folds])
+    return _with_forests(classifier, X, indicators, weights, groups, held_out, kernel)
+
+
+def _with_forests(
+    classifier: KernelClassifier,
+    X: np.ndarray,
+    indicators: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    held_out: np.ndarray,
+    probabilities: np.ndarray,
+) -> KernelClassifier:
+    """Add forests if they improve the `probabilities` of the `held_out` rows."""
+    rng, n_pairs = np.random.RandomState(1), _N_PAIRS // (indicators.shape[1] - 1)
+    fits = [
+        fit_forest(
+            X,
+            y,
+            weights,
+            groups,
+            rng,
+            n_pairs=max(n_pairs, _MIN_PAIRS),
+            column_share=_COLUMN_SHARE,
+        )
+        for y in indicators.T[:-1]
+    ]
+    trees = _completed([per_tree[held_out].mean(1) for _, per_tree in fits])
+    own = (np.vecdot(p, indicators[held_out]) for p in (probabilities, trees))
+    share = _forest_share(next(own), next(own), weights[held_out])
+    forests = tuple(forest for forest, _ in fits) if share else ()
+    return replace(classifier, forests=forests, forest_share=share)

@@ -28,6 +28,7 @@ _ROWS_PER_BANDWIDTH = 8  # With fewer rows per column, all columns share one ban
 _MAX_MIXED_COLUMNS = 30
 _FIRST_STRETCH, _FIRST_LOG_RIDGE = 0.7, -1.0  # The stretch is over sqrt(columns).
 _STRETCH_PRECISION, _MIXING_PRECISION = 0.25, 4.0  # The latter is per column.
+_POOLING = 1.5  # Nats for each unit by which a log stretch strays from the others'.
 _WHITENING_FLOOR = 0.02
 _RIDGE_PACE = 5.0  # The log ridge moves this much faster than the mixing, to keep up.
 
@@ -174,7 +175,10 @@ def _stretched(evidence: Evidence, start: Metric, steps: int) -> Metric:
         a = np.exp(logs[:-1]) * np.ones(d)
         value, by_a, by_ridge = evidence(a, logs[-1])
         by_logs = ((by_a + _STRETCH_PRECISION * a) * a).reshape(n_free, -1).sum(1)
-        value += _STRETCH_PRECISION / 2 * a @ a
+        gaps = logs[:-1] - logs[:-1].mean()
+        sizes = np.hypot(1, gaps)
+        value += _STRETCH_PRECISION / 2 * a @ a + _POOLING * sizes.sum()
+        by_logs += _POOLING * (gaps / sizes - np.mean(gaps / sizes))
         return value / n, np.append(by_logs, by_ridge) / n
 
     first = np.log(start.stretches).reshape(n_free, -1).mean(1)

@@ -31,6 +31,10 @@ from ._splits import cross_fit_location
 from ._tilt import Tilt, fit_tilt
 
 _FADE_DISTANCE = 0.25  # In ranges of a column. Set by judgement.
+# Tuned on 50 and 300 rows of the tables of doc/accuracy.rst: the nats that each of the
+# hyperparameters gains on the rows that chose it, and the log widening for such a nat.
+_OPTIMISM, _WIDENING = 0.7, 0.7
+_OTHER_HYPERPARAMETERS, _MAX_BANDWIDTHS, _MAX_OPTIMISM = 5, 30, 0.3
 _LEAST_LOG = -700.0
 
 
@@ -124,6 +128,15 @@ def mixing_share(
     return share, mixed(share)
 
 
+def _optimism(n_rows: int, n_columns: int) -> float:
+    """Return the nats per row by which the located part flatters itself.
+
+    Its predictions leave a row out, but its bandwidths and stacks have seen them all.
+    """
+    count = min(n_columns, _MAX_BANDWIDTHS) + _OTHER_HYPERPARAMETERS
+    return min(_OPTIMISM * count / n_rows, _MAX_OPTIMISM)
+
+
 def _prepared(rows: Responses, rng: np.random.RandomState) -> Responses:
     """Return the rows with groups numbered at random, and no weight ruling the rest.
 
@@ -204,6 +217,10 @@ def fit_column(
     (scale, scales, tilt, located_logs), (direct, direct_logs) = parts
     next(stages, None)
     presence = _presence(predictions, scales)[held_out]
+    optimism = _optimism(*X.shape)
+    located_logs -= optimism
+    if len(tilt.basis.gaps) == 0 and refine:  # Stretching would move separate modes.
+        scale = replace(scale, widening=np.exp(_WIDENING * optimism))
     share, logs = mixing_share(
         located_logs, direct_logs, rows.weights[held_out], presence
     )

@@ -137,6 +137,7 @@ class Scale:
     intercept: float
     limits: tuple[float, float]
     growth: float = 1.0
+    widening: float = 1.0
 
     def __call__(
         self,
@@ -150,7 +151,8 @@ class Scale:
             self.smoother(X), forest, location, predictions, log_scales, self.typical
         )
         logs = (features @ self.slopes + self.intercept).clip(*self.limits)
-        return self.typical * np.exp(logs + self.growth * predictions.log_stretch)
+        logs += self.growth * predictions.log_stretch
+        return self.widening * self.typical * np.exp(logs)
 
 
 def fit_scale(
