@@ -58,7 +58,7 @@ def _completed(shares: list[np.ndarray]) -> np.ndarray:
 
 
 def _forest_share(kernel: np.ndarray, trees: np.ndarray, weights: np.ndarray) -> float:
-    """Return the likeliest weight of the second probabilities, or 0 if it gains little."""
+    """Return the likeliest weight of the trees, or 0 if they gain little."""
 
     def loss(share: float) -> float:
         return -weights @ np.log((1 - share) * kernel + share * trees + 1e-300)

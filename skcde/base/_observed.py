@@ -27,9 +27,8 @@ class AtomModel:
         compression = Compression.of(data.X, unskew=True)
         folds = data.folds(np.random.RandomState(0), _TUNING_ROWS, _HELD_OUT_ROWS)
         X, n_classes = compression(data.X), len(data.target.atoms) + 1
-        return cls(
-            compression, fit_classifier(X, data.atom, n_classes, data.weights, folds)
-        )
+        rows = data.weights, folds, data.groups
+        return cls(compression, fit_classifier(X, data.atom, n_classes, *rows))
 
     def logits(self, X: np.ndarray) -> np.ndarray:
         return self.classifier.logits(self.compression(X)) + self.shift

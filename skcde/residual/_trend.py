@@ -14,10 +14,14 @@ from .._learners import LinearRidge
 from .._persistence import saved
 
 _OUTER_SHARE = 1 / 3  # Of the rows, which give the slope near an end of a column.
+# Bins tell which column a curve lies in; the rest is put down to all. A curve has about
+# the second times the variance that its bins explain.
+_N_BINS, _BINNED_OUT = 12, 1.2
 _CLEAR = 2.0  # Standard errors.
-# Over one more range of a column, the mean is taken to stray by one standard deviation
-# of the noise, and by this many of what a line could not explain. Set by judgement.
-_STRAY = 3.0
+_CLEARLY_WORSE = 1.05  # The ratio of errors from which a line misses something.
+# Over one more range of a column, the mean is taken to stray by this many standard
+# deviations of the noise, and of the curves that a line misses. Set by judgement.
+_NOISE_STRAY, _CURVE_STRAY = 0.5, 3.0
 
 
 class Beyond(NamedTuple):
@@ -58,6 +62,14 @@ def _clear_part(slopes: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return slopes * (1 - doubt / np.maximum(np.square(slopes), doubt))
 
 
+def _binned_variance(x: np.ndarray, residuals: np.ndarray) -> float:
+    """Return the variance of `residuals` that bins of `x` explain, beyond chance."""
+    bins = np.searchsorted(np.quantile(x, np.arange(1, _N_BINS) / _N_BINS), x)
+    counts, sums = np.bincount(bins), np.bincount(bins, residuals - residuals.mean())
+    explained = (np.square(sums) / np.maximum(counts, 1)).sum()
+    return max(explained - _N_BINS * residuals.var(), 0) / len(x)
+
+
 def fit_trend(
     X: np.ndarray,
     line: LinearRidge,
@@ -87,7 +99,13 @@ def fit_trend(
     slopes = _clear_part(line.slopes, slope_variances)
     slopes = np.where(slopes * (slopes + bends) > 0, slopes + bends, 0)
     matters = np.isin(np.arange(X.shape[1]), columns)
-    stray = noise**2 + matters * _STRAY**2 * (variance - noise**2)
+    curves = max(variance - (_CLEARLY_WORSE * noise) ** 2, 0)
+    own = np.zeros(X.shape[1])
+    own[columns] = [_binned_variance(X[:, j], residuals) for j in columns]
+    curves = np.minimum(
+        own + matters * max(curves - _BINNED_OUT * own.sum(), 0), curves
+    )
+    stray = (_NOISE_STRAY * noise) ** 2 + _CURVE_STRAY**2 * curves
     drifts = (
         np.square(bends) + stray / ranges**2 + np.isfinite(ranges) * slope_variances
     )
