@@ -10,7 +10,7 @@ from ._declarations import (
     parsed_support,
     per_column,
 )
-from ._encoder import FeatureEncoder
+from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import (
     Folds,
     fold_labels,
@@ -19,7 +19,14 @@ from ._folds import (
     tuning_folds,
     uses_groups,
 )
-from ._prepare import Arguments, Needs, assembled, prepared, without_tie_warnings
+from ._prepare import (
+    Arguments,
+    Needs,
+    assembled,
+    prepared,
+    warn_of_ties,
+    without_tie_warnings,
+)
 from ._rows import resampled, row_labels, validated_groups, validated_weights
 from ._scaling import (
     NORMAL_INTERDECILE_RANGE,
@@ -32,7 +39,7 @@ from ._scaling import (
     winsorized,
 )
 from ._target import Target
-from ._ties import median_gap
+from ._ties import find_heaps, find_steps, is_discrete, median_gap, tally
 
 __all__ = [
     "NORMAL_INTERDECILE_RANGE",
@@ -50,8 +57,12 @@ __all__ = [
     "censored",
     "check_values",
     "factorized",
+    "find_heaps",
+    "find_steps",
+    "fit_encoder",
     "fold_labels",
     "is_auto",
+    "is_discrete",
     "is_missing",
     "median_gap",
     "parsed_support",
@@ -66,10 +77,12 @@ __all__ = [
     "row_labels",
     "splitter_folds",
     "standard_units",
+    "tally",
     "tuning_folds",
     "uses_groups",
     "validated_groups",
     "validated_weights",
+    "warn_of_ties",
     "winsorized",
     "without_tie_warnings",
 ]

@@ -64,7 +64,7 @@ class Arguments:
     tasks: np.ndarray | None = None
 
 
-def _warn_of_ties(
+def warn_of_ties(
     name: str, tied: list[int], n_columns: int, n_distinct: int, n_rows: int
 ) -> None:
     if tied:
@@ -87,7 +87,8 @@ def _warn_of_ties(
         )
     else:
         return
-    warnings.warn(message, stacklevel=5)
+    if _WARNS_OF_TIES.get():
+        warnings.warn(message, stacklevel=5)
 
 
 def _by_first_row(labels: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
@@ -147,12 +148,10 @@ def prepared(
     low = low[rows]
     high = high[rows] if is_censored else low
     points = support.wrap(typical_points(low, high, support))
-    is_own = not needs.delegates or name == "X"  # Or others know what kind of y it is.
-    if is_own:
+    if not needs.delegates:  # Or it is others who know what kind of y this is.
         _check_spread(points, name)
-    if is_own and _WARNS_OF_TIES.get():
         n_rows = 0 if is_discrete or groups is not None else len(used)
-        _warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
+        warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
 
     options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
     target = fit_target(low, high, weights, (support, steps, atoms), names, **options)

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from .._tables import as_table
 from ._columns import read_columns
 from ._folds import Folds
+from ._scaling import rounded
 
 # No user's seed: the same permutation drawn again would deal out sorted rows.
 _SEED = 3_141_592_653
@@ -81,23 +82,22 @@ def fold_roles(folds: Folds, n_rows: int) -> np.ndarray:
     return labels
 
 
-def _whole_multiples(
-    weights: np.ndarray, max_total: int, tolerance: float = 1e-7
-) -> np.ndarray | None:
+def _whole_multiples(weights: np.ndarray, max_total: int) -> np.ndarray | None:
     """Return the least whole numbers in the proportions of `weights`, if there are."""
     unit, total = weights.min(), weights.sum()
     while total <= unit * max_total * (1 + 1e-9):
         counts = np.round(weights / unit)
         rests = np.abs(weights - counts * unit)
-        if (rests <= tolerance * unit).all():
+        is_whole = rests <= (1e-7 + 1e-9 * counts) * unit
+        if is_whole.all():
             return counts.astype(np.intp)
-        unit = rests[rests > tolerance * unit].min()  # Euclid's algorithm.
+        unit = rests[~is_whole].min()  # Euclid's algorithm.
     return None
 
 
 def resampled(weights: np.ndarray) -> np.ndarray:
     """Return row numbers, each repeated about in proportion to its weight."""
-    counts = _whole_multiples(weights, 4 * len(weights), tolerance=1e-6)
+    counts = _whole_multiples(weights, 4 * len(weights))
     if counts is None:
         ends = np.cumsum(weights) / weights.mean()
         counts = np.diff(np.round(ends), prepend=0).astype(np.intp)
@@ -138,5 +138,7 @@ class DistinctRows:
         counts = self.counts if is_discrete else np.ones_like(self.counts)
         order = np.random.RandomState(_SEED).permutation(counts.sum())
         weights = (self.weights / counts).repeat(counts)[order]
-        weights = (weights / weights.mean()).astype(np.float32)  # Drops rounding error.
-        return self.rows.repeat(counts)[order], weights.astype(float)
+        mantissas, exponents = np.frexp(weights / weights.mean())
+        return self.rows.repeat(counts)[order], np.ldexp(
+            rounded(mantissas, 33), exponents
+        )

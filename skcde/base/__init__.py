@@ -8,6 +8,7 @@ from ._delegation import (
     fit_weighted,
     innermost,
     seeded_clone,
+    takes_censoring,
     time_ordered_clone,
 )
 from ._life_cycle import Estimator
@@ -89,6 +90,7 @@ __all__ = [
     "robust_mean_gradient",
     "seeded_clone",
     "shared_parts",
+    "takes_censoring",
     "target_range",
     "time_ordered_clone",
     "validated_X",

@@ -52,6 +52,10 @@ def time_ordered_clone(estimator: Any, cv: Any) -> Any:
     return copy
 
 
+def takes_censoring(estimator: Any) -> bool:
+    return hasattr(estimator, "_needs") and estimator._needs().takes_censoring
+
+
 def _groups_key(estimator: Any) -> str | None:
     """Return the name under which `fit` takes groups; a search's splitter gets them."""
     if isinstance(estimator, Pipeline):

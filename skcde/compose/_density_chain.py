@@ -1,70 +1,36 @@
 """A joint density as a product of conditional ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from scipy.sparse import issparse
+from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, StrOptions
-from .._data import Declaration, parsed_support, without_tie_warnings
+from .._data import (
+    Arguments,
+    Declaration,
+    is_discrete,
+    prepared,
+    read_columns,
+    tally,
+    warn_of_ties,
+)
 from .._persistence import saved
 from .._runtime import progress
-from ..base import (
-    Dataset,
-    DensityEstimator,
-    Needs,
-    fit_weighted,
-    seeded_clone,
-    validated_X,
-)
-from ..distributions import Units, constant_columns
+from .._tables import as_table
+from ..base import Dataset, DensityEstimator, Needs, seeded_clone, validated_table
+from ..distributions import Observations, Units, constant_columns
 from ..residual import ResidualKCEF
-from ._parents import ancestral_order, parent_positions
-
-
-def _context(X: np.ndarray, parents: list[int]) -> np.ndarray:
-    """Return a factor's inputs; without parents, a constant column."""
-    return X[:, parents] if parents else np.zeros((len(X), 1))
-
-
-def _fitted(factor: Any, X: np.ndarray, y: np.ndarray, label: Any, *rows: Any) -> Any:
-    try:
-        with without_tie_warnings():  # There has been one for all columns.
-            return fit_weighted(factor, X, y, *rows)
-    except ValueError as error:
-        error.add_note(f"This is the factor for column {label!r} of X, as its y.")
-        raise
-
-
-@saved("ChainFactors")
-@dataclass(frozen=True)
-class Factors:
-    """The fitted conditional estimators, one a column, in the user's units."""
-
-    estimators: list[Any]
-    parents: list[list[int]]
-    order: list[int]
-
-    def shares(self, X: np.ndarray) -> np.ndarray:
-        links = zip(self.estimators, self.parents, X.T, strict=True)
-        return np.column_stack([e.log_density(_context(X, p), y) for e, p, y in links])
-
-    def logpdf(self, X: np.ndarray) -> np.ndarray:
-        return self.shares(X).sum(1)
-
-    def sample(self, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
-        X = np.empty((n_samples, len(self.order)))
-        for j in self.order:
-            context = _context(X, self.parents[j])
-            X[:, j] = (
-                self.estimators[j].predict_distribution(context).sample(1, rng)[:, 0]
-            )
-        return X
+from ._chain_model import Factors, context
+from ._column_fit import fitted_factor, row_counts
+from ._parents import ancestral_order, parent_positions, position_of
+from ._schema import Schema
 
 
 @saved("DensityChain")
@@ -74,11 +40,16 @@ class DensityChain(DensityEstimator):
     Every factor is a density of one column, so the product is normalised in any
     dimension, is sampled column by column, and shows which column makes a row unlikely.
 
+    X may be a table with text, categories, booleans and gaps. A categorical column's
+    factor is a kernel logistic regression, and its term is a log probability. Gaps are
+    marginalised out by importance sampling. Samples carry no guarantee of privacy.
+
     Parameters
     ----------
-    estimator : conditional density estimator, default=None
-        Any of skcde's, cloned for each column; None means ``ResidualKCEF()``. Its
-        `support` and `periodic` apply to every column.
+    estimator : conditional density estimator or mapping, default=None
+        Any of skcde's, cloned for each numeric column; None means ``ResidualKCEF()``.
+        A mapping gives one for some columns, by name or position, and may give a
+        classifier for a categorical one.
     parents : {"full", "markov"} or mapping, default="full"
         What a column is conditioned on: all columns before it, the one before it, or
         those that the mapping lists for it, by name or position. A column that the
@@ -89,11 +60,15 @@ class DensityChain(DensityEstimator):
         Seeds the factors, unless `estimator` has a seed of its own.
     verbose : bool, default=False
         Whether to show progress.
+    infer_types : bool, default=False
+        Whether to find each numeric column's sign, steps and heaps, so that samples
+        keep to them. A column of one or two values is then categorical.
 
     Attributes
     ----------
     estimators_ : list of estimators
-        Each column's fitted factor.
+        Each column's fitted factor. Those of categories and of columns with many heaps
+        are internal objects.
     parents_ : list of list of int
         The positions of each column's parents.
     n_features_in_ : int
@@ -117,7 +92,12 @@ class DensityChain(DensityEstimator):
     """
 
     _parameter_constraints = {
-        "estimator": [HasMethods(["fit", "log_density", "predict_distribution"]), None],
+        "estimator": [
+            HasMethods(["fit", "log_density", "predict_distribution"]),
+            Mapping,
+            None,
+        ],
+        "infer_types": ["boolean"],
         "parents": [StrOptions({"full", "markov"}), Mapping],
     }
     model_: Factors
@@ -130,54 +110,182 @@ class DensityChain(DensityEstimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        infer_types: bool = False,
     ) -> None:
         self.estimator = estimator
         self.parents = parents
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.infer_types = infer_types
 
-    def _needs(self) -> Needs:
-        return Needs(delegates=True)
+    def _table(self, X: Any, *, reset: bool) -> Any:
+        if issparse(X):
+            raise TypeError("DensityChain takes no sparse X. Pass X.toarray().")
+        return validated_table(self, X, reset=reset)
 
-    def _spread(self, X: np.ndarray) -> np.ndarray:
-        """Return `X` with its constant columns, which no factor would take, spread."""
-        declared, X = Declaration.of(self.estimator), X.copy()
-        for j in np.flatnonzero(constant_columns(X)):
-            support = parsed_support(declared.support, declared.periodic, X[:, [j]])
-            width = max(1.0, 1e-9 * abs(X[0, j]))
-            X[:, [j]] = support.fold(
-                X[:, [j]] + width * np.linspace([-0.5], [0.5], len(X))
-            )
-        return X
+    def _dataset(self, X: Any, sample_weight: Any, groups: Any) -> Dataset:
+        table = self._table(X, reset=True)
+        no_y = np.zeros((table.shape[0], 1))
+        observed = Observations(no_y, no_y, None)
+        given = Arguments(
+            table, read_columns(table), no_y, observed, sample_weight, groups
+        )
+        return prepared(given, Declaration(), Needs(delegates=True))[0]
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return validated_X(self, X, reset=False)
+        return self._schema.read(self._table(X, reset=False))
+
+    @property
+    def _names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _unfitted_factors(self, schema: Schema) -> list[Any]:
+        """Return a clone for each column; None for a category's default classifier."""
+        given, rng = self.estimator, check_random_state(self.random_state)
+        own = given if isinstance(given, Mapping) else {}
+        own = {position_of(key, self._names, "estimator"): own[key] for key in own}
+        default = (
+            ResidualKCEF() if given is None or isinstance(given, Mapping) else given
+        )
+        factors = []
+        for j, name in enumerate(self._names):
+            factor = own.get(j, None if j in schema.labels else default)
+            method = "predict_proba" if j in schema.labels else "predict_distribution"
+            if j in own and not hasattr(factor, method):
+                raise ValueError(
+                    f"estimator gives {factor!r} for the column {name!r}, which needs "
+                    f"one with {method}."
+                )
+            factors.append(None if factor is None else seeded_clone(factor, rng))
+        return factors
+
+    def _check_ties(self, data: Dataset, X: np.ndarray, factors: list[Any]) -> None:
+        if len(data.user_X) < 2:
+            raise ValueError("Found 1 sample, but a density needs at least 2.")
+        if constant_columns(np.nan_to_num(X)).all():
+            raise ValueError("X is constant, so it has no density.")
+        counts, tied = row_counts(data.weights), []
+        for j, factor in enumerate(factors):
+            kind, rows = Declaration.of(factor), ~np.isnan(X[:, j])
+            is_open = (
+                kind.resolution is None and kind.atoms is None and not self.infer_types
+            )
+            is_open = is_open and hasattr(factor, "predict_distribution") and rows.any()
+            tied += (
+                [j] if is_open and is_discrete(*tally(X[rows, j], counts[rows])) else []
+            )
+        n_rows = 0 if self.infer_types or None in factors else len(data.user_X)
+        warn_of_ties("X", tied, X.shape[1], len(X), n_rows)
 
     def _fit(self, data: Dataset) -> Factors:
-        self.x_units_ = Units.identity(data.Y.shape[1])  # The factors have their own.
-        X, rows = self._spread(data.raw_y), (data.weights, data.groups)
-        labels = list(getattr(self, "feature_names_in_", range(X.shape[1])))
-        self.parents_ = parent_positions(self.parents, labels)
-        order = ancestral_order(self.parents_, labels)
-        estimator = ResidualKCEF() if self.estimator is None else self.estimator
-        rng = check_random_state(self.random_state)
-        factors = [seeded_clone(estimator, rng) for _ in labels]
-        tasks = (
-            delayed(_fitted)(
-                factors[j], _context(X, self.parents_[j]), X[:, j], label, *rows
+        schema = Schema.of(data.user_X, data.rows, max_values=2 * self.infer_types)
+        X, factors = schema.read(data.raw_X()), self._unfitted_factors(schema)
+        self._check_ties(data, X, factors)
+        self.x_units_ = Units.identity(X.shape[1])  # The factors have their own.
+        self.parents_ = parent_positions(self.parents, self._names)
+        order = ancestral_order(self.parents_, self._names)
+
+        def job(j: int) -> Any:
+            return delayed(fitted_factor)(
+                factors[j],
+                context(X, self.parents_[j], schema),
+                X[:, j],
+                data.weights,
+                data.groups,
+                name=self._names[j],
+                is_category=j in schema.labels,
+                infer_types=self.infer_types,
             )
-            for j, label in enumerate(progress(labels, "Factors", self.verbose))
+
+        columns = progress(range(X.shape[1]), "Factors", self.verbose)
+        self.estimators_ = Parallel(n_jobs=self.n_jobs)(map(job, columns))
+        return Factors(self.estimators_, self.parents_, order, schema)
+
+    @property
+    def _schema(self) -> Schema:
+        return self.model_.schema or Schema.of_floats(self._names)
+
+    def _condition(self, given: Mapping[Any, Any]) -> np.ndarray:
+        """Return the row (1, columns) that has the given values, and NaN elsewhere."""
+        cells = np.full((1, self.n_features_in_), None)
+        for key, value in given.items():
+            cells[0, position_of(key, self._names, "given")] = value
+        row = self._schema.read(cells)
+        for key, value in given.items():
+            j = position_of(key, self._names)
+            is_new = j in self._schema.labels and row[0, j] < 0
+            if is_new or np.isnan(row[0, j]) or self._on_steps(row[0], j) != row[0, j]:
+                raise ValueError(
+                    f"given has {value!r} for the column {key!r}, which is impossible: "
+                    "that is none of its categories or steps."
+                )
+        return row
+
+    def _on_steps(self, X: np.ndarray, j: int) -> np.ndarray:
+        factor = self.estimators_[j]
+        steps = getattr(getattr(factor, "target_", factor), "steps", None)
+        y = X[..., j]
+        return y if steps is None else np.where(steps.holds(y), y, steps.nearest(y))
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        random_state: Any = None,
+        given: Mapping[Any, Any] | None = None,
+        as_frame: bool = False,
+    ) -> Any:
+        """Draw rows from the fitted density.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, RandomState or None, default=None
+        given : mapping of column to value, optional
+            Values that every row has. The columns before them are drawn by importance
+            resampling, with an error or a warning if few effective draws are left.
+        as_frame : bool, default=False
+            Whether to return the kind of table that `fit` got, with its names, types
+            and categories; pandas if that was an array.
+
+        Returns
+        -------
+        ndarray or table of shape (n_samples, columns)
+            An array holds objects if any category is no number.
+        """
+        check_is_fitted(self)
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        row = self._condition(given) if given else None
+        X = self.model_.sample(n_samples, check_random_state(random_state), row)
+        return self._schema.frame(X) if as_frame else self._schema.array(X)
+
+    def impute(self, X: ArrayLike) -> Any:
+        """Return a copy of `X` with its gaps filled, given each row's other values.
+
+        A number becomes its mean, on its column's steps, and a category its mode.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        table of shape (rows, columns)
+            Of the same kind as `X`.
+        """
+        values = self._inputs(X)
+        filled = self.model_.imputed(values)
+        filled = np.column_stack(
+            [self._on_steps(filled, j) for j in range(len(self._names))]
         )
-        self.estimators_ = Parallel(n_jobs=self.n_jobs)(tasks)
-        return Factors(self.estimators_, self.parents_, order)
+        return self._schema.filled(as_table(X), np.isnan(values), filled)
 
     def log_density_by_column(self, X: ArrayLike) -> np.ndarray:
         """Return log p(x_j | parents of j) for each column: the terms of `log_density`.
 
         A term far below what is usual for its column marks the value that makes a row
-        anomalous, given that value's parents.
+        anomalous, given that value's parents. A gap's term is 0.
 
         Parameters
         ----------
@@ -188,4 +296,9 @@ class DensityChain(DensityEstimator):
         ndarray of shape (rows, columns)
         """
         inputs = self._inputs(X)
-        return self.model_.shares(inputs)
+        return self.model_.terms(inputs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -6,15 +6,15 @@ from numbers import Integral
 from typing import Any
 
 
-def _position(column: Any, labels: Sequence[Any]) -> int:
+def position_of(column: Any, labels: Sequence[Any], parameter: str = "parents") -> int:
     if isinstance(column, str) and column in labels:
         return labels.index(column)
     if isinstance(column, Integral) and 0 <= int(column) < len(labels):
         return int(column)
     names = f", or names among {list(labels)}" if isinstance(labels[0], str) else ""
     raise ValueError(
-        f"parents mentions {column!r}, which is no column of X. Use positions from 0 "
-        f"to {len(labels) - 1}{names}."
+        f"{parameter} mentions {column!r}, which is no column of X. Use positions "
+        f"from 0 to {len(labels) - 1}{names}."
     )
 
 
@@ -28,8 +28,8 @@ def parent_positions(
     positions: list[set[int]] = [set() for _ in labels]
     for child, own in parents.items():
         several = isinstance(own, Iterable) and not isinstance(own, str)
-        found = (_position(parent, labels) for parent in (own if several else [own]))
-        positions[_position(child, labels)].update(found)
+        found = (position_of(parent, labels) for parent in (own if several else [own]))
+        positions[position_of(child, labels)].update(found)
     return [sorted(own) for own in positions]
 
 

@@ -56,6 +56,7 @@ class FunctionWarp:
     def stretch(self, t: np.ndarray) -> np.ndarray:
         """Return the slope of `restore`."""
         low, high = self.window.low, self.window.high
+        t = t.clip(low, high)
         a, b = ((t + side * _STEP * self.scale).clip(low, high) for side in (-1, 1))
         return np.maximum((self.restore(b) - self.restore(a)) / (b - a), 1e-300)
 

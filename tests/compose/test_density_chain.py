@@ -1,7 +1,10 @@
 """DensityChain's factorisation, graph and sampling."""
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose
@@ -101,3 +104,96 @@ def test_a_constant_column_may_lie_on_a_bound():
     with pytest.warns(UserWarning, match="looks discrete"):
         chain = DensityChain(EpsilonKDE(support=(0, np.inf))).fit(X)
     assert chain.sample(100, random_state=0).min() >= 0
+
+
+def test_a_gap_is_marginalised_out(chain):
+    new = TRUTH.rvs(30, random_state=2)
+    holed = np.where([True, False, False], np.nan, new)
+    truth = stats.multivariate_normal(TRUTH.mean[1:], TRUTH.cov[1:, 1:]).logpdf(
+        new[:, 1:]
+    )
+    assert np.abs(chain.log_density(holed) - truth).mean() < 0.2
+    grid = np.linspace(-6, 6, 601)
+    whole = np.exp(chain.log_density(np.c_[grid, np.tile(new[0, 1:], (601, 1))]))
+    assert_allclose(chain.log_density(holed[:1]), np.log(whole.sum() * 0.02), atol=0.02)
+    assert chain.log_density_by_column(holed)[:, 0].tolist() == [0] * 30
+
+
+def test_a_later_column_conditions_the_earlier_one(chain):
+    draws = chain.sample(500, random_state=0, given={1: 11.0})
+    assert (draws[:, 1] == 11).all() and len(np.unique(draws[:, 0])) == 500
+    assert_allclose([draws[:, 0].mean(), draws[:, 0].std()], [0.9, 0.44], atol=0.1)
+    assert_allclose(chain.impute([[np.nan, 11.0, -5.0]]), [[0.9, 11, -5]], atol=0.1)
+
+
+def loans(n, seed=0):
+    rng = np.random.default_rng(seed)
+    is_fixed = rng.random(n) < 0.3
+    amount = rng.lognormal(6 + is_fixed, 0.4)
+    return pd.DataFrame(
+        {
+            "job": pd.Categorical(
+                np.where(is_fixed, "fixed", "other"), ["other", "fixed"], True
+            ),
+            "children": pd.array(rng.poisson(1 + 2 * is_fixed), "Int64"),
+            "amount": np.where(rng.random(n) < 0.7, amount.round(-2), amount.round()),
+            "late": rng.random(n) < np.where(is_fixed, 0.1, 0.6),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    frame = loans(1200)
+    frame.loc[::9, "children"] = None
+    return DensityChain(infer_types=True, random_state=0).fit(frame)
+
+
+def test_samples_keep_types_signs_steps_and_heaps(mixed):
+    draws = mixed.sample(3000, random_state=0, as_frame=True)
+    assert draws.dtypes.equals(loans(1).dtypes)
+    assert draws["children"].min() == 0 <= draws["amount"].min()
+    assert not (draws["amount"] % 1).any()
+    assert_allclose((draws["amount"] % 100 == 0).mean(), 0.7, atol=0.06)
+    means = draws.groupby("job", observed=True)[["children", "late"]].mean()
+    assert_allclose(means.to_numpy(float), [[1, 0.6], [3, 0.1]], atol=0.1, rtol=0.08)
+
+
+def test_the_probabilities_of_a_heaped_column_sum_to_one(mixed):
+    rows = loans(1).loc[[0] * 5000].assign(amount=np.arange(5000.0))
+    assert_allclose(np.exp(mixed.log_density_by_column(rows)[:, 2]).sum(), 1, atol=5e-3)
+
+
+def test_a_condition_on_a_mixed_law(mixed):
+    draws = mixed.sample(600, random_state=0, given={"late": True}, as_frame=True)
+    assert_allclose((draws["job"] == "fixed").mean(), 0.03 / 0.45, atol=0.04)
+    for given in {"job": "pilot"}, {"children": 1.5}, {"children": -1}:
+        with pytest.raises(ValueError, match="impossible"):
+            mixed.sample(5, given=given)
+
+
+def test_a_condition_with_few_effective_draws_says_so():
+    x = np.random.default_rng(0).normal(size=(300, 1))
+    sharp = EpsilonKDE(epsilon=0.01, bandwidth=0.002)
+    chain = DensityChain({1: sharp, 0: QUICK}).fit(np.hstack([x, x]))
+    with pytest.warns(UserWarning, match="effective draws"):
+        chain.sample(2000, random_state=0, given={1: x[0, 0]})
+
+
+@pytest.mark.parametrize(
+    "convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas]
+)
+def test_impute_changes_only_the_gaps_of_the_users_kind_of_table(convert):
+    frame = loans(200).astype({"job": str, "children": "Int32"})
+    chain = DensityChain(EpsilonKDE(), infer_types=True).fit(convert(frame))
+    holed = frame[:6].assign(amount=[1500, 200, 300, np.nan, 400, 500.0])
+    holed.loc[:1, "job"], holed.loc[2, "children"] = None, None
+    table = convert(holed)
+    results = chain.impute(table), chain.sample(3, as_frame=True)
+    for result in results:
+        assert type(result) is type(table)
+        assert nw.from_native(result).schema == nw.from_native(table).schema
+    filled = nw.from_native(results[0]).to_pandas()
+    assert filled["job"][:2].tolist() == ["fixed", "other"]
+    assert not filled.isna().any(axis=None)
+    assert (filled == holed)[holed.notna()].fillna(True).all(axis=None)
