@@ -187,6 +187,7 @@ def test_impute_changes_only_the_gaps_of_the_users_kind_of_table(convert):
     frame = loans(200).astype({"job": str, "children": "Int32"})
     chain = DensityChain(EpsilonKDE(), infer_types=True).fit(convert(frame))
     holed = frame[:6].assign(amount=[1500, 200, 300, np.nan, 400, 500.0])
+    holed.loc[:1, "children"], holed.loc[:1, "late"] = [4, 0], [False, True]
     holed.loc[:1, "job"], holed.loc[2, "children"] = None, None
     table = convert(holed)
     results = chain.impute(table), chain.sample(3, as_frame=True)
