@@ -2,6 +2,7 @@
 
 from .._data import Dataset, Needs, is_auto
 from ._background import Background, effective_rows, least_share
+from ._bandwidth_search import Depth, best_bandwidths
 from ._conditional import ConditionalDensityEstimator
 from ._delegation import (
     fit_rows,
@@ -25,7 +26,6 @@ from ._parameters import (
 from ._search import (
     Choice,
     PenaltyPath,
-    best_bandwidths,
     best_choice,
     best_penalty,
     map_folds,
@@ -62,6 +62,7 @@ __all__ = [
     "ConditionalDensityEstimator",
     "Dataset",
     "DensityEstimator",
+    "Depth",
     "Estimator",
     "JointModel",
     "Needs",

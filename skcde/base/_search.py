@@ -1,24 +1,16 @@
-"""The one search for bandwidths and a penalty, by their held-out score.
-
-Bandwidths move on a lattice of powers of two, and the penalty on a grid. Rounding error
-therefore cannot change the result, as it would that of a continuous optimiser.
-"""
+"""The search for a penalty on a grid, and for bandwidths together with it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from .._runtime import parallel_map, progress
+from .._runtime import parallel_map
+from ._bandwidth_search import Depth, best_bandwidths
 from ._tuning import SearchRange
 
-# The nats per row that a move must gain. A single column must gain more than a whole
-# range, because many small moves would fit noise. Tuned on the tables of the manual.
-_COARSE_GAIN, _FINE_GAIN, _COLUMN_GAIN = 5e-4, 1e-3, 4e-3
-_MAX_COLUMNS = 24  # Without slopes, more columns than this share one factor.
-_MAX_SLOPE_STEPS, _MAX_NARROWED = 5, 5
 _FLAT = 5e-3  # Nats per row within which a fit equals that of the largest penalty.
 _HOPELESS = 0.3  # Nats per row below the best, at which a scan of penalties stops.
 _LOOK_AHEAD = 4  # Steps at its last slope that a climb may need to reach its rival.
@@ -60,160 +52,6 @@ class Choice:
     at: int
     score: float
     is_flat: bool = False  # The largest penalty is as good, so `at` says nothing.
-
-
-class _CoordinateSearch:
-    """The best bandwidths yet, and the moves that may improve them."""
-
-    def __init__(
-        self, score: Callable[[np.ndarray], float], ranges: Sequence[SearchRange]
-    ) -> None:
-        parts = zip(*map(astuple, ranges), strict=True)
-        start, self.low, self.high = map(np.concatenate, parts)
-        self.best = np.clip(start, self.low, self.high)
-        self._score = score
-        self._seen: dict[bytes, float] = {}
-
-    @staticmethod
-    def _key(values: np.ndarray) -> bytes:
-        return (np.round(np.log(values), 6) + 0.0).tobytes()
-
-    def score(self, values: np.ndarray) -> float:
-        key = self._key(values)
-        if key not in self._seen:
-            self._seen[key] = self._score(values)
-        return self._seen[key]
-
-    def _moved(self, columns: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
-        trial = self.best.copy()
-        trial[columns] *= factor
-        return np.clip(trial, self.low, self.high)
-
-    def _accept(self, trial: np.ndarray, gain: float) -> bool:
-        if self._key(trial) == self._key(self.best):
-            return False
-        is_better = self.score(self.best) + gain < self.score(trial)
-        if is_better:
-            self.best = trial
-        return is_better
-
-    def _drops(self, columns: np.ndarray, factor: float | np.ndarray) -> list[float]:
-        """Return how much lower the score was at either move, or 0 if it is untried."""
-        keys = [self._key(self._moved(columns, step)) for step in (factor, 1 / factor)]
-        return [
-            self.score(self.best) - self._seen[key] if key in self._seen else 0.0
-            for key in keys
-        ]
-
-    def leap(self, columns: np.ndarray) -> None:
-        """Try long moves, which cross a dip, unless the peak stands out already."""
-        if min(self._drops(columns, 2.0)) < _HOPELESS:
-            self.scale(columns, 4.0, _COARSE_GAIN)
-
-    def scale(
-        self, columns: np.ndarray, factor: float | np.ndarray, gain: float
-    ) -> None:
-        """Multiply or divide `columns` by `factor`, for as long as that gains."""
-        steps = [factor, 1 / factor]
-        up, down = self._drops(columns, factor**2)
-        if up > 0 and down > 0:
-            # The peak is bracketed: it lies towards the higher side, and may be flat.
-            if max(up, down) < 8 * gain:
-                return
-            steps = steps[:1] if up < down else steps[1:]
-        for step in steps:
-            origin = self.best
-            while self._accept(self._moved(columns, step), gain):
-                pass
-            if self.best is not origin:
-                return
-
-    def narrow(self, columns: np.ndarray) -> None:
-        """Try halving each of the narrowest `columns`: slopes stop at a dip."""
-        order = np.argsort(np.round(np.log(self.best[columns]), 6), kind="stable")
-        for column in columns[order[:_MAX_NARROWED], None]:
-            while self._accept(self._moved(column, 0.5), _COLUMN_GAIN):
-                pass
-
-    def follow(
-        self, columns: np.ndarray, slopes: Callable[[np.ndarray], np.ndarray]
-    ) -> None:
-        """Move all of `columns` at once, each uphill by a step of its own.
-
-        A step is halved when its slope changes sign (Riedmiller and Braun 1993).
-        """
-        steps, gradient = np.full(len(columns), np.log(2)), slopes(self.best)
-        for _ in range(_MAX_SLOPE_STEPS):
-            wanted = self._moved(columns, np.exp(np.sign(gradient) * steps))
-            moves = np.log(wanted / self.best)[columns]
-            is_worth_it = gradient * moves > _COLUMN_GAIN
-            if not is_worth_it.any():
-                return
-            trial = self._moved(columns, np.exp(moves * is_worth_it))
-            if self._accept(trial, _FINE_GAIN * np.sqrt(is_worth_it.sum())):
-                before, gradient = gradient, slopes(self.best)
-                steps[is_worth_it & (before * gradient < 0)] /= 2
-            elif steps[is_worth_it].max() < 0.5:
-                return
-            else:
-                steps[is_worth_it] /= 2
-
-
-def best_bandwidths(
-    score: Callable[[np.ndarray], float],
-    ranges: Sequence[SearchRange],
-    verbose: bool = False,
-    is_near: bool = False,
-    slopes: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> np.ndarray:
-    """Return the ranges' bandwidths, joined, that raise `score` by coordinate search.
-
-    All are scaled, then whole ranges, then single columns, then ranges more finely.
-    `slopes` is the score's gradient in the first range's log bandwidths. With it, those
-    columns move together, in a number of steps that does not grow with them. If the
-    start `is_near` the best, as that of a similar model is, only whole ranges move.
-    """
-    search = _CoordinateSearch(score, ranges)
-    start, everything = search.best, np.arange(len(search.best))
-    whole = np.split(everything, np.cumsum([len(r.start) for r in ranges])[:-1])
-
-    def scale(groups: Sequence[np.ndarray], factor: float, gain: float) -> None:
-        for group in groups:
-            search.scale(group, factor, gain)
-
-    def move_columns() -> None:
-        for group, limits in zip(whole, ranges, strict=True):
-            if len(group) == 1 or not limits.is_free:
-                continue
-            if slopes is not None and group is whole[0]:
-                search.follow(group, slopes)
-            elif len(group) == 2 and len(whole) == 1:  # They have just one proportion.
-                search.scale(group, np.sqrt([2, 0.5]), _COLUMN_GAIN)
-            elif len(group) <= _MAX_COLUMNS:
-                scale(list(group[:, None]), 2.0, _COLUMN_GAIN)
-
-    def move_columns_again() -> None:
-        """Repeat `move_columns`, if any proportions have changed."""
-        if slopes is not None and len(whole[0]) > 1:
-            search.narrow(whole[0])
-        change = np.log(search.best / start)
-        if any(np.ptp(change[group]) > 1e-6 for group in whole):
-            move_columns()
-
-    stages: list[Callable[[], None]] = [
-        lambda: scale([everything, *whole], 2.0, _COARSE_GAIN),
-        lambda: search.leap(whole[-1]),
-        lambda: scale([everything, *whole], 2.0, _COARSE_GAIN),
-        move_columns,
-        lambda: scale(whole, 2**0.5, _FINE_GAIN),
-        move_columns_again,
-        lambda: scale(whole[-1:], 2**0.25, _FINE_GAIN),
-    ]
-    if is_near:
-        stages = [lambda: scale(whole[::-1], 2.0, _COARSE_GAIN), stages[4]]
-    for stage in progress(stages, "Tuning", verbose):
-        stage()
-    return search.best
 
 
 def _is_flat(score: Callable[[int], float], at: int, last: int) -> bool:
@@ -291,17 +129,18 @@ def best_choice(
     ranges: Sequence[SearchRange],
     alphas: np.ndarray,
     verbose: bool = False,
-    is_near: bool = False,
+    depth: Depth = "full",
     give_up_below: float = -np.inf,
+    first_at: int | None = None,
 ) -> Choice:
     """Return the best bandwidths and penalty.
 
-    The first bandwidths get a scan of `alphas`, and later ones a climb from the best
-    yet. If the first score is under `give_up_below`, the search ends there.
+    The first bandwidths get a scan of `alphas`, or a climb from `first_at`, and later
+    ones a climb from the best yet. A first score under `give_up_below` ends the search.
     """
     start = np.concatenate([each.first for each in ranges])
     best_path = path_at(start)
-    best = best_penalty(best_path, start, alphas)
+    best = best_penalty(best_path, start, alphas, first_at)
     tried = [best]
     if best.score < give_up_below:
         return best
@@ -314,7 +153,7 @@ def best_choice(
         if np.array_equal(bandwidths, start):
             return tried[0].score
         change = np.log(bandwidths / best.bandwidths)
-        stride = 2 if np.abs(change).max() > 0.5 else 1
+        stride = 2 if max(abs(change[-1]), np.abs(change).mean()) > 0.5 else 1
         stride *= -1 if change.sum() > 0 else 1  # Wider kernels need less penalty.
         path, at = path_at(bandwidths), None if best.is_flat else best.at
         opposite = nearest(best.bandwidths * np.exp(2 * change))
@@ -338,7 +177,7 @@ def best_choice(
         return path_of(choice).slopes(alphas[choice.at])
 
     guide = slopes if best_path.has_slopes else None
-    choice = nearest(best_bandwidths(score, ranges, verbose, is_near, guide))
+    choice = nearest(best_bandwidths(score, ranges, verbose, depth, guide))
     if choice.is_flat or choice is tried[0] or len(alphas) == 1:
         return choice
     return best_penalty(path_of(choice), choice.bandwidths, alphas, choice.at, [1])

@@ -11,6 +11,7 @@ from .._kernels import Kernel
 from ..base import (
     MAX_TARGET_BANDWIDTH,
     Choice,
+    Depth,
     SearchRange,
     best_choice,
     best_penalty,
@@ -41,6 +42,10 @@ _CHANCE_GAIN = 2.5
 # The most nats per row that a second base measure gains from bandwidths of its own.
 # Tuned on the tables of the manual.
 _RETUNING_GAIN = 0.02
+# The nats per row that a mixture pays for its Student-t tails. If it needs no kernel,
+# its gradient is far smoother, so for p(y) it yields only to a fit ahead by more.
+_TAIL_COST = 0.02
+_MAX_THOROUGH = 100  # Values of y up to which it gets a whole search all the same.
 
 
 @dataclass(frozen=True)
@@ -174,8 +179,10 @@ class Fitter:
         path_at = partial(self.plan.search_paths, validation)
         luck, alphas = _CHANCE_GAIN / len(validation.weights), self.alphas
         least = rival + candidate.optimism - _RETUNING_GAIN - 2 * luck
-        is_near = rival > -np.inf
-        choice = best_choice(path_at, ranges, alphas, self.verbose, is_near, least)
+        depth: Depth = "rescale"
+        if rival == -np.inf or self.Y.size <= _MAX_THOROUGH:
+            depth, least = "full", -np.inf
+        choice = best_choice(path_at, ranges, alphas, self.verbose, depth, least)
         if len(alphas) == 1:
             return choice
         flat = validation.mean([scorer.base_scores() for scorer in validation.scorers])
@@ -212,7 +219,37 @@ class Fitter:
             error = np.subtract(*logs).std() / np.sqrt(effective_rows(weights))
             if abs(lead) > 1.5 * error and logs.shape[1] >= 100:
                 break
-        return bool(lead > 0)
+        return bool(lead > (error + _TAIL_COST if rivals.is_flat else 0))
+
+    def ranges_at(self, choice: Choice) -> list[SearchRange]:
+        """Return the ranges, starting from the bandwidths of `choice`."""
+        starts = np.split(choice.bandwidths, [-self.Y.shape[1]])[-len(self.ranges) :]
+        return [replace(a, start=b) for a, b in zip(self.ranges, starts, strict=True)]
+
+    def refined(self, candidate: Candidate, choice: Choice) -> Choice:
+        """Return `choice` adjusted to the real solver, which has more of everything."""
+        plan, n, alphas = self.plan, len(self.Y), self.alphas
+        if choice.is_flat or plan.is_search_final(n):
+            return choice
+        if plan.polish_rows and any(each.is_free for each in self.ranges):
+            folds = self.folds(plan.polish_rows, int(1.5 * plan.held_out_rows))
+            path_at = partial(plan.paths, self.validation(candidate, folds))
+            arguments = path_at, self.ranges_at(choice), alphas, self.verbose
+            choice = best_choice(*arguments, "polish", first_at=choice.at)
+            if n <= 1.5 * plan.polish_rows:
+                return choice
+        if len(alphas) == 1:
+            return choice
+        folds = self.folds(_MAX_ROWS_FOR_ALPHA, plan.held_out_rows)
+        path = plan.paths(self.validation(candidate, folds), choice.bandwidths)
+        return best_penalty(path, choice.bandwidths, alphas, choice.at)
+
+    def merit(self, tuned: Tuned) -> float:
+        """Return the held-out score by which fits with one kind of scorer compare."""
+        candidate, choice = tuned
+        is_smooth = choice.is_flat and candidate.name == "mixture" and not self.X.size
+        margin = _TAIL_COST + _CHANCE_GAIN / len(self.Y) if is_smooth else 0.0
+        return choice.score - candidate.optimism + margin
 
     def chosen(self) -> Tuned:
         if self.alpha is not None and not any(each.is_free for each in self.ranges):
@@ -225,25 +262,16 @@ class Fitter:
             if found and candidate.likelihood_weight == 0:
                 # The columns' proportions are searched once for each kind of scorer.
                 first = found[0][1]
-                starts = np.split(first.bandwidths, [-self.Y.shape[1]])
-                pairs = zip(self.ranges, starts[-len(self.ranges) :], strict=True)
-                ranges = [replace(each, start=start) for each, start in pairs]
-                choice = self.searched(candidate, ranges, first.score)
+                choice = self.searched(candidate, self.ranges_at(first), first.score)
             else:
                 choice = self.searched(candidate, self.ranges)
             found.append((candidate, choice))
         plain = [each for each in found if each[0].likelihood_weight == 0]
         others = [each for each in found if each[0].likelihood_weight != 0]
-        best = max(plain or others, key=lambda each: each[1].score - each[0].optimism)
+        best = max(plain or others, key=self.merit)
         if plain and others and self.does_reweighting_win(others[0], best):
             best = others[0]
-        candidate, choice = best
-        is_final = choice.is_flat or self.plan.is_search_final(len(self.Y))
-        if self.alpha is None and not is_final:
-            folds = self.folds(_MAX_ROWS_FOR_ALPHA, self.plan.held_out_rows)
-            path = self.plan.paths(self.validation(candidate, folds), choice.bandwidths)
-            choice = best_penalty(path, choice.bandwidths, self.alphas, choice.at)
-        return candidate, choice
+        return best[0], self.refined(*best)
 
     def solved(
         self, candidate: Candidate, problem: Problem, solver: Solver, alpha: float

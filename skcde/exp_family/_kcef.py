@@ -1,5 +1,6 @@
 """The kernel conditional exponential family."""
 
+from dataclasses import replace
 from typing import Any
 
 from .._persistence import saved
@@ -28,6 +29,8 @@ from ._plan import Plan, exact_plan, nystrom_plan
 
 _LARGEST_EXACT = 300
 _NYSTROM_UNKNOWNS = 1000
+# Many rows want narrower kernels than the search's few centres can carry.
+_POLISH_FROM, _POLISH_ROWS = 2500, 7000
 # The first bandwidths, in typical distances. Tuned on the tables of the manual.
 _X_START, _Y_START = 0.7, 1.0
 
@@ -40,7 +43,7 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
     kernels on x and y and is fitted by score matching in y. Z(x) comes from adaptive
     quadrature, or from importance sampling if y has over two columns. Far from all
     training rows the density is q0. What is left at "auto" is chosen by held-out
-    likelihood.
+    likelihood; on up to 60 rows, a broad density then takes a small share.
 
     Score matching cannot see how the weights of well-separated modes change with x;
     :class:`ResidualKCEF` can.
@@ -141,7 +144,9 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
             m = None if n * d <= _LARGEST_EXACT else max(_NYSTROM_UNKNOWNS // d, 1)
         self.n_components_ = m and min(m, n)
         if m is not None:
-            return nystrom_plan(min(m, n), d, False, self.n_jobs, self.verbose)
+            plan = nystrom_plan(min(m, n), d, False, self.n_jobs, self.verbose)
+            is_polished = n > _POLISH_FROM and m * d <= _NYSTROM_UNKNOWNS
+            return replace(plan, polish_rows=_POLISH_ROWS // d) if is_polished else plan
         check_memory(
             exact_floats(n, d, "dense") + n**2,
             f"The exact fit to {n:,} rows",

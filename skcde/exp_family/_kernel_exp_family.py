@@ -21,7 +21,8 @@ class KernelExpFamily(JointScoreMatching):
     Parameters
     ----------
     bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
-        The kernel's sigma on standardised columns.
+        The kernel's sigma on standardised columns. Under "auto", a column that is
+        nearly collinear with earlier ones is first replaced by its residual.
     alpha : float or "auto", default="auto"
         The penalty on the kernel norm of f, the paper's lambda.
     kernel : {"gaussian", "rational_quadratic"}, default="gaussian"

@@ -23,7 +23,8 @@ class NystromKEF(JointScoreMatching):
         The most centres, drawn from the training rows. "auto" is 300, or fewer where
         that would make over 2,000 unknowns.
     bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
-        The kernel's sigma on standardised columns.
+        The kernel's sigma on standardised columns. Under "auto", a column that is
+        nearly collinear with earlier ones is first replaced by its residual.
     alpha : float or "auto", default="auto"
         The penalty on the kernel norm of f, the paper's lambda.
     kernel : {"gaussian", "rational_quadratic"}, default="gaussian"

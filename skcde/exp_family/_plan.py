@@ -25,7 +25,8 @@ class Plan:
     """How an estimator solves its problems, whose rows come in random order.
 
     `solver` makes the fit, and `paths` cross-validates it. The bandwidth search takes
-    the cheaper `search_paths`, on at most `search_rows` training rows.
+    the cheaper `search_paths`, on at most `search_rows` training rows. With
+    `polish_rows`, it ends with a few steps by `paths` on that many.
     """
 
     solver: Callable[[Problem], Solver]
@@ -33,6 +34,7 @@ class Plan:
     search_paths: Paths
     search_rows: int
     held_out_rows: int
+    polish_rows: int = 0
 
     def is_search_final(self, n_rows: int) -> bool:
         """Whether the search already saw the real solver on nearly all the rows."""

@@ -28,6 +28,9 @@ from ._neighbors import NeighborModel, ball_sizes, nearest_others
 
 # The search's rows, neighbours, start and grid. Tuned on the tables of the manual.
 _TUNING_ROWS, _TUNING_NEIGHBORS, _START = 1000, 1000, 0.3
+# The best of the grid's scores is noisier the narrower the kernel: by about this many
+# nats in all for each factor of e. Tuned on 24 splits of the motorcycle data.
+_NARROWING_LUCK = 3.0
 _MINIMUMS = np.array([4, 6, 10, 16, 25, 40, 64, 100])
 # Irrational steps, which no distance on a lattice of features can equal.
 _EPSILON_STEPS = np.exp(-np.arange(24) / 5)
@@ -87,6 +90,11 @@ class LeaveOneOut:
         final = scores(background)
         return float(final.max()), int(final.argmax()), background
 
+    def score(self, bandwidth: np.ndarray) -> float:
+        """Return the best setting's score, less the luck of a narrow bandwidth."""
+        luck = -_NARROWING_LUCK * np.log(bandwidth).sum() / len(self.Y)
+        return self.best(bandwidth)[0] - luck
+
 
 @saved("EpsilonKDE")
 class EpsilonKDE(ConditionalDensityEstimator):
@@ -103,7 +111,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
     ----------
     epsilon : float or "auto", default="auto"
         The radius of the ball, in Euclidean distance on standardised features. Under
-        "auto", far outliers do not count towards a feature's standard deviation.
+        "auto", skewed features are evened out and far outliers are drawn in.
     bandwidth : float, array-like of shape (columns,) or "auto", default="auto"
         The kernel's sigma on standardised y.
     min_neighbors : int or "auto", default="auto"
@@ -190,9 +198,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
             scorer = LeaveOneOut(Y, weights, rows, neighbors, sizes, background)
             if bandwidth is None:
                 ranges = [target_range(Y, _START, support)]
-                bandwidth = best_bandwidths(
-                    lambda trial: scorer.best(trial)[0], ranges, self.verbose
-                )
+                bandwidth = best_bandwidths(scorer.score, ranges, self.verbose)
             _, at, background = scorer.best(bandwidth)
             i, j = divmod(at, len(minimums))
             epsilon, minimum = epsilons[i], int(minimums[j])
