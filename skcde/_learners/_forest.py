@@ -18,6 +18,7 @@ from ._trees import add_steps, fill_predictions, grow_tree
 _TOP_LEVEL, _MAX_COLUMNS = 65535, 32767
 # These two bound a tree's time and size; neither binds under 30,000 rows.
 _MAX_TREE_ROWS, _MAX_LEAVES = 30_000, 10_000
+_ROWS_TO_SORT = 64
 _SCREENING_ROWS, _SCREENING_PAIRS, _SCREENING_LEAF = 8000, 8, 3
 
 
@@ -43,11 +44,21 @@ class Forest:
     def predict_per_tree(self, X: np.ndarray) -> np.ndarray:
         """Return each tree's prediction, (rows, trees)."""
         levels = _as_levels(X, self.x_origin, self.x_step)
-        return self._descend(levels).T * np.float64(self.y_step) + self.y_origin
+        if len(X) < _ROWS_TO_SORT:
+            return self._descend(levels).T * np.float64(self.y_step) + self.y_origin
+        # Rows in the order of the first tree's leaves take like paths in the others.
+        leaves, out = np.empty((1, len(X)), np.float32), np.empty((len(X), len(self.roots)))
+        numbers = np.arange(self.roots[1], dtype=np.float32)
+        fill_predictions(0, 1, levels, *self._nodes, numbers, leaves)
+        order = np.argsort(leaves[0])
+        out[order] = self._descend(levels[order]).T
+        out *= self.y_step
+        out += self.y_origin
+        return out
 
     def _descend(self, levels: np.ndarray) -> np.ndarray:
         out = np.empty((len(self.roots), len(levels)), np.float32)
-        arrays = levels, *self._nodes, out
+        arrays = levels, *self._nodes, self._nodes[-1], out
         run_over_rows(fill_predictions, len(out), 30 * len(levels), *arrays)
         return out
 

@@ -122,9 +122,10 @@ def fill_predictions(
     roots: np.ndarray,
     links: np.ndarray,
     values: np.ndarray,
+    answers: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` (trees, rows) for the trees from `start` to `stop`.
+    """Fill `out` (trees, rows) with leaves' `answers`, from tree `start` to `stop`.
 
     A few rows step down together, without branches, so that the processor overlaps
     their loads. A row that has reached its leaf stays there.
@@ -145,4 +146,4 @@ def fill_predictions(
                     reached[i] = node + (step | (link != 0) & ~is_right)
                     any_moved |= link
             for i in range(len(rows)):
-                out[tree, first + i] = values[reached[i]]
+                out[tree, first + i] = answers[reached[i]]
