@@ -42,6 +42,7 @@ class TiltedFamily:
     landmarks: Landmarks
     support: Support
     fineness: int = 1
+    edges: np.ndarray | None = None  # Of one column's boxes, in place of landmarks.
 
     def members(self, weights: np.ndarray) -> "Tilted":
         """Return the densities of `weights` (rows, n_terms)."""
@@ -54,7 +55,11 @@ class TiltedFamily:
 
     @cached_property
     def mesh(self) -> Mesh:
-        return Mesh.around(self.landmarks, self.support, self.fineness)
+        if self.edges is None:
+            return Mesh.around(self.landmarks, self.support, self.fineness)
+        sizes = np.diff(self.edges)[:, None] / self.fineness
+        low = self.edges[:-1, None] + sizes * np.arange(self.fineness)
+        return Mesh(low.reshape(-1, 1), sizes.repeat(self.fineness, axis=0))
 
     @cached_property
     def proposal(self) -> Proposal:

@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri
 
 from .._kernels import Kernel
 from .._persistence import saved
-from .._runtime import jit, run_over_rows
+from .._runtime import jit
 from ..distributions import BaseMeasure, Support, TiltedFamily
 from ._responses import Responses
 
@@ -71,12 +71,10 @@ def _prior_root(support: Support) -> np.ndarray:
 
 
 @jit
-def _fill_histograms(
-    start: int, stop: int, values: np.ndarray, tops: np.ndarray, out: np.ndarray
-) -> None:
+def _fill_histograms(values: np.ndarray, tops: np.ndarray, out: np.ndarray) -> None:
     """Add each row's share of `values` in the cells that end at `tops` to `out`."""
     cells = np.empty(values.shape[1], np.uint64)
-    for row in range(start, stop):
+    for row in range(len(values)):
         left, at = len(tops), values[row]
         for i in range(len(at)):
             cells[i] = 0
@@ -104,6 +102,7 @@ class Basis:
     mixing: np.ndarray  # (radial + gaps, terms)
     edges: np.ndarray  # (cells - 1,)
     masses: np.ndarray  # (cells,)
+    mesh_edges: np.ndarray | None = None  # For predicting; format 1 had none.
 
     @classmethod
     def over(cls, base: BaseMeasure, gaps: np.ndarray, lengths: np.ndarray) -> "Basis":
@@ -142,7 +141,11 @@ class Basis:
 
     @cached_property
     def family(self) -> TiltedFamily:
-        base, edges = self.base, self.edges[1::4]
+        base, edges, n_terms = self.base, self.edges[1::4], self.mixing.shape[1]
+        if self.mesh_edges is not None:
+            return TiltedFamily(
+                self, base, n_terms, [], self.support, 1, self.mesh_edges
+            )
         marks = [
             *zip(base.means[:, 0], base.scales[:, 0], strict=True),
             *zip(self.gaps, self.gap_lengths / 2, strict=True),
@@ -152,9 +155,7 @@ class Basis:
             (np.array([[centre]]), np.minimum(scale, base.density.support.length))
             for centre, scale in sorted(marks, key=lambda mark: mark[1])
         ]
-        return TiltedFamily(
-            self, base, self.mixing.shape[1], landmarks, base.density.support
-        )
+        return TiltedFamily(self, base, n_terms, landmarks, self.support)
 
     @cached_property
     def _tree_tilt_maps(self) -> tuple[list[np.ndarray], np.ndarray]:
@@ -167,23 +168,36 @@ class Basis:
         gram = design.T @ design + 1e-6 * np.eye(design.shape[1])
         return smoothers, np.linalg.solve(gram, design.T)[:-1].T
 
+    def _histograms(self, per_tree: np.ndarray) -> np.ndarray:
+        """Return the share of one forest's trees (rows, trees) in each cell."""
+        inside = np.ascontiguousarray(self.support.fold(per_tree[..., None])[..., 0])
+        shares = np.zeros((len(inside), len(self.masses)))
+        _fill_histograms(inside, np.append(self.edges, np.inf), shares)
+        return shares
+
     def tree_tilts(self, per_tree: np.ndarray) -> np.ndarray:
         """Return the weights (tilts, rows, terms) of log kernel estimates from trees.
 
-        `per_tree` is (rows, forests, trees); each forest gives one tilt per bandwidth.
+        `per_tree` is (rows, forests, trees); each bandwidth gives one tilt per forest.
         """
-        (n_rows, n_forests, n_trees), n_cells = per_tree.shape, len(self.masses)
-        inside = self.support.fold(per_tree.reshape(-1, n_trees, 1))[..., 0]
-        inside = np.ascontiguousarray(inside)
-        shares = np.zeros((len(inside), n_cells))
-        edges = np.append(self.edges, np.inf)
-        run_over_rows(_fill_histograms, len(inside), 8 * n_trees, inside, edges, shares)
         smoothers, to_weights = self._tree_tilt_maps
-        tilts = np.stack(
-            [np.log(shares @ K + _TREE_FLOOR) @ to_weights for K in smoothers]
+        forests = [self._histograms(trees) for trees in per_tree.swapaxes(0, 1)]
+        logs = (
+            np.log(shares @ K + _TREE_FLOOR) for K in smoothers for shares in forests
         )
-        tilts = tilts.reshape(len(smoothers), n_rows, n_forests, to_weights.shape[1])
-        return tilts.transpose(0, 2, 1, 3).reshape(-1, n_rows, to_weights.shape[1])
+        tilts = np.array([each @ to_weights for each in logs])
+        return tilts.reshape(-1, len(per_tree), to_weights.shape[1])
+
+    def mixed_tree_tilts(self, per_tree: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """Return the sum of `tree_tilts` in these `amounts`, skipping the zeros."""
+        smoothers, to_weights = self._tree_tilt_maps
+        logs = np.zeros((len(per_tree), len(self.masses)))
+        for forest, own in enumerate(amounts.reshape(len(smoothers), -1).T):
+            if own.any():
+                shares = self._histograms(per_tree[:, forest])
+                for k in np.flatnonzero(own):
+                    logs += own[k] * np.log(shares @ smoothers[k] + _TREE_FLOOR)
+        return logs @ to_weights
 
     def cell_shares(self, rows: Responses) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's share (rows, cells) of an interval's mass, and that mass.

@@ -35,6 +35,7 @@ _FADE_DISTANCE = 0.25  # In ranges of a column. Set by judgement.
 # hyperparameters gains on the rows that chose it, and the log widening for such a nat.
 _OPTIMISM, _WIDENING = 0.7, 0.7
 _OTHER_HYPERPARAMETERS, _MAX_BANDWIDTHS, _MAX_OPTIMISM = 5, 30, 0.3
+_FORECASTS = 0.9  # With this share of held-out rows beyond x's range, all new ones are.
 _LEAST_LOG = -700.0
 
 
@@ -76,7 +77,7 @@ class Column:
         """The floats that a row takes: the tilts' cells, trees and features."""
         return (
             2 * self.direct.basis.family.floats_per_row
-            + 4000
+            + 1200
             + len(self.compression.gain)
         )
 
@@ -92,10 +93,10 @@ class Column:
         scale = model.scale(X, location, predictions, inputs.log_scales)
         trees = _standardised_trees(predictions, location, scale, support)
         standard = model.tilt.densities(X, trees)
-        parts = [
-            Located(standard, location + predictions.shift, scale, support),
-            self.direct.densities(X, predictions.per_tree),
-        ]
+        located = Located(standard, location + predictions.shift, scale, support)
+        if model.share == 1:
+            return located
+        parts = [located, self.direct.densities(X, predictions.per_tree)]
         direct = (1 - model.share) * _presence(predictions, scale)
         return Mixture(parts, np.column_stack([1 - direct, direct]))
 
@@ -192,9 +193,7 @@ def fit_column(
         near = rows.y - differences(rows.y, centre, support)
         rows = imputed(rows, near, normal_scale(rows, near), rng)
     errors = differences(rows.y, centre, support)
-    errors += rng.normal(
-        0, LEAST_ERROR, len(used)
-    )  # Even an exact fit needs a density.
+    errors += rng.normal(0, LEAST_ERROR, len(used))  # An exact fit needs a density too.
     rows = rows.counted(errors)
     residuals, folds = rows.moved_to(errors), rows.tuning_folds()
     held_out = np.hstack([held_out for _, held_out in folds])
@@ -221,8 +220,11 @@ def fit_column(
     located_logs -= optimism
     if len(tilt.basis.gaps) == 0 and refine:  # Stretching would move separate modes.
         scale = replace(scale, widening=np.exp(_WIDENING * optimism))
+    if np.mean(predictions.distance > 0) > _FORECASTS and splits is not None:
+        presence = 0 * presence
     share, logs = mixing_share(
         located_logs, direct_logs, rows.weights[held_out], presence
     )
+    share = share if presence.any() else 1.0
     column = Column(compression, direct, LocatedTilt(model, scale, tilt, share))
     return ColumnFit(column, used[held_out], logs)

@@ -27,6 +27,7 @@ from .._runtime import parallel_map
 from ..distributions import Densities, Support
 from ._basis import Basis
 from ._descent import minimise
+from ._mesh import fitted_edges
 from ._mixture import fit_base_measure
 from ._responses import Responses, Splits
 from ._stacking import TREE_HANDICAP
@@ -43,6 +44,7 @@ _WEAK_ALPHA, _GIVE_UP = 10.0, 0.002
 _MAX_STEPS, _TOLERANCE = 40, 1e-4  # The latter in nats per row.
 # On so few rows and columns, the trees must beat a tilt without them.
 _FEW_ROWS, _FEW_COLUMNS = 3000, 3
+_MESH_ROWS = 100
 _LEAST_LOG = -40.0  # Keeps single precision clear of subnormal numbers.
 
 
@@ -186,10 +188,11 @@ class Tilt:
     shift: np.ndarray
 
     def densities(self, X: np.ndarray, per_tree: np.ndarray) -> Densities:
-        weights = self.features(X) @ self.W
+        weights = np.zeros((len(X), len(self.shift))) - self.shift
+        if self.W.any():
+            weights += self.features(X) @ self.W
         if self.a.any():
-            tilts = self.basis.tree_tilts(per_tree)
-            weights += np.tensordot(self.a, tilts, 1) - self.shift
+            weights += self.basis.mixed_tree_tilts(per_tree, self.a)
         return self.basis.family.members(weights)
 
 
@@ -242,4 +245,7 @@ def fit_tilt(
     is_small = len(X) <= _FEW_ROWS and X.shape[1] <= _FEW_COLUMNS
     (W, a), gains = tuned_weights(problem, folds, doubt_trees=is_small)
     held_out = np.hstack([held_out for _, held_out in folds])
+    some = slice(_MESH_ROWS)
+    members = values[some] @ W + np.tensordot(a, problem.tree_tilts[:, some], 1)
+    basis = replace(basis, mesh_edges=fitted_edges(basis, members))
     return Tilt(basis, features, axes @ W, a, a @ centre), gains + base_logs[held_out]

@@ -1,5 +1,7 @@
 """The array functions behind ResidualKCEF, against slow or numerical versions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -11,6 +13,7 @@ from skcde.residual._basis import Basis
 from skcde.residual._column import mixing_share
 from skcde.residual._descent import minimise
 from skcde.residual._intervals import truncated_normal
+from skcde.residual._mesh import fitted_edges
 from skcde.residual._mixture import fit_base_measure, fit_mixture
 from skcde.residual._responses import Responses
 from skcde.residual._scale import student_loss
@@ -132,3 +135,12 @@ def test_the_fitted_likelihood_is_that_of_the_predicted_densities(tilted, rng):
         )
         fitted, wide = np.exp(gains) * basis.cell_shares(rows)[1], rows.low < rows.high
         assert_allclose(fitted[wide], masses[wide, 0], rtol=0.02)
+
+
+def test_the_fitted_mesh_integrates_as_the_general_one_with_fewer_boxes(tilted, rng):
+    basis = tilted[1]
+    weights, y = rng.randn(20, basis.mixing.shape[1]), np.linspace(-5, 15, 50)[None]
+    fitted = replace(basis, mesh_edges=fitted_edges(basis, weights[:10])).family
+    expected = basis.family.members(weights).cdf(y)
+    assert_allclose(fitted.members(weights).cdf(y), expected, atol=1e-4)
+    assert len(fitted.nodes) < len(basis.family.nodes) / 1.5
