@@ -239,26 +239,28 @@ def fill_gram(
         _profile(kind, sums[0], phi)
         _weigh(phi, weights, a)
         root = roots[a]
+        for b in range(m):
+            p1[b], p2[b], p3[b] = root * p1[b], root * p2[b], root * p3[b]
         for j in range(len(directions)):
+            aj = along[j]
             for b in range(m):
-                along[j, b] = 0.0
+                aj[b] = 0.0
             for i in range(d):
                 if used[j, i]:
-                    vi, ei, row = v[i], directions[j, i], along[j]
+                    vi, ei = v[i], directions[j, i]
                     for b in range(m):
-                        row[b] -= root * p2[b] * vi[b] * ei[b]
-        for i in range(d):
-            for j in range(len(directions)):
-                vi, aj, ei, pi = v[i], along[j], directions[j, i], root * p[i]
-                row = out[i, a, j]
-                if used[j, i]:
-                    for b in range(m):
-                        row[b] = vi[b] * aj[b] - p1[b] * pi * ei[b]
-                else:
-                    for b in range(m):
-                        row[b] = vi[b] * aj[b]
+                        aj[b] -= p2[b] * vi[b] * ei[b]
         for i in range(d):
             vi, gi, bend = v[i], gradient[i], total + 2.0 * p[i]
+            for j in range(len(directions)):
+                row, aj = out[i, a, j], along[j]
+                for b in range(m):
+                    row[b] = vi[b] * aj[b]
             for b in range(m):
-                gi[b] -= root * root * vi[b] * (p3[b] * norm[b] + p2[b] * bend)
+                gi[b] -= root * vi[b] * (p3[b] * norm[b] + p2[b] * bend)
+            for j in range(len(directions)):
+                if used[j, i]:
+                    row, ei, pi = out[i, a, j], directions[j, i], p[i]
+                    for b in range(m):
+                        row[b] -= pi * p1[b] * ei[b]
     return gradient
