@@ -161,7 +161,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     def help_out() -> None:
         try:
             with config_context(**config):
-                work()
+                work()  # noqa: F821  Deleted only after every helper has ended.
         finally:
             _CORES.add(-1)
 
@@ -178,6 +178,9 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             raise
         finally:
             _CORES.add(1)
+            # The two closures hold each other, and with them the caller's arrays,
+            # which would otherwise stay in memory until the next garbage collection.
+            del work
     if failures:
         raise failures[0]
     return results

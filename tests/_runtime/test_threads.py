@@ -1,5 +1,7 @@
+import gc
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -73,3 +75,15 @@ def test_a_failure_calls_off_the_other_threads():
         parallel_map(part, range(2))
     assert len(started) < 2000
     assert threading.active_count() == n_threads
+
+
+def test_a_map_lets_go_of_its_arrays_without_the_garbage_collector():
+    array = np.zeros(3)
+    reference = weakref.ref(array)
+    gc.disable()
+    try:
+        parallel_map(array.__getitem__, range(3))
+        del array
+        assert reference() is None
+    finally:
+        gc.enable()
