@@ -125,6 +125,8 @@ def _read_column(
             is_category = True
     elif dtype.kind in "mM" and not anything:
         raise _dates_error(name)
+    elif not is_category and set(map(type, column)) == {float}:
+        return column.astype(float), None
     return _read_objects(column, name, is_category, anything)
 
 

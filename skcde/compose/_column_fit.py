@@ -1,5 +1,6 @@
 """Choose and fit the factor of one column of a `DensityChain`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,54 @@ from .._data import (
 )
 from ..base import fit_weighted, takes_censoring
 from ..distributions import Steps, constant_columns
-from ._factors import CategoryFactor, HeapedFactor
+from ._factors import (
+    CategoryFactor,
+    ExcessFactor,
+    HeapedFactor,
+    HurdleFactor,
+    marginal_scores,
+)
 
 _MANY_HEAPS = 3  # From so many, heaps are a habit of rounding, and not special values.
+_COMMON_SHARE = 0.05  # Among many heaps, one so common is a class of its own.
+_MIN_REST = 50  # Rows left for the other values, without which there are no classes.
+# An order between two columns is a rule if no row breaks it, though by chance this
+# share of the rows would, and this many of them.
+_CHANCE_SHARE, _CHANCE_ROWS = 0.1, 20
 
 
 def row_counts(weights: np.ndarray) -> np.ndarray:
     """Return how many rows each stands for, if the weights could be repeats."""
     counts = weights / weights.min()
     return counts if np.allclose(counts, counts.round()) else np.ones(len(weights))
+
+
+def _steps(y: np.ndarray, weights: np.ndarray) -> Steps | None:
+    is_whole = not np.modf(y)[0].any() and np.abs(y).max() < 1e15
+    found = find_steps(*tally(y, row_counts(weights)))
+    return found or (Steps(1.0, 0.0) if is_whole else None)
+
+
+def _floor(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> int | None:
+    """Return the feature that y is never below, as an end is never before its start.
+
+    It must keep y's sign and steps. Of several, the one that binds most is taken.
+    """
+    steps, ordered, chances = _steps(y, weights), np.sort(y), {}
+    for k, column in enumerate(X.T):
+        if column.dtype == object and not all(isinstance(v, float) for v in column):
+            continue
+        x = column.astype(float)
+        known = ~np.isnan(x)
+        x, excess = x[known], (y - x)[known]
+        if known.mean() < 0.9 or excess.min() < 0 or x.min() < 0 <= y.min():
+            continue
+        fits = steps.holds(x).all() if steps else _steps(x, weights[known]) is None
+        if fits and y.max() > 0 and not constant_columns(excess[:, None])[0]:
+            chances[k] = np.searchsorted(ordered, x).mean() / len(y)
+    least = max(_CHANCE_SHARE, _CHANCE_ROWS / len(y))
+    chance, best = max(((c, k) for k, c in chances.items()), default=(0, None))
+    return best if chance >= least else None
 
 
 def _with_inferred_types(estimator: Any, y: np.ndarray, weights: np.ndarray) -> Any:
@@ -34,9 +74,7 @@ def _with_inferred_types(estimator: Any, y: np.ndarray, weights: np.ndarray) -> 
             (0, np.inf) if y.min() >= 0 else (-np.inf, 0) if y.max() <= 0 else None
         )
     values, counts = tally(y, row_counts(weights))
-    steps = find_steps(values, counts)
-    if steps is None and not np.modf(values)[0].any() and np.abs(values).max() < 1e15:
-        steps = Steps(1.0, 0.0)
+    steps = _steps(y, weights)
     heaps = find_heaps(values, counts, steps)
     is_open = declared.resolution is None or declared.resolution == "auto"
     if (
@@ -69,6 +107,56 @@ def _spread(y: np.ndarray, estimator: Any) -> np.ndarray:
     return support.fold((y + offsets)[:, None])[:, 0]
 
 
+def _fitted_heaps(
+    heaped: HeapedFactor,
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+) -> HeapedFactor | HurdleFactor:
+    y = heaped.steps.nearest(y)
+    values, masses = tally(y, weights)
+    common = values[masses >= _COMMON_SHARE * weights.sum()]
+    rest = ~np.isin(y, common)
+    if rest.all() or rest.sum() < _MIN_REST or np.ptp(y[rest]) == 0:
+        fit_weighted(heaped.estimator, X, heaped.bounds(y), weights, groups)
+        return heaped
+    codes = np.where(rest, len(common), np.searchsorted(common, y))
+    choice = CategoryFactor.of(None, X, codes, weights, groups)
+    X, y, weights = X[rest], y[rest], weights[rest]
+    knots, scores = marginal_scores(y, weights, heaped.steps)
+    heaped = replace(heaped, knots=knots, scores=scores)
+    groups = None if groups is None else groups[rest]
+    fit_weighted(heaped.estimator, X, heaped.bounds(y), weights, groups)
+    return HurdleFactor(common, choice, heaped)
+
+
+def _numeric_factor(
+    estimator: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+) -> Any:
+    """Return the fitted factor, of the types that the column turns out to have."""
+    declared = Declaration.of(estimator)
+    settings = declared.support, declared.resolution, declared.atoms
+    is_open = all(s is None for s in settings) and not np.any(declared.periodic)
+    floor, steps = _floor(X, y, weights) if is_open else None, _steps(y, weights)
+    if floor is not None:
+        y = y - X[:, floor].astype(float)
+        rows = ~np.isnan(y)
+        X, y, weights = X[rows], y[rows], weights[rows]
+        y = y if steps is None else Steps(steps.size, 0.0).nearest(y)
+        groups = None if groups is None else groups[rows]
+    factor = _with_inferred_types(estimator, y, weights)
+    if isinstance(factor, HeapedFactor):
+        factor = _fitted_heaps(factor, X, y, weights, groups)
+    else:
+        fit_weighted(factor, X, y, weights, groups)
+    return factor if floor is None else ExcessFactor(factor, floor, steps)
+
+
 def fitted_factor(
     estimator: Any,
     X: np.ndarray,
@@ -91,19 +179,10 @@ def fitted_factor(
             if is_category:
                 return CategoryFactor.of(estimator, X, y, weights, groups)
             if constant_columns(y[:, None])[0]:
-                return fit_weighted(
-                    estimator, X, _spread(y, estimator), weights, groups
-                )
-            factor = (
-                _with_inferred_types(estimator, y, weights)
-                if infer_types
-                else estimator
-            )
-            is_heaped = isinstance(factor, HeapedFactor)
-            fit_weighted(
-                estimator, X, factor.bounds(y) if is_heaped else y, weights, groups
-            )
-            return factor
+                y = _spread(y, estimator)
+            elif infer_types:
+                return _numeric_factor(estimator, X, y, weights, groups)
+            return fit_weighted(estimator, X, y, weights, groups)
     except ValueError as error:
         error.add_note(f"This is the factor for column {name!r} of X, as its y.")
         raise

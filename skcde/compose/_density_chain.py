@@ -22,7 +22,7 @@ from .._data import (
     warn_of_ties,
 )
 from .._persistence import saved
-from .._runtime import progress
+from .._runtime import parallel_map, progress
 from .._tables import as_table
 from ..base import Dataset, DensityEstimator, Needs, seeded_clone, validated_table
 from ..distributions import Observations, Units, constant_columns
@@ -61,14 +61,15 @@ class DensityChain(DensityEstimator):
     verbose : bool, default=False
         Whether to show progress.
     infer_types : bool, default=False
-        Whether to find each numeric column's sign, steps and heaps, so that samples
-        keep to them. A column of one or two values is then categorical.
+        Whether to find each numeric column's sign, steps and heaps, and a parent that
+        it is never below, so that samples keep to them. A column of one or two values
+        is then categorical.
 
     Attributes
     ----------
     estimators_ : list of estimators
-        Each column's fitted factor. Those of categories and of columns with many heaps
-        are internal objects.
+        Each column's fitted factor. Those of categories, and some that `infer_types`
+        chooses, are internal objects.
     parents_ : list of list of int
         The positions of each column's parents.
     n_features_in_ : int
@@ -187,8 +188,8 @@ class DensityChain(DensityEstimator):
         self.parents_ = parent_positions(self.parents, self._names)
         order = ancestral_order(self.parents_, self._names)
 
-        def job(j: int) -> Any:
-            return delayed(fitted_factor)(
+        def fit(j: int) -> Any:
+            return fitted_factor(
                 factors[j],
                 context(X, self.parents_[j], schema),
                 X[:, j],
@@ -200,7 +201,10 @@ class DensityChain(DensityEstimator):
             )
 
         columns = progress(range(X.shape[1]), "Factors", self.verbose)
-        self.estimators_ = Parallel(n_jobs=self.n_jobs)(map(job, columns))
+        if self.estimator is None and self.n_jobs is None and not self.verbose:
+            self.estimators_ = parallel_map(fit, columns)  # Ours are safe in threads.
+        else:
+            self.estimators_ = Parallel(n_jobs=self.n_jobs)(map(delayed(fit), columns))
         return Factors(self.estimators_, self.parents_, order, schema)
 
     @property

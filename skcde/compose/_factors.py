@@ -1,4 +1,4 @@
-"""The factors of a `DensityChain` for categories, and for numbers that heap.
+"""The factors of a `DensityChain` for categories, heaps and ordered pairs of columns.
 
 Like a conditional estimator, each has `log_density`, and `predict_distribution` with
 `ppf` and `quantile`: all that the chain asks of a factor.
@@ -27,13 +27,16 @@ from ..distributions import Steps
 
 _MAX_CLASSES = 30  # Rarer categories are one class, shared out by their frequencies.
 _UNSEEN = 1e-9  # The probability of a category that training did not have.
-_MIN_HEAP_ROWS = 4  # A value with this many keeps its own frequency.
+_MIN_HEAP_ROWS = 2  # A value with this many keeps its own frequency.
 _N_KNOTS = 100  # Of the smooth cdf of the other values.
 
 
 @dataclass(frozen=True)
 class _Quantiles:
-    """Distributions known by a map from levels (rows or 1, k) to values (rows, k)."""
+    """Distributions known by a map from levels (rows or 1, k) to values (rows, k).
+
+    Uniform levels give draws. The map need not rise.
+    """
 
     function: Callable[[np.ndarray], np.ndarray]
 
@@ -42,6 +45,20 @@ class _Quantiles:
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         return self.function(levels[None])
+
+
+def _at_levels(laws: Any, levels: np.ndarray) -> np.ndarray:
+    if len(levels) == 1:
+        return laws.quantile(levels[0])
+    return laws.ppf(levels[:, 0])[:, None]
+
+
+def _chosen(masses: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the class that each level falls in, and how far through it."""
+    ends = np.cumsum(masses, axis=1)
+    chosen = (levels[..., None] >= ends[:, None, :-1]).sum(2)
+    mass, end = (np.take_along_axis(a, chosen, 1) for a in (masses, ends))
+    return chosen, (1 - (end - levels) / mass.clip(1e-300)).clip(1e-9, 1 - 1e-9)
 
 
 @saved("CategoryFactor")
@@ -86,6 +103,9 @@ class CategoryFactor:
         F = np.nan_to_num(self.encoder(read_columns(X, self.encoder.categories)))
         return getattr(self.classifier, "predict_proba", self.classifier)(F)
 
+    def probabilities(self, X: np.ndarray) -> np.ndarray:
+        return self._of_classes(X)[:, self.classes] * self.shares
+
     def log_density(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         known = codes.astype(np.intp)
         own = (
@@ -96,12 +116,10 @@ class CategoryFactor:
 
     def predict_distribution(self, X: np.ndarray) -> _Quantiles:
         masses, order = self._of_classes(X), np.argsort(self.classes, kind="stable")
-        ends, within = np.cumsum(masses, axis=1), np.cumsum(self.shares[order])
+        within = np.cumsum(self.shares[order])
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
-            chosen = (levels[..., None] >= ends[:, None, :-1]).sum(2)
-            mass, end = (np.take_along_axis(a, chosen, 1) for a in (masses, ends))
-            rest = (1 - (end - levels) / mass.clip(1e-300)).clip(1e-9, 1 - 1e-9)
+            chosen, rest = _chosen(masses, levels)
             return 1.0 * order[np.searchsorted(within, chosen + rest)]
 
         return _Quantiles(quantiles)
@@ -119,7 +137,7 @@ def marginal_scores(
     masses, half = tally(y, weights)[1] / weights.sum(), steps.size / 2
     is_heap = counts >= _MIN_HEAP_ROWS
     heaps, others = values[is_heap], values[~is_heap]
-    every = max(len(others) // _N_KNOTS, _MIN_HEAP_ROWS)
+    every = max(len(others) // _N_KNOTS, 4)
     ends = [values[0] - half, values[-1] + half]
     smooth = np.unique(np.r_[ends, others[every::every] - half])
     below = np.append(0, np.cumsum(masses[~is_heap]))[np.searchsorted(others, smooth)]
@@ -188,14 +206,68 @@ class HeapedFactor:
         latent = self.estimator.predict_distribution(X)
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
-            is_shared = len(levels) == 1
-            t = (
-                latent.quantile(levels[0])
-                if is_shared
-                else latent.ppf(levels[:, 0])[:, None]
-            )
+            t = _at_levels(latent, levels)
             return self.steps.nearest(_line(t, self.scores, self.knots)).clip(
                 *self.support
             )
+
+        return _Quantiles(quantiles)
+
+
+@saved("ExcessFactor")
+@dataclass(frozen=True)
+class ExcessFactor:
+    """A column that is never below the feature `floor`; `factor` models the excess."""
+
+    factor: Any
+    floor: int
+    steps: Steps | None
+
+    def log_density(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.factor.log_density(X, y - X[:, self.floor].astype(float))
+
+    def predict_distribution(self, X: np.ndarray) -> _Quantiles:
+        excess = self.factor.predict_distribution(X)
+
+        def quantiles(levels: np.ndarray) -> np.ndarray:
+            y = X[:, [self.floor]].astype(float) + _at_levels(excess, levels)
+            return y if self.steps is None else self.steps.nearest(y)
+
+        return _Quantiles(quantiles)
+
+
+@saved("HurdleFactor")
+@dataclass(frozen=True)
+class HurdleFactor:
+    """A classifier picks one of the commonest `values` or, with its last code, `rest`.
+
+    Whether a value is a standard one can depend on x in ways that no ordering shows.
+    """
+
+    values: np.ndarray
+    choice: CategoryFactor
+    rest: HeapedFactor
+
+    @property
+    def steps(self) -> Steps:
+        return self.rest.steps
+
+    def log_density(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        masses = self.choice.probabilities(X)
+        own = (masses[:, :-1] * (self.steps.nearest(y)[:, None] == self.values)).sum(1)
+        with np.errstate(divide="ignore"):
+            rest = np.log(masses[:, -1].clip(_UNSEEN)) + self.rest.log_density(X, y)
+            return np.logaddexp(np.log(own / self.steps.size), rest)
+
+    def predict_distribution(self, X: np.ndarray) -> _Quantiles:
+        masses = self.choice.probabilities(X)
+
+        def quantiles(levels: np.ndarray) -> np.ndarray:
+            codes, within = _chosen(masses, levels)
+            y, is_rest = np.append(self.values, 0)[codes], codes == len(self.values)
+            if is_rest.any():
+                laws = self.rest.predict_distribution(X[np.nonzero(is_rest)[0]])
+                y[is_rest] = laws.ppf(within[is_rest])
+            return y
 
         return _Quantiles(quantiles)

@@ -198,3 +198,17 @@ def test_impute_changes_only_the_gaps_of_the_users_kind_of_table(convert):
     assert filled["job"][:2].tolist() == ["fixed", "other"]
     assert not filled.isna().any(axis=None)
     assert (filled == holed)[holed.notna()].fillna(True).all(axis=None)
+
+
+def test_an_end_is_never_before_its_start():
+    rng = np.random.default_rng(0)
+    start = rng.integers(0, 50, 300)
+    X = np.c_[start, start + rng.poisson(1.0, 300)]
+    chain = DensityChain(EpsilonKDE(), infer_types=True, random_state=0).fit(X)
+    lengths = np.diff(chain.sample(2000, random_state=0))
+    assert lengths.min() == 0
+    assert_allclose((lengths == 0).mean(), np.exp(-1), atol=0.07)
+    ends = np.c_[np.full(100, 20), np.arange(100)]
+    masses = np.exp(chain.log_density_by_column(ends)[:, 1])
+    assert not masses[:20].any()
+    assert_allclose(masses.sum(), 1, atol=1e-3)
