@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import skcde
 from skcde._kernels import Kernel
+from skcde._runtime import parallel_map, row_blocks
 
 MEASUREMENTS = {}
 
@@ -216,9 +217,15 @@ def normaliser():
     X, y = regression(100_000, seed=1)
 
     def unnormalised():
-        Z = model.y_units_.standardise(y[:, None, None])
-        for rows, densities in model.predict_distribution(X)._blocks():
-            densities.family.unnormalised(densities.weights, Z[rows])
+        fitted, Z = model.model_, ((y - y.mean()) / y.std())[:, None, None]
+
+        def block(rows):
+            weights = fitted.x_kernel(inputs[0][rows], fitted.x_centres)
+            fitted.family.unnormalised(weights, Z[rows])
+
+        inputs = model._inputs(X)
+        blocks = row_blocks(len(X), fitted.floats_per_row)
+        parallel_map(block, blocks)
 
     times = seconds(lambda: model.log_density(X, y), unnormalised)
     ratio("KCEF log density: normalised / unnormalised", *times, "<= 3")
