@@ -7,6 +7,7 @@ from ._persistence import install_retired_modules
 
 if TYPE_CHECKING:
     from . import datasets, mcmc, metrics, model_selection, plot
+    from ._adapt import adapt
     from ._compare import Comparison, compare
     from ._data import censored
     from ._wrappers import log_density, predict_distribution
@@ -45,6 +46,7 @@ __all__ = [
     "ResidualKCEF",
     "StackedCDE",
     "StatisticRegressor",
+    "adapt",
     "censored",
     "compare",
     "datasets",
@@ -58,6 +60,7 @@ __all__ = [
 
 # Names are imported on first use, so that a program pays only for what it needs.
 _HOMES = {
+    "_adapt": ("adapt",),
     "_compare": ("Comparison", "compare"),
     "_data": ("censored",),
     "_wrappers": ("log_density", "predict_distribution"),

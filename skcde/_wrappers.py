@@ -21,22 +21,22 @@ from sklearn.utils.validation import check_is_fitted
 from .distributions import Distribution, is_censored, observed, retransformed
 
 
-def _steps(model: Any) -> list[Any]:
+def fitted_steps(model: Any) -> list[Any]:
     """Return the fitted transformers in `model`, in order, and then its estimator."""
     if model is None or isinstance(model, str):  # "passthrough"
         return []
     if isinstance(model, FrozenEstimator):
-        return _steps(model.estimator)
+        return fitted_steps(model.estimator)
     if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in _steps(step)]
+        return [inner for _, step in model.steps for inner in fitted_steps(step)]
     if hasattr(model, "refit") and hasattr(model, "estimator"):
         if not model.refit:
             raise ValueError("A search keeps no fitted model unless refit is set.")
         check_is_fitted(model)
-        return _steps(model.best_estimator_)
+        return fitted_steps(model.best_estimator_)
     if hasattr(model, "predict_region"):  # ConformalRegion, of a higher layer.
         check_is_fitted(model)
-        return _steps(model.estimator_)
+        return fitted_steps(model.estimator_)
     return [model]
 
 
@@ -62,7 +62,7 @@ class _TransformedTarget:
 
 def final_estimator(model: Any) -> Any:
     """Return the fitted estimator at the end of `model`."""
-    last = (_steps(model) or [model])[-1]
+    last = (fitted_steps(model) or [model])[-1]
     if isinstance(last, TransformedTargetRegressor):
         check_is_fitted(last)
         return final_estimator(last.regressor_)
@@ -89,7 +89,7 @@ def _normalised(estimator: Any) -> Any:
 
 def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
     """Return the estimator in `model`, `X` as it sees it, and the transformers."""
-    *transformers, estimator = _steps(model) or [model]
+    *transformers, estimator = fitted_steps(model) or [model]
     if isinstance(estimator, TransformedTargetRegressor):
         estimator = _TransformedTarget(estimator)
     # Outlier detectors have a score_samples too, but theirs is no log density.

@@ -1,4 +1,4 @@
-"""From format 1, in which the networks standardised y once more on their own."""
+"""From format 1, whose networks standardised y on their own and knew no weights."""
 
 import numpy as np
 
@@ -29,3 +29,15 @@ def _rnade(fields: Fields, build: Build) -> None:
 @from_format(1, "DDEModel")
 def _dde(fields: Fields, build: Build) -> None:
     fields["x_basis"] = fields.pop("x_bumps")
+
+
+@from_format(1, "ForwardEmbedding", "TwoWayEmbedding")
+def _embedding(fields: Fields, build: Build) -> None:
+    fields["log_hyperparameters"] = fields.pop("dials")
+
+
+@from_format(1, "TaskModel")
+def _task_model(fields: Fields, build: Build) -> None:
+    context = fields["context"]
+    are_rows = isinstance(context, tuple)
+    fields["context"] = (*context, np.ones(len(context[0]))) if are_rows else [context]

@@ -108,6 +108,13 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _fit_atoms(self, data: Dataset) -> AtomModel:
         return AtomModel.of(data)
 
+    def _fit_with_atoms(self, data: Dataset) -> None:
+        self.atom_model_: AtomModel | None = None
+        if len(self.atoms_):
+            self.atom_model_ = self._fit_atoms(data)
+            data = data[data.atom == len(self.atoms_)]
+        self.model_ = self._fit(data)
+
     def _keep(self, target: Target) -> None:
         self.target_, self.support_ = target, target.support
         self.resolution_ = None if target.steps is None else target.steps.size
@@ -141,11 +148,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         with self._fitting():
             data = self._dataset(X, y, sample_weight, groups)
             self._keep(data.target)
-            self.atom_model_: AtomModel | None = None
-            if len(self.atoms_):
-                self.atom_model_ = self._fit_atoms(data)
-                data = data[data.atom == len(self.atoms_)]
-            self.model_ = self._fit(data)
+            self._fit_with_atoms(data)
         return self
 
     def _observed(self, model: ConditionalModel) -> ObservedModel:

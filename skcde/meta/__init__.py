@@ -1,8 +1,17 @@
 """Meta-learners: trained on many tasks, conditioned on a few rows of a new one."""
 
 from ._adapted import AdaptedEstimator
+from ._base import MetaLearner
+from ._labels import task_position
 from ._meta_cde import MetaCDE
 from ._meta_nn import MetaNN
 from ._neural_process import NeuralProcess
 
-__all__ = ["AdaptedEstimator", "MetaCDE", "MetaNN", "NeuralProcess"]
+__all__ = [
+    "AdaptedEstimator",
+    "MetaCDE",
+    "MetaLearner",
+    "MetaNN",
+    "NeuralProcess",
+    "task_position",
+]

@@ -1,32 +1,60 @@
 """The estimator that `adapt` returns."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._data import Arguments, assembled, check_values, validated_weights
+from .._data import Arguments, Columns, assembled, check_values, validated_weights
 from .._persistence import saved
+from .._tables import as_table, column_names
 from ..base import (
-    AtomModel,
     ConditionalDensityEstimator,
     Dataset,
     validated_table,
     validated_targets,
 )
+from ..distributions import Observations
 from ._networks import Networks, TaskModel
+
+
+class Preprocessing(Protocol):
+    """A frozen map from a user's raw rows to the features of a meta-learner."""
+
+    def __call__(self, X: Any, *, is_context: bool) -> Any: ...
+
+
+def context_rows(
+    networks: Networks, X: np.ndarray, observed: Observations, weights: np.ndarray
+) -> Dataset:
+    """Return rows with encoded features `X` as the meta-learner saw its own.
+
+    A gap or a category that training did not teach takes the column's centre.
+    """
+    if observed.low is not observed.high and networks.marginal is None:
+        raise ValueError(
+            "This meta-learner cannot be conditioned on a censored y. Use MetaCDE with "
+            'loss="likelihood", or NeuralProcess, on one column that is no angle.'
+        )
+    given, rows = Arguments(None, Columns(X), None, observed), np.arange(len(X))
+    target, encoder = networks.target, networks.encoder
+    return assembled(given, rows, np.nan_to_num(X), weights, target, encoder)
 
 
 @saved("AdaptedEstimator")
 class AdaptedEstimator(ConditionalDensityEstimator):
     """A meta-learner's frozen networks, conditioned on one task.
 
-    It is an ordinary conditional estimator. `fit` trains nothing and only replaces
-    the context, so a clone keeps the networks and can be cross-validated.
+    It is an ordinary conditional estimator, made by :func:`skcde.adapt` or by a
+    meta-learner's ``adapt``. `fit` trains nothing and only replaces the context, so a
+    clone keeps the networks and can be cross-validated.
 
     Parameters
     ----------
     networks : object
         The trained networks, which refitting the meta-learner does not change.
+    preprocessing : object or None, default=None
+        The fitted steps of the pipeline that led to the meta-learner, likewise frozen.
 
     Examples
     --------
@@ -37,33 +65,53 @@ class AdaptedEstimator(ConditionalDensityEstimator):
     True
     """
 
-    def __init__(self, networks: Networks) -> None:
+    def __init__(
+        self, networks: Networks, *, preprocessing: Preprocessing | None = None
+    ) -> None:
         self.networks = networks
+        self.preprocessing = preprocessing
 
-    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
-        """Encode a context as the meta-learner's rows were encoded."""
-        encoder, target = self.networks.encoder, self.networks.target
+    def _encoded(self, X: Any, *, is_context: bool) -> np.ndarray:
+        if self.preprocessing is None:
+            table = validated_table(self, X, reset=False)
+        else:
+            table = self.preprocessing(X, is_context=is_context)
+        if table is None:  # There are no rows.
+            return np.empty((0, len(self.encoder_.sources)))
+        return self.encoder_(self._columns(table))
+
+    def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
+        return (self._encoded(X, is_context=False),)
+
+    def _keep_columns(self, X: Any) -> None:
+        """Expect the meta-learner's features, or after preprocessing the raw ones."""
+        encoder, names = self.networks.encoder, self.networks.feature_names
         self.encoder_, self.kept_features_ = encoder, None
         self.n_features_in_ = len(encoder.units.mean) + len(encoder.categories)
-        if self.networks.feature_names is not None:
-            self.feature_names_in_ = self.networks.feature_names
-        self._keep(target)
-        table = validated_table(self, X, reset=False)
-        columns, observed = self._columns(table), validated_targets(self, y, len(table))
-        weights, rows = (
-            validated_weights(sample_weight, len(table)),
-            np.arange(len(table)),
-        )
-        check_values(*observed[:2], rows, target.support, target.steps, target.atoms)
-        given, X = (
-            Arguments(table, columns, y, observed),
-            np.nan_to_num(encoder(columns)),
-        )
-        return assembled(given, rows, X, weights, target, encoder)[weights > 0]
+        if self.preprocessing is not None:
+            self.n_features_in_ = as_table(X).shape[1]
+            names = np.array(column_names(X), object) if column_names(X) else None
+        if names is not None:
+            self.feature_names_in_ = names
 
-    def _fit_atoms(self, data: Dataset) -> AtomModel:
-        assert self.networks.atom_model is not None
-        return self.networks.atom_model
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+        target = self.networks.target
+        self._keep(target)
+        self._keep_columns(X)
+        features = self._encoded(X, is_context=True)
+        n = len(features)
+        if not n and not len(y):
+            y, sample_weight = np.empty((0, target.support.n_columns)), None
+        observed = validated_targets(self, y, n)
+        weights = validated_weights(sample_weight, n)
+        used = np.flatnonzero(weights)
+        low, high = observed.low[used], observed.high[used]
+        check_values(low, high, used, target.support, target.steps, target.atoms)
+        return context_rows(self.networks, features, observed, weights)[used]
 
     def _fit(self, data: Dataset) -> TaskModel:
-        return self.networks.condition(data.X, data.Y)
+        return self.networks.condition(data)
+
+    def _fit_with_atoms(self, data: Dataset) -> None:
+        self.model_ = self._fit(data)
+        self.atom_model_ = self.model_.atoms

@@ -1,20 +1,19 @@
-"""What the meta-learners share: tasks, the training loop, `adapt` and `score`."""
+"""What the meta-learners share: tasks, fitting, `adapt` and `score`."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from functools import partial
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import rounded
-from .._nn import train
-from .._runtime import check_memory
-from .._tables import as_table, column_names
+from .._data import validated_weights
+from .._nn import check_network_memory
+from .._tables import as_table, column_names, take_rows
 from ..base import (
     AUTO,
     COUNT,
@@ -27,14 +26,13 @@ from ..base import (
     mean_score,
     validated_targets,
 )
-from ..distributions import Distribution, Support
-from ._adapted import AdaptedEstimator
-from ._encoding import Encoding, fit_encoding
-from ._episodes import Curriculum, rank_in_task, rows_of_tasks
+from ..distributions import Distribution, Support, is_censored
+from ._adapted import AdaptedEstimator, context_rows
+from ._atoms import TaskAtoms
+from ._episodes import Rows, rank_in_task, rows_of_tasks
 from ._labels import check_task_sizes, task_labels, task_position
 from ._networks import Networks, Objective, TaskModel
-
-_MAX_X_BUMPS, _BUMPS_A_Y_COLUMN, _MAX_Y_BUMPS = 16, 32, 128
+from ._training import Schedule, Spaces, default_steps, fit_networks, training_rows
 
 
 class MetaLearner(ConditionalDensityEstimator):
@@ -82,15 +80,14 @@ class MetaLearner(ConditionalDensityEstimator):
         self.verbose = verbose
 
     @abstractmethod
-    def _objective(
-        self,
-        encode_x: Encoding,
-        encode_y: Encoding,
-        Y: np.ndarray,
-        support: Support,
-        rng: np.random.Generator,
-    ) -> Objective:
-        """Return untrained networks, with their loss, for all tasks' standardised y."""
+    def _objective(self, spaces: Spaces, rng: np.random.Generator) -> Objective:
+        """Return untrained networks, with their loss."""
+
+    def _rows(self, data: Dataset) -> Rows:
+        return training_rows(data)
+
+    def _uses_mixed_model(self, support: Support) -> bool:
+        return False
 
     def _task_position(self, table: Any) -> int | None:
         if self.task_column is None:
@@ -109,19 +106,50 @@ class MetaLearner(ConditionalDensityEstimator):
         return np.argsort(np.argsort([str(label) for label in labels]))[codes]
 
     def _fit(self, data: Dataset) -> Networks:
-        assert data.tasks is not None
-        self._check_sizes()
-        self.tasks_, own = self._task_labels(data.user_X)
-        Y, task = data.points(), np.unique(data.tasks, return_inverse=True)[1]
-        self.networks_ = self._train(data.X, Y, task, data.support)
-        self.tasks_ = [self.tasks_[code] for code in np.unique(own[data.rows])]
-        self.models_ = [
-            self.networks_.condition(data.X[rows], Y[rows])
-            for rows in rows_of_tasks(np.unique(own[data.rows], return_inverse=True)[1])
-        ]
-        return self.networks_
+        hidden, width = layer_sizes(self.hidden_layer_sizes), 4 * self.n_components
+        check_network_memory([*hidden, width, width], n_copies=2)
+        seed = check_random_state(self.random_state).randint(2**31)
+        max_iter = default_steps(len(data)) if is_auto(self.max_iter) else self.max_iter
+        networks, history = fit_networks(
+            data,
+            self._rows(data),
+            self._objective,
+            self.encoder_,
+            Schedule(
+                self.n_context,
+                int(max_iter),
+                self.learning_rate,
+                self._chance_gain,
+                self.verbose,
+            ),
+            np.random.default_rng(seed),
+            takes_censoring=self._needs().takes_censoring,
+            uses_mixed_model=self._uses_mixed_model(data.support),
+        )
+        self.loss_curve_, self.validation_curve_, self.n_iter_ = history
+        return networks
 
-    def adapt(self, X_context: ArrayLike, y_context: ArrayLike) -> AdaptedEstimator:
+    def _fit_with_atoms(self, data: Dataset) -> None:
+        """Train on the rows at no atom, then condition on all the rows of each task."""
+        atoms = TaskAtoms.of(data) if len(self.atoms_) else None
+        networks = self._fit(data[data.atom == len(self.atoms_)])
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and self.task_column is not None:
+            names = np.delete(names, task_position(names, len(names), self.task_column))
+        self.networks_ = replace(networks, atoms=atoms, feature_names=names)
+        labels, codes = self._task_labels(data.user_X)
+        used, task = np.unique(codes[data.rows], return_inverse=True)
+        self.tasks_ = [labels[code] for code in used]
+        self.models_ = [
+            self.networks_.condition(data[rows]) for rows in rows_of_tasks(task)
+        ]
+
+    def adapt(
+        self,
+        X_context: ArrayLike,
+        y_context: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> AdaptedEstimator:
         """Return an ordinary conditional estimator for the task with these rows.
 
         Nothing is trained, and this estimator is left as it is. The result's ``fit``
@@ -130,8 +158,11 @@ class MetaLearner(ConditionalDensityEstimator):
         Parameters
         ----------
         X_context : array-like of shape (rows, features)
-            The features, without the task column. One row is enough.
+            The features, without the task column. With no rows, the result is the
+            density of all tasks pooled. :func:`skcde.adapt` takes a pipeline's columns.
         y_context : array-like of shape (rows,) or (rows, columns)
+        sample_weight : array-like of shape (rows,), optional
+            Only their proportions matter. Uneven weights are worth fewer rows.
 
         Returns
         -------
@@ -146,7 +177,7 @@ class MetaLearner(ConditionalDensityEstimator):
                 f"X_context has all {n_columns} columns of X. Leave out the task "
                 f"column, {self.task_column!r}: a context is the rows of one task."
             )
-        return AdaptedEstimator(self.networks_).fit(X_context, y_context)
+        return AdaptedEstimator(self.networks_).fit(X_context, y_context, sample_weight)
 
     def predict_distribution(self, X: ArrayLike) -> Distribution:
         """Return the distribution of y for each row, given its task's training rows.
@@ -191,44 +222,34 @@ class MetaLearner(ConditionalDensityEstimator):
         float
         """
         features, _, task, models = self._tasks(X)
-        Y = validated_targets(self, y, len(features)).exact(
-            "A context", "Use ResidualKCEF."
-        )
-        check_consistent_length(Y, sample_weight)
+        observed = validated_targets(self, y, len(features))
+        weights = validated_weights(sample_weight, len(features))
+        is_used, rank = weights > 0, np.full(len(task), self.n_context)
+        rank[is_used] = rank_in_task(task[is_used], np.random.default_rng(0))
         is_new = np.array([model is None for model in models])[task]
-        rank = rank_in_task(task, np.random.default_rng(0))
         is_context = is_new & (rank < self.n_context)
-        if is_context.all():
+        scored = np.flatnonzero(is_used & ~is_context)
+        if not len(scored):
             raise ValueError(
                 f"No row is left to score: every task is new and has at most "
                 f"n_context={self.n_context} rows. Lower n_context."
             )
-        standard = self.target_.to_model(Y)
-        contexts = (rows[is_context[rows]] for rows in rows_of_tasks(task))
-        conditioned = [
-            model
-            or self.networks_.condition(np.nan_to_num(features[rows]), standard[rows])
-            for model, rows in zip(models, contexts, strict=True)
-        ]
-        scored = np.flatnonzero(~is_context)
-        every = self._distribution(conditioned, task, features)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
-        return mean_score(every[scored].logpdf(Y[scored]), weights)
+        conditioned = [model for model in models if model is not None]
+        if is_new.any():
+            data = context_rows(self.networks_, features, observed, weights)
+            conditioned = [
+                model or self.networks_.condition(data[rows[is_context[rows]]])
+                for model, rows in zip(models, rows_of_tasks(task), strict=True)
+            ]
+        distribution = self._distribution(conditioned, task, features)[scored]
+        values = take_rows(y, scored) if is_censored(y) else observed.low[scored]
+        return mean_score(distribution.logpdf(values), weights[scored])
 
     def _distribution(
         self, models: list[TaskModel], task: np.ndarray, X: np.ndarray
     ) -> Distribution:
-        observed = [self._observed(model) for model in models]
+        observed = [model.observed() for model in models]
         return distribution_of(observed, task, (X,), self.encoder_.donors)
-
-    def _check_sizes(self) -> None:
-        hidden = layer_sizes(self.hidden_layer_sizes)
-        sizes = np.array([*hidden, 4 * self.n_components], dtype=float)
-        check_memory(
-            20 * sizes[1:] @ sizes[:-1] + 10 * sizes[-1] ** 2 + 5000 * sizes.sum(),
-            "Training these networks",
-            "Lower n_components or hidden_layer_sizes; a few hundred at most is usual.",
-        )
 
     def _tasks(
         self, X: ArrayLike
@@ -237,66 +258,4 @@ class MetaLearner(ConditionalDensityEstimator):
         check_is_fitted(self)
         (features,), (labels, task) = self._inputs(X), self._task_labels(as_table(X))
         seen = dict(zip(self.tasks_, self.models_, strict=True))
-        models = [seen.get(label) for label in labels]
-        return features, labels, task, models
-
-    def _train(
-        self, X: np.ndarray, Y: np.ndarray, task: np.ndarray, support: Support
-    ) -> Networks:
-        rng = np.random.default_rng(
-            check_random_state(self.random_state).randint(2**31)
-        )
-        X, Y = rounded(X), rounded(Y)
-        curriculum = Curriculum(
-            X.astype(np.float32), Y.astype(np.float32), task, self.n_context, rng
-        )
-        x_bumps = min(np.sqrt(len(X)) / 4, _MAX_X_BUMPS)
-        y_bumps = min(np.sqrt(len(X)), _BUMPS_A_Y_COLUMN * Y.shape[1], _MAX_Y_BUMPS)
-        period = np.where(support.periodic, support.length, np.inf)
-        encode_x = fit_encoding(X, np.full(X.shape[1], np.inf), x_bumps, rng)
-        encode_y = fit_encoding(Y, period, y_bumps, rng)
-        objective = self._objective(encode_x, encode_y, Y, support, rng)
-        n_steps = (
-            default_steps(len(X)) if is_auto(self.max_iter) else int(self.max_iter)
-        )
-        history = train(
-            objective.parameters,
-            lambda: objective(curriculum.draw(), rng, True),
-            partial(held_out_loss, objective, curriculum)
-            if curriculum.held_out
-            else None,
-            max_iter=n_steps,
-            learning_rate=self.learning_rate,
-            check_every=max(n_steps // 40, 10),
-            margin=self._chance_gain / max(curriculum.n_held_out, 1),
-            weight_decay=weight_decay(len(X)),
-            verbose=self.verbose,
-        )
-        self.loss_curve_, self.validation_curve_, self.n_iter_ = history
-        names = getattr(self, "feature_names_in_", None)
-        if names is not None and self.task_column is not None:
-            names = np.delete(names, task_position(names, len(names), self.task_column))
-        return Networks(
-            objective.learner.ready([curriculum.draw() for _ in range(3)]),
-            curriculum.max_context,
-            self.encoder_,
-            self.target_,
-            names,
-            self.atom_model_,
-        )
-
-
-def default_steps(n_rows: int) -> int:
-    """Return the steps of ``max_iter="auto"``."""
-    return int(min(2 * n_rows, 30 * np.sqrt(n_rows), 5000))
-
-
-def weight_decay(n_rows: int) -> float:
-    """Return Adam's weight decay, which like a prior matters less with more rows."""
-    return min(3.0, 0.02 + 600 / n_rows)
-
-
-def held_out_loss(objective: Objective, curriculum: Curriculum) -> float:
-    """Return the mean loss on the held-out episodes, with the same noise each time."""
-    rng = np.random.default_rng(0)
-    return float(np.mean([objective(each, rng, False) for each in curriculum.held_out]))
+        return features, labels, task, [seen.get(label) for label in labels]

@@ -12,8 +12,8 @@ from ._episodes import Episode
 from ._quadrature import Mesh, SharedFamily, refined_mesh
 from ._scorers import Scorer, State
 
-_PROBES_A_TASK = 6
-_SCALE = 3  # of a landmark, in widths of its bump
+_PROBES_PER_TASK = 6
+_SCALE = 3  # of a landmark, in widths of its basis function
 
 
 @saved("MetaEnergy")
@@ -32,12 +32,14 @@ class Energy:
     def floats_per_row(self) -> int:
         return self._shared.floats_per_row + 16 * self.scorer.k + self.encode_x.size
 
-    def summary(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    def summary(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         encoded = self.encode_x(X[None]), self.encode_y(Y[None])
-        return self.scorer.summary(*encoded, np.ones((1, len(X))))[0]
+        return self.scorer.summary(*encoded, weights[None])[0]
 
-    def densities(self, summary: np.ndarray, n: int, X: np.ndarray) -> Densities:
-        state, weights = self._state_and_weights(summary, n, X)
+    def densities(
+        self, summary: np.ndarray, n: float, X: np.ndarray, baseline: np.ndarray | None
+    ) -> Densities:
+        state, weights = self._state_and_weights(summary, n, X, baseline)
         family = self._shared.lifted(partial(self._lift, state), weights.shape[1])
         return family.members(weights)
 
@@ -46,13 +48,14 @@ class Energy:
         if self.support.n_columns > 2:
             return self
         probes = []
-        for context, target in episodes:
-            for X, Y, mask, X_new in zip(*context, target.X, strict=True):
-                n = max(int(mask.sum()), 1)
-                summary = self.summary(X[:n].astype(float), Y[:n].astype(float))
-                probes.append(
-                    self._state_and_weights(summary, n, X_new[:_PROBES_A_TASK])
+        for context, target, baselines in episodes:
+            for task, X_new in enumerate(target.X[:, :_PROBES_PER_TASK]):
+                X, Y, _, _, weights = (
+                    part.astype(float) for part in context.take(task)
                 )
+                summary, n = self.summary(X, Y, weights), weights.sum()
+                baseline = None if baselines is None else baselines[task, : len(X_new)]
+                probes.append(self._state_and_weights(summary, n, X_new, baseline))
 
         def log_densities(Y: np.ndarray) -> np.ndarray:
             psi = self._phi_y(Y)
@@ -85,10 +88,11 @@ class Energy:
         )
 
     def _state_and_weights(
-        self, summary: np.ndarray, n: int, X: np.ndarray
+        self, summary: np.ndarray, n: float, X: np.ndarray, baseline: np.ndarray | None
     ) -> tuple[State, np.ndarray]:
         state = self.scorer.condition(summary, np.array([float(n)]))[0]
-        return state, self.scorer.weights(state, self.encode_x(X[None]))[0][0]
+        baseline = None if baseline is None else baseline[None]
+        return state, self.scorer.weights(state, self.encode_x(X[None]), baseline)[0][0]
 
     def _phi_y(self, Y: np.ndarray) -> np.ndarray:
         return self.scorer.phi_y(self.encode_y(Y))

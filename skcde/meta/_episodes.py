@@ -4,140 +4,113 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MAX_CONTEXT = 128  # unless the user asks for more
-_MAX_TARGETS = 48
-_TASKS_A_STEP = 16
-_MIN_TASKS_TO_HOLD_OUT = 10
+MAX_TARGETS = 48  # per task
+_DRAWS_PER_SHUFFLE = 4  # of each row, on average
 
 
 class Rows(NamedTuple):
-    """Rows of several tasks, padded to one length; ``mask`` is 0 on the padding."""
+    """Rows of one table, or of several tasks padded to one length with weight 0.
 
-    X: np.ndarray  # (n_tasks, n_rows, n_features)
-    Y: np.ndarray  # (n_tasks, n_rows, n_outputs)
-    mask: np.ndarray  # (n_tasks, n_rows)
+    `Y` is a point of each value, and `low` and `high` are its bounds.
+    """
+
+    X: np.ndarray  # (..., rows, features)
+    Y: np.ndarray  # (..., rows, columns)
+    low: np.ndarray
+    high: np.ndarray
+    weights: np.ndarray  # (..., rows)
+
+    def take(self, index: np.ndarray | int) -> "Rows":
+        return Rows(*(part[index] for part in self))
 
 
 class Episode(NamedTuple):
-    """Disjoint context and target rows of the same tasks."""
+    """Disjoint context and target rows of the same tasks.
+
+    `baseline` is what a simpler model predicts for each target, if there is one.
+    """
 
     context: Rows
     target: Rows
+    baseline: np.ndarray | None = None  # (tasks, targets, its statistics)
+
+
+class Tasks(NamedTuple):
+    """The training rows, with each one's task and group, counted from 0."""
+
+    rows: Rows
+    as_context: np.ndarray  # The `Y` that stands for a row in a context.
+    task: np.ndarray
+    groups: np.ndarray | None = None
+
+    def take(self, index: np.ndarray) -> "Tasks":
+        """Return some rows, with their tasks counted from 0 again."""
+        task = np.unique(self.task[index], return_inverse=True)[1]
+        groups = None if self.groups is None else self.groups[index]
+        return Tasks(self.rows.take(index), self.as_context[index], task, groups)
+
+
+def effective_weights(weights: np.ndarray) -> np.ndarray:
+    """Return `weights` (..., rows) scaled to add up to Kish's effective sample size.
+
+    So a context with uneven weights counts for as many rows as it is worth.
+    """
+    squares = np.square(weights).sum(-1, keepdims=True)
+    return weights * (weights.sum(-1, keepdims=True) / np.maximum(squares, 1e-37))
 
 
 class TaskTable:
-    """Rows grouped by task, in random order within each; ``task`` counts from 0."""
+    """Rows by task, in random order within each, but with each group in one run."""
 
-    def __init__(
-        self, X: np.ndarray, Y: np.ndarray, task: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        self.X, self.Y, self.task, self.rng = X, Y, task, rng
-        self.sizes = np.bincount(task)
+    def __init__(self, tasks: Tasks, rng: np.random.Generator) -> None:
+        self.tasks, self.rng = tasks, rng
+        self.sizes = np.bincount(tasks.task)
         self._starts = np.cumsum(self.sizes) - self.sizes
         self._shuffle()
 
-    def draw(self, tasks: np.ndarray, *counts: np.ndarray) -> list[Rows]:
-        """Return disjoint random sets of rows, each with ``count`` rows a task."""
-        if self._n_drawn > 4 * len(self.task):
+    def draw(self, tasks: np.ndarray, *counts: np.ndarray) -> list[np.ndarray]:
+        """Return disjoint sets of row numbers, ``count`` per task, padded with -1."""
+        if self._n_drawn > _DRAWS_PER_SHUFFLE * len(self._order):
             self._shuffle()
         sizes, starts = self.sizes[tasks, None], self._starts[tasks, None]
         offset, sets = self.rng.integers(sizes), []
         for count in counts:
             place = np.arange(max(count.max(), 1))
             rows = self._order[starts + (offset + place) % sizes]
-            mask = (place < count[:, None]).astype(self.X.dtype)
-            sets.append(Rows(self.X[rows], self.Y[rows], mask))
+            sets.append(np.where(place < count[:, None], rows, -1))
             offset = offset + count[:, None]
             self._n_drawn += count.sum()
         return sets
 
+    def targets(self, numbers: np.ndarray) -> Rows:
+        rows = self.tasks.rows.take(numbers)
+        return rows._replace(weights=rows.weights * (numbers >= 0))
+
+    def contexts(self, numbers: np.ndarray) -> Rows:
+        rows, Y = self.targets(numbers), self.tasks.as_context[numbers]
+        return rows._replace(Y=Y, weights=effective_weights(rows.weights))
+
     def episode(self, tasks: np.ndarray, n_context: int) -> Episode:
-        """Split each task, keeping at least a quarter of its rows as targets."""
-        sizes = self.sizes[tasks]
+        """Split each task, keeping at least a quarter of its rows as targets.
+
+        Where a task has several groups, no target shares one with the context.
+        """
+        sizes, groups = self.sizes[tasks], self.tasks.groups
         n_contexts = np.minimum(n_context, 3 * sizes // 4)
-        n_targets = np.minimum(_MAX_TARGETS, sizes - n_contexts)
-        return Episode(*self.draw(tasks, n_contexts, n_targets))
+        n_targets = np.minimum(MAX_TARGETS, sizes - n_contexts)
+        context, target = self.draw(tasks, n_contexts, n_targets)
+        if groups is not None:
+            same = groups[target][..., None] == groups[context][:, None]
+            apart = np.where((same & (context[:, None] >= 0)).any(2), -1, target)
+            target = np.where((apart >= 0).any(1, keepdims=True), apart, target)
+        return Episode(self.contexts(context), self.targets(target))
 
     def _shuffle(self) -> None:
-        self._order = np.argsort(self.task + self.rng.random(len(self.task)))
-        self._n_drawn = 0
-
-
-class Curriculum:
-    """Training episodes of every context size, and fixed held-out episodes.
-
-    A tenth to a fifth of the tasks is held out. With fewer than ten, a fifth of each
-    task's rows is held out instead, and scored given the task's other rows.
-
-    Attributes
-    ----------
-    max_context : int
-        The largest context seen in training.
-    held_out : list of Episode
-        Empty if there are too few rows to spare any.
-    n_held_out : int
-        The rows that they draw on.
-    """
-
-    def __init__(
-        self,
-        X: np.ndarray,
-        Y: np.ndarray,
-        task: np.ndarray,
-        n_context: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self._rng = rng
-        sizes = np.bincount(task)
-        by_task = len(sizes) >= _MIN_TASKS_TO_HOLD_OUT
-        if by_task:
-            # Evenly in order of size, so that both sides have large tasks.
-            order = np.argsort(-sizes - rng.random(len(sizes)))
-            spared = np.isin(task, order[3 :: min(max(len(sizes) // 10, 5), 10)])
-        else:
-            spared = rank_in_task(task, rng) % 5 == 4
-        self._table, kept = _sub_table(X, Y, task, ~spared, rng)
-        limit = max(n_context, _MAX_CONTEXT)
-        self.max_context = int(np.clip(3 * self._table.sizes.max() // 4, 1, limit))
-        rows_an_episode = np.minimum(self._table.sizes, limit + _MAX_TARGETS)
-        self._n_tasks = int(min(_TASKS_A_STEP, 2 + len(task) // rows_an_episode.max()))
-        shares = np.sqrt(self._table.sizes * rows_an_episode)
-        self._cumulative_shares = np.cumsum(shares) / shares.sum()
-        self.n_held_out = int(spared.sum())
-        self.held_out: list[Episode] = []
-        if spared.any():
-            table, labels = _sub_table(X, Y, task, spared, rng)
-            self.held_out = (
-                self._held_out_tasks(table)
-                if by_task
-                else self._held_out_rows(table, np.searchsorted(kept, labels))
-            )
-
-    def draw(self) -> Episode:
-        """Return a training episode."""
-        tasks = np.searchsorted(
-            self._cumulative_shares, self._rng.random(self._n_tasks)
-        )
-        return self._table.episode(tasks, self._context_size(self._rng.random()))
-
-    def _context_size(self, level: float) -> int:
-        """Return a quantile of the context sizes, which favour small ones."""
-        return int(1 + self.max_context * level**2)
-
-    def _held_out_tasks(self, table: TaskTable) -> list[Episode]:
-        n_tasks, n_levels = len(table.sizes), 8
-        tasks = np.resize(self._rng.permutation(n_tasks), (n_levels, min(n_tasks, 32)))
-        return [
-            table.episode(some, self._context_size((level + 0.5) / n_levels))
-            for level, some in enumerate(tasks)
-        ]
-
-    def _held_out_rows(self, table: TaskTable, tasks: np.ndarray) -> list[Episode]:
-        n_contexts = np.minimum(self._table.sizes[tasks], self.max_context)
-        n_targets = np.minimum(table.sizes, 2048 // len(tasks))
-        (context,) = self._table.draw(tasks, n_contexts)
-        (target,) = table.draw(np.arange(len(tasks)), n_targets)
-        return [Episode(context, target)]
+        task, groups = self.tasks.task, self.tasks.groups
+        keys = [self.rng.random(len(task))]
+        if groups is not None:
+            keys.append(self.rng.random(groups.max() + 1)[groups])
+        self._order, self._n_drawn = np.lexsort([*keys, task]), 0
 
 
 def rows_of_tasks(task: np.ndarray) -> list[np.ndarray]:
@@ -151,15 +124,3 @@ def rank_in_task(task: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     rank = np.empty(len(task), dtype=int)
     rank[order] = np.arange(len(task)) - np.searchsorted(task[order], task[order])
     return rank
-
-
-def _sub_table(
-    X: np.ndarray,
-    Y: np.ndarray,
-    task: np.ndarray,
-    rows: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[TaskTable, np.ndarray]:
-    """Return the table of some rows, and the old number of each of its tasks."""
-    labels, codes = np.unique(task[rows], return_inverse=True)
-    return TaskTable(X[rows], Y[rows], codes, rng), labels

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from .._linalg import log_sum_exp
-from .._nn import MLP, Parameter
+from .._nn import MLP, Parameter, folded_log_likelihood
 from .._persistence import saved
 from ..distributions import Densities, GaussianMixtures, Support
 from ._encoding import Encoding
-from ._episodes import Episode
-from ._scorers import Backward, given_code, pair_sum
+from ._episodes import Episode, effective_weights
+from ._operations import Backward, given_code, pair_sum
 
 _N_DRAWS = 32  # of z, over which a prediction is a mixture
 _MIN_SCALE = 0.01
+_N_LENGTHS = 2  # of the support, within which the images of y count
 
 
 def mean_and_scale(out: np.ndarray) -> tuple[np.ndarray, np.ndarray, Backward]:
@@ -25,27 +25,6 @@ def mean_and_scale(out: np.ndarray) -> tuple[np.ndarray, np.ndarray, Backward]:
         return np.concatenate([d_mean, d_scale * expit(raw)], axis=-1)
 
     return mean, _MIN_SCALE + np.logaddexp(0, raw), backward
-
-
-def folded_loss(
-    Y: np.ndarray, mean: np.ndarray, scale: np.ndarray, support: Support
-) -> np.ndarray:
-    """Return minus the log density of Gaussians folded into the support.
-
-    The result stacks that and its slopes by ``mean`` and ``scale``, each shaped as Y.
-    """
-    result = np.empty((3, *Y.shape), mean.dtype)
-    for j in range(Y.shape[-1]):
-        signs, shifts = support.column(j).images(1.5 * support.length[j])
-        images = (Y[..., j, None] * signs[:, 0] + shifts[:, 0]).astype(mean.dtype)
-        residuals = (images - mean[..., j, None]) / scale[..., j, None]
-        exponents = -np.square(residuals, dtype=float) / 2
-        total = log_sum_exp(exponents)
-        pulls = np.exp(np.maximum(exponents - total[..., None], -30)) * residuals
-        result[0, ..., j] = np.log(np.sqrt(2 * np.pi) * scale[..., j]) - total
-        result[1, ..., j] = -pulls.sum(axis=-1) / scale[..., j]
-        result[2, ..., j] = (1 - (pulls * residuals).sum(axis=-1)) / scale[..., j]
-    return result
 
 
 @saved("LatentProcess")
@@ -82,11 +61,13 @@ class LatentProcess:
     def ready(self, episodes: list[Episode]) -> "LatentProcess":
         return self
 
-    def summary(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        return self._total(X[None], Y[None], np.ones((1, len(X))))[0]
+    def summary(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self._total(X[None], Y[None], weights[None])[0]
 
-    def densities(self, summary: np.ndarray, n: int, X: np.ndarray) -> Densities:
-        mean, scale, _ = mean_and_scale(self.latent(summary / n))
+    def densities(
+        self, summary: np.ndarray, n: float, X: np.ndarray, baseline: np.ndarray | None
+    ) -> Densities:
+        mean, scale, _ = mean_and_scale(self.latent(summary / (n or 1)))
         encoded = np.broadcast_to(
             self.encode_x(X), (_N_DRAWS, len(X), self.encode_x.size)
         )
@@ -97,42 +78,49 @@ class LatentProcess:
     def __call__(
         self, episode: Episode, rng: np.random.Generator, learn: bool
     ) -> float:
-        """Return minus the evidence lower bound a target row; see `Objective`."""
-        context, target = episode
-        (seen, back_seen), (new, back_new) = self._total(*context), self._total(*target)
-        n_seen = context.mask.sum(axis=1, keepdims=True)
-        n_new = target.mask.sum(axis=1, keepdims=True)
+        """Return minus the evidence lower bound per target row; see `Objective`."""
+        context, target, _ = episode
+        # A task's bound counts its effective rows, and is then weighted as a whole.
+        weights = effective_weights(target.weights)
+        seen, back_seen = self._total(context.X, context.Y, context.weights)
+        new, back_new = self._total(target.X, target.Y, weights)
+        n_seen, n_new = (w.sum(1, keepdims=True) for w in (context.weights, weights))
+        share = target.weights.sum(1, keepdims=True) / (n_new * target.weights.sum())
         counts = np.stack([np.maximum(n_seen, 1), n_seen + n_new])
         out, tape = self.latent.forward(np.stack([seen, seen + new]) / counts)
         (prior_mean, mean), (prior_scale, scale), back_latent = mean_and_scale(out)
         shift, ratio = (mean - prior_mean) / prior_scale, scale / prior_scale
-        divergence = np.sum((shift**2 + ratio**2 - 1) / 2 - np.log(ratio))
+        divergence = (shift**2 + ratio**2 - 1) / 2 - np.log(ratio)
 
         noise = rng.standard_normal(mean.shape).astype(mean.dtype)
         out, back_decoder = given_code(
             self.decoder, self.encode_x(target.X), mean + scale * noise
         )
         y_mean, y_scale, back_y = mean_and_scale(out)
-        losses, d_y_mean, d_y_scale = folded_loss(
-            target.Y, y_mean, y_scale, self.support
+        low, high, means, scales = (
+            a[..., None] for a in (target.low, target.high, y_mean, y_scale)
         )
-        mask = target.mask[..., None]
+        terms = folded_log_likelihood(
+            low, high, means, scales, self.support.column_images(_N_LENGTHS)
+        )
+        losses, d_y_mean, d_y_scale = (
+            -(share * weights)[..., None] * term[..., 0] for term in terms
+        )
 
-        n = n_new.sum()
         if learn:
-            d_z = back_decoder(back_y(d_y_mean, d_y_scale) * mask / n)
-            d_means = np.stack([-shift, shift]) / (n * prior_scale)
+            d_z = back_decoder(back_y(d_y_mean, d_y_scale))
+            d_means = np.stack([-shift, shift]) * share / prior_scale
             d_scales = np.stack([1 - shift**2 - ratio**2, ratio - 1 / ratio])
-            d_scales /= n * prior_scale
+            d_scales *= share / prior_scale
             d_means[1] += d_z
             d_scales[1] += d_z * noise
             d_out = back_latent(d_means, d_scales)
             d_prior, d_all = self.latent.backward(tape, d_out, input_grad=True) / counts
             back_seen(d_prior + d_all)
             back_new(d_all)
-        return float((np.sum(mask * losses) + divergence) / n)
+        return float(losses.sum() + np.sum(share * divergence))
 
     def _total(
-        self, X: np.ndarray, Y: np.ndarray, mask: np.ndarray
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, Backward]:
-        return pair_sum(self.pair, self.encode_x(X), self.encode_y(Y), mask)
+        return pair_sum(self.pair, self.encode_x(X), self.encode_y(Y), weights)

@@ -7,15 +7,14 @@ import numpy as np
 
 from .._compat import StrOptions
 from .._persistence import saved
-from ..base import AUTO, POSITIVE, is_auto
+from ..base import AUTO, POSITIVE, Dataset, Needs, is_auto
 from ..distributions import Support
 from ._base import MetaLearner
-from ._encoding import Encoding
 from ._energy import Energy
-from ._marginal import fit_marginal
-from ._networks import Objective
+from ._networks import Networks, Objective
 from ._objectives import ContrastiveObjective, LikelihoodObjective
-from ._scorers import ForwardEmbedding, TwoWayEmbedding
+from ._scorers import ForwardEmbedding, KernelEmbedding, TwoWayEmbedding
+from ._training import Spaces
 
 _EMBEDDINGS = {"two-way": TwoWayEmbedding, "forward": ForwardEmbedding}
 
@@ -45,8 +44,9 @@ class MetaCDE(MetaLearner):
         a term shared by all tasks.
     loss : {"likelihood", "nce"}, default="likelihood"
         "likelihood" is a softmax over the true y and draws from q0. "nce" is the
-        logistic loss against ten fakes a row from a kernel density estimate of the
-        task's y, with a third network for the normaliser.
+        logistic loss against ten negative samples per row, from a kernel density
+        estimate of the task's y, with a third network for the normaliser. Only
+        "likelihood" takes a censored y.
     alpha : float or "auto", default="auto"
         The ridge penalty. "auto" learns it, as a power of the context's size.
         Training is in single precision, so numbers below 1e-4 act as 1e-4.
@@ -59,9 +59,9 @@ class MetaCDE(MetaLearner):
     max_iter : int or "auto", default="auto"
         The most steps, each on up to 16 tasks. "auto" grows with the rows, to 5,000.
         Training stops sooner when the loss on held-out tasks stalls.
-    support : (low, high), one such pair a column, or None, default=None
+    support : (low, high), one such pair per column, or None, default=None
         The bounds of y; either may be infinite.
-    periodic : bool or one a column, default=False
+    periodic : bool or one per column, default=False
         Whether y is an angle, in radians unless `support` gives the period.
     resolution : float, "auto" or None, default=None
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
@@ -138,27 +138,31 @@ class MetaCDE(MetaLearner):
         self.loss = loss
         self.alpha = alpha
 
-    def _objective(
-        self,
-        encode_x: Encoding,
-        encode_y: Encoding,
-        Y: np.ndarray,
-        support: Support,
-        rng: np.random.Generator,
-    ) -> Objective:
+    def _needs(self) -> Needs:
+        return Needs(takes_censoring=self.loss == "likelihood")
+
+    def _uses_mixed_model(self, support: Support) -> bool:
+        is_a_line = support.n_columns == 1 and not support.periodic[0]
+        return self.embedding == "two-way" and is_a_line
+
+    def _objective(self, spaces: Spaces, rng: np.random.Generator) -> Objective:
+        encode_x, encode_y, base, support = spaces
         sizes, hidden = (encode_x.size, encode_y.size), list(self.hidden_layer_sizes)
         alpha = None if is_auto(self.alpha) else float(self.alpha)
         scorer = _EMBEDDINGS[self.embedding](
             sizes, hidden, self.n_components, alpha, rng
         )
-        base = fit_marginal(Y, encode_y, support)
+        if isinstance(scorer, TwoWayEmbedding) and self._uses_mixed_model(support):
+            scorer.add_baseline(hidden, rng)
         energy = Energy(encode_x, encode_y, base, scorer, support)
         if self.loss == "nce":
             return ContrastiveObjective(energy, hidden, rng)
         return LikelihoodObjective(energy, rng)
 
-    def _train(self, *data: Any) -> Any:
-        networks: Any = super()._train(*data)
-        n = np.array([min(self.n_context, networks.max_context)])
-        self.alpha_ = float(networks.learner.scorer.settings(n)[0][0, 0])
+    def _fit(self, data: Dataset) -> Networks:
+        networks = super()._fit(data)
+        assert isinstance(networks.learner, Energy)
+        scorer, n = networks.learner.scorer, min(self.n_context, networks.max_context)
+        assert isinstance(scorer, KernelEmbedding)
+        self.alpha_ = float(scorer.hyperparameters(np.array([n]))[0][0, 0])
         return networks

@@ -3,14 +3,12 @@
 import numpy as np
 
 from .._persistence import saved
-from ..distributions import Support
 from ._base import MetaLearner
-from ._encoding import Encoding
 from ._energy import Energy
-from ._marginal import fit_marginal
 from ._networks import Objective
 from ._objectives import ContrastiveObjective
 from ._scorers import MeanEmbedding
+from ._training import Spaces
 
 
 @saved("MetaNN")
@@ -38,9 +36,9 @@ class MetaNN(MetaLearner):
     max_iter : int or "auto", default="auto"
         The most steps, each on up to 16 tasks. "auto" grows with the rows, to 5,000.
         Training stops sooner when the loss on held-out tasks stalls.
-    support : (low, high), one such pair a column, or None, default=None
+    support : (low, high), one such pair per column, or None, default=None
         The bounds of y; either may be infinite.
-    periodic : bool or one a column, default=False
+    periodic : bool or one per column, default=False
         Whether y is an angle, in radians unless `support` gives the period.
     resolution : float, "auto" or None, default=None
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
@@ -72,16 +70,11 @@ class MetaNN(MetaLearner):
     (110,)
     """
 
-    def _objective(
-        self,
-        encode_x: Encoding,
-        encode_y: Encoding,
-        Y: np.ndarray,
-        support: Support,
-        rng: np.random.Generator,
-    ) -> Objective:
-        sizes, hidden = (encode_x.size, encode_y.size), list(self.hidden_layer_sizes)
+    def _objective(self, spaces: Spaces, rng: np.random.Generator) -> Objective:
+        sizes = spaces.encode_x.size, spaces.encode_y.size
+        hidden = list(self.hidden_layer_sizes)
         scorer = MeanEmbedding(sizes, hidden, self.n_components, rng)
-        base = fit_marginal(Y, encode_y, support)
-        energy = Energy(encode_x, encode_y, base, scorer, support)
+        energy = Energy(
+            spaces.encode_x, spaces.encode_y, spaces.base, scorer, spaces.support
+        )
         return ContrastiveObjective(energy, hidden, rng)

@@ -4,17 +4,23 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
+from scipy.special import expit
 
-from .._data import FeatureEncoder, Target
+from .._data import Dataset, FeatureEncoder, Target, row_labels
 from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
-from ..base import AtomModel
-from ..distributions import Densities
-from ._episodes import Episode
+from ..base import AtomModel, ObservedModel
+from ..distributions import Densities, mixed
+from ._atoms import TaskAtoms
+from ._episodes import Episode, effective_weights
+from ._marginal import MarginalTable
+from ._mixed_model import MixedModel
 
 _MAX_KEPT_ROWS = 256  # A larger context is kept as its summary.
 _SUMMARY_FLOATS = 1024  # What a context row takes on its way through the networks.
+_MIXTURE_FLOATS = 4000  # What a row's mixed model adds to `densities`.
+_LEAST_SHARE = 2e-3  # A smaller one is not worth computing the mixed model's density.
 
 
 class Learner(Protocol):
@@ -24,10 +30,12 @@ class Learner(Protocol):
     def floats_per_row(self) -> int:
         """The floats of memory that one row of `densities` takes."""
 
-    def summary(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        """Return what the method keeps of context rows: a sum over them."""
+    def summary(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return what the method keeps of context rows: a weighted sum over them."""
 
-    def densities(self, summary: np.ndarray, n: int, X: np.ndarray) -> Densities:
+    def densities(
+        self, summary: np.ndarray, n: float, X: np.ndarray, baseline: np.ndarray | None
+    ) -> Densities:
         """Return the density of y for each row, given the summary of ``n`` rows."""
 
     def ready(self, episodes: list[Episode]) -> "Learner":
@@ -49,17 +57,42 @@ class Objective(Protocol):
         """Return the mean loss of a target row; add its gradient if ``learn``."""
 
 
+def size_features(n: np.ndarray | float) -> np.ndarray:
+    """Return (..., 2): 1, and the log of a context's size about that of ten rows."""
+    logs = np.log1p(n) - np.log1p(10)
+    return np.stack([np.ones_like(logs), logs], axis=-1)
+
+
+def context_weights(data: Dataset) -> np.ndarray:
+    """Return weights that add up to the number of rows that a context is worth.
+
+    Copies of a row are one row of more weight, unless y's steps or atoms explain them.
+    """
+    if data.target.steps is not None or not len(data):
+        return effective_weights(data.weights)
+    own = (data.atom < len(data.target.atoms)) * np.arange(1, len(data) + 1)
+    totals = np.bincount(row_labels(np.c_[data.X, data.Y, own]), data.weights)
+    return data.weights * totals.sum() / (totals @ totals)
+
+
 @saved("MetaNetworks")
 @dataclass(frozen=True, eq=False, repr=False)
 class Networks:
-    """A trained learner with the units and columns of its data. It never changes."""
+    """A trained learner with the units and columns of its data. It never changes.
+
+    The learner may lean on a `mixed_model`, which then also has a share of the density.
+    The logit of that share is `stacking` times the `size_features` of the context.
+    """
 
     learner: Learner
     max_context: int
     encoder: FeatureEncoder
     target: Target
     feature_names: np.ndarray | None
-    atom_model: AtomModel | None = None
+    atoms: TaskAtoms | None = None
+    marginal: MarginalTable | None = None  # if a context may be censored
+    mixed_model: MixedModel | None = None
+    stacking: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return "<trained networks>"
@@ -67,36 +100,78 @@ class Networks:
     def __sklearn_clone__(self) -> Self:
         return self
 
-    def condition(self, X: np.ndarray, Y: np.ndarray) -> "TaskModel":
-        """Return the model of the task with these standardised context rows."""
-        if len(X) > _MAX_KEPT_ROWS:
-            return TaskModel(self, len(X), self.summary(X, Y))
-        return TaskModel(self, len(X), (X, Y))
+    def condition(self, data: Dataset) -> "TaskModel":
+        """Return the model of the task with these context rows, which may be none."""
+        X, Y, weights, atoms = data.X, data.Y, context_weights(data), None
+        if self.marginal is not None and not data.is_exact:
+            Y = self.marginal.points(Y, data.low, data.high, 0.5)
+        if self.atoms is not None:
+            atoms = self.atoms.given(X, data.atom, weights)
+            rest = data.atom == len(self.target.atoms)
+            X, Y, weights = X[rest], Y[rest], weights[rest]
+        rows = X, Y, weights
+        context = self.summary(*rows) if len(X) > _MAX_KEPT_ROWS else rows
+        return TaskModel(self, weights.sum(), context, atoms)
 
-    def summary(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        """Return the learner's summary of any number of rows."""
-        first, *others = row_blocks(len(X), X.shape[1] + _SUMMARY_FLOATS)
-        parts = (self.learner.summary(X[rows], Y[rows]) for rows in others)
-        return sum(parts, self.learner.summary(X[first], Y[first]))
+    def summary(self, *rows: np.ndarray) -> list[np.ndarray]:
+        """Return the learner's summary of X, Y and weights, and the mixed model's."""
+        if not len(rows[0]):
+            rows = tuple(np.zeros((1, *part.shape[1:])) for part in rows)
+        functions = [self.learner.summary]
+        if self.mixed_model is not None:
+            functions.append(self.mixed_model.moments)
+        blocks = row_blocks(len(rows[0]), rows[0].shape[1] + _SUMMARY_FLOATS)
+        return [
+            np.sum([function(*(part[block] for part in rows)) for block in blocks], 0)
+            for function in functions
+        ]
+
+    def parts(
+        self, summary: list[np.ndarray], n_rows: float, X: np.ndarray
+    ) -> list[Densities]:
+        """Return the learner's densities, and the mixed model's if there is one."""
+        # Past the sizes seen in training, rows sharpen the mean summary but add no
+        # weight, so the networks are never asked to extrapolate.
+        n = min(n_rows, self.max_context)
+        total = summary[0] * (n / n_rows if n_rows else 1)
+        if self.mixed_model is None:
+            return [self.learner.densities(total, n, X, None)]
+        prediction = self.mixed_model.predict(summary[1][None], X[None])
+        return [
+            self.learner.densities(total, n, X, prediction.statistics()[0]),
+            self.mixed_model.densities(prediction, self.target.model_support),
+        ]
+
+    def share(self, n_rows: float) -> float:
+        """Return the mixed model's share of the density, given so many context rows."""
+        if self.stacking is None:
+            return 0.0
+        return expit(self.stacking @ size_features(min(n_rows, self.max_context)))
 
 
 @saved("TaskModel")
 @dataclass(frozen=True, eq=False)
 class TaskModel:
-    """p(y | x) in one task, whose ``context`` is its rows or their summary."""
+    """p(y | x) in one task. Its ``context`` is a tuple of rows, or their summary."""
 
     networks: Networks
-    n_rows: int
-    context: tuple[np.ndarray, np.ndarray] | np.ndarray
+    n_rows: float
+    context: tuple[np.ndarray, ...] | list[np.ndarray]
+    atoms: AtomModel | None = None
 
     @property
     def floats_per_row(self) -> int:
-        return self.networks.learner.floats_per_row
+        is_mixed = self.networks.mixed_model is not None
+        return self.networks.learner.floats_per_row + _MIXTURE_FLOATS * is_mixed
+
+    def observed(self) -> ObservedModel:
+        return ObservedModel(self, self.networks.target, self.atoms)
 
     def densities(self, X: np.ndarray) -> Densities:
         networks, context = self.networks, self.context
         summary = networks.summary(*context) if isinstance(context, tuple) else context
-        # Past the sizes seen in training, rows sharpen the mean summary but add no
-        # weight, so the networks are never asked to extrapolate.
-        n = min(self.n_rows, networks.max_context)
-        return networks.learner.densities(summary * (n / self.n_rows), n, X)
+        parts = networks.parts(summary, self.n_rows, X)
+        share = networks.share(self.n_rows)
+        if share < _LEAST_SHARE:
+            return parts[0]
+        return mixed(parts, np.array([1 - share, share]))

@@ -1,16 +1,14 @@
 """The neural process as a conditional density estimator."""
 
-from typing import Any
-
 import numpy as np
 
-from .._data import winsorized
+from .._data import Dataset, Needs, winsorized
 from .._persistence import saved
-from ..distributions import Support
 from ._base import MetaLearner
-from ._encoding import Encoding
+from ._episodes import Rows
 from ._latent import LatentProcess
-from ._networks import Networks, Objective
+from ._networks import Objective
+from ._training import Spaces
 
 
 @saved("NeuralProcess")
@@ -39,9 +37,9 @@ class NeuralProcess(MetaLearner):
     max_iter : int or "auto", default="auto"
         The most steps, each on up to 16 tasks. "auto" grows with the rows, to 5,000.
         Training stops sooner when the loss on held-out tasks stalls.
-    support : (low, high), one such pair a column, or None, default=None
+    support : (low, high), one such pair per column, or None, default=None
         The bounds of y; either may be infinite.
-    periodic : bool or one a column, default=False
+    periodic : bool or one per column, default=False
         Whether y is an angle, in radians unless `support` gives the period.
     resolution : float, "auto" or None, default=None
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
@@ -75,19 +73,20 @@ class NeuralProcess(MetaLearner):
 
     _chance_gain = 0.0  # Untrained, it is no estimate of anything.
 
-    def _objective(
-        self,
-        encode_x: Encoding,
-        encode_y: Encoding,
-        Y: np.ndarray,
-        support: Support,
-        rng: np.random.Generator,
-    ) -> Objective:
+    def _needs(self) -> Needs:
+        return Needs(takes_censoring=True)
+
+    def _rows(self, data: Dataset) -> Rows:
+        """Draw in far values, one of which would widen the Gaussian of every row."""
+        rows = super()._rows(data)
+        Y = winsorized(rows.Y)
+        is_far = Y != rows.Y
+        low, high = (np.where(is_far, Y, bound) for bound in (rows.low, rows.high))
+        return rows._replace(Y=Y, low=low, high=high)
+
+    def _objective(self, spaces: Spaces, rng: np.random.Generator) -> Objective:
+        encode_x, encode_y, _, support = spaces
         hidden = list(self.hidden_layer_sizes)
         return LatentProcess(
             encode_x, encode_y, support, hidden, self.n_components, rng
         )
-
-    def _train(self, X: np.ndarray, Y: np.ndarray, *rest: Any) -> Networks:
-        # One far value would otherwise widen the Gaussian of every row.
-        return super()._train(X, winsorized(Y), *rest)

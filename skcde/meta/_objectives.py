@@ -7,52 +7,54 @@ from scipy.spatial import KDTree
 
 from .._nn import MLP, Parameter
 from ._energy import Energy
-from ._episodes import Episode
-from ._losses import kde_fakes, nce_loss, ranking_loss
-from ._scorers import Backward
+from ._episodes import Episode, Rows
+from ._losses import kde_negatives, nce_loss, ranking_loss
+from ._operations import Backward
 
-_N_SETS = 128  # of fakes, drawn before training
-_MAX_FAKES = 256
-_N_KDE_FAKES = 64
+_N_SETS = 128  # of negatives, drawn before training
+_MAX_NEGATIVES = 256
+_N_KDE_NEGATIVES = 64
 
 
 def episode_scores(
-    energy: Energy, episode: Episode, encoded_fakes: np.ndarray
+    energy: Energy, episode: Episode, encoded_negatives: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Backward]:
-    """Return the scores of true and fake y, the weights, and the backward pass.
+    """Return the true and the negative scores, the weights, and the backward pass.
 
-    ``encoded_fakes`` has shape (n_tasks or 1, n_fakes, n_encoded). The backward
+    ``encoded_negatives`` has shape (n_tasks or 1, n_negatives, n_encoded). The backward
     pass takes the gradients of both scores and of the leading weights.
     """
-    (context, target), scorer = episode, energy.scorer
-    n_tasks, n_targets = target.mask.shape
+    (context, target, baseline), scorer = episode, energy.scorer
+    n_tasks, n_targets = target.weights.shape
     summary, back_summary = scorer.summary(
-        energy.encode_x(context.X), energy.encode_y(context.Y), context.mask
+        energy.encode_x(context.X), energy.encode_y(context.Y), context.weights
     )
-    state, back_state = scorer.condition(summary, context.mask.sum(axis=1))
-    weights, back_weights = scorer.weights(state, energy.encode_x(target.X))
+    state, back_state = scorer.condition(summary, context.weights.sum(axis=1))
+    weights, back_weights = scorer.weights(state, energy.encode_x(target.X), baseline)
     psi_true, tape_true = scorer.phi_y.forward(energy.encode_y(target.Y))
-    psi_fake, tape_fake = scorer.phi_y.forward(encoded_fakes)
-    psi_fakes = np.broadcast_to(psi_fake, (n_tasks, *psi_fake.shape[1:]))
-    basis, back_basis = scorer.basis(state, np.hstack([psi_true, psi_fakes]))
-    at_true, at_fake = basis[:, :n_targets], basis[:, n_targets:]
+    psi_negative, tape_negative = scorer.phi_y.forward(encoded_negatives)
+    psi_negatives = np.broadcast_to(psi_negative, (n_tasks, *psi_negative.shape[1:]))
+    basis, back_basis = scorer.basis(state, np.hstack([psi_true, psi_negatives]))
+    at_true, at_negative = basis[:, :n_targets], basis[:, n_targets:]
 
-    def backward(d_true: np.ndarray, d_fake: np.ndarray, d_leading: np.ndarray) -> None:
-        d_weights = d_true[..., None] * at_true + d_fake @ at_fake
+    def backward(
+        d_true: np.ndarray, d_negative: np.ndarray, d_leading: np.ndarray
+    ) -> None:
+        d_weights = d_true[..., None] * at_true + d_negative @ at_negative
         d_weights[..., : d_leading.shape[-1]] += d_leading
         back_weights(d_weights)
         d_psi = back_basis(
-            np.hstack([d_true[..., None] * weights, d_fake.mT @ weights])
+            np.hstack([d_true[..., None] * weights, d_negative.mT @ weights])
         )
-        d_psi_fake = d_psi[:, n_targets:]
-        if len(psi_fake) == 1:
-            d_psi_fake = d_psi_fake.sum(axis=0, keepdims=True)
+        d_psi_negative = d_psi[:, n_targets:]
+        if len(psi_negative) == 1:
+            d_psi_negative = d_psi_negative.sum(axis=0, keepdims=True)
         scorer.phi_y.backward(tape_true, d_psi[:, :n_targets])
-        scorer.phi_y.backward(tape_fake, d_psi_fake)
+        scorer.phi_y.backward(tape_negative, d_psi_negative)
         back_summary(back_state())
 
     true = np.einsum("btk,btk->bt", weights, at_true)
-    return true, weights @ at_fake.mT, weights, backward
+    return true, weights @ at_negative.mT, weights, backward
 
 
 class LikelihoodObjective:
@@ -60,24 +62,37 @@ class LikelihoodObjective:
 
     def __init__(self, energy: Energy, rng: np.random.Generator) -> None:
         self.learner, self.parameters = energy, energy.scorer.parameters
-        n_fakes = min(3 * len(energy.encode_y.widths) + 16, _MAX_FAKES)
-        pool = energy.log_base.sample(n_fakes * _N_SETS, rng)
+        n_negatives = min(3 * len(energy.encode_y.widths) + 16, _MAX_NEGATIVES)
+        pool = energy.log_base.sample(n_negatives * _N_SETS, rng)
         # Neighbours in a k-d tree's order are close, so each run is a stratum.
         pool = pool[KDTree(pool, leafsize=4).indices]
         pool = pool.astype(self.parameters[0].value.dtype)
-        self._strata = energy.encode_y(pool).reshape(n_fakes, _N_SETS, -1)
+        self._points = pool[:, 0].reshape(n_negatives, _N_SETS)
+        self._strata = energy.encode_y(pool).reshape(n_negatives, _N_SETS, -1)
 
     def __call__(
         self, episode: Episode, rng: np.random.Generator, learn: bool
     ) -> float:
         """Return the mean loss of a target row; add its gradient if ``learn``."""
-        fakes = self._strata[None, :, rng.integers(_N_SETS)]
-        true, fake, _, backward = episode_scores(self.learner, episode, fakes)
-        losses, d_true, d_fake = ranking_loss(true, fake)
-        shares = episode.target.mask / episode.target.mask.sum()
+        chosen, target = int(rng.integers(_N_SETS)), episode.target
+        negatives = self._strata[None, :, chosen]
+        true, negative, _, backward = episode_scores(self.learner, episode, negatives)
+        losses, d_true, d_negative = ranking_loss(
+            true, negative, self._inside(target, chosen)
+        )
+        shares = target.weights / target.weights.sum()
         if learn:
-            backward(shares * d_true, shares[..., None] * d_fake, np.zeros(0))
+            backward(shares * d_true, shares[..., None] * d_negative, np.zeros(0))
         return float(np.vdot(shares, losses))
+
+    def _inside(self, target: Rows, chosen: int) -> np.ndarray | None:
+        """Return which negatives lie within each target's bounds, if it has any."""
+        if (target.low == target.high).all():
+            return None
+        points, period = self._points[:, chosen], self.learner.support.period[0]
+        if np.isfinite(period):
+            points = target.low + (points - target.low) % period
+        return (target.low < points) & (points < target.high)
 
 
 class ContrastiveObjective:
@@ -100,21 +115,23 @@ class ContrastiveObjective:
     ) -> float:
         """Return the mean loss of a target row; add its gradient if ``learn``."""
         energy, target = self.learner, episode.target
-        fakes, log_kde = kde_fakes(episode, energy.encode_y.period, _N_KDE_FAKES, rng)
-        points = np.hstack([target.Y, fakes])
+        negatives, log_kde = kde_negatives(
+            episode, energy.encode_y.period, _N_KDE_NEGATIVES, rng
+        )
+        points = np.hstack([target.Y, negatives])
         offset = energy.log_base(points.reshape(-1, points.shape[2]))
         offset = (offset.reshape(log_kde.shape) - log_kde).astype(target.Y.dtype)
-        offset[:, -_N_KDE_FAKES:][~energy.support.contains(fakes)] = -np.inf
-        encoded = energy.encode_y(fakes.astype(target.Y.dtype))
-        true, fake, weights, backward = episode_scores(energy, episode, encoded)
+        offset[:, -_N_KDE_NEGATIVES:][~energy.support.contains(negatives)] = -np.inf
+        encoded = energy.encode_y(negatives.astype(target.Y.dtype))
+        true, negative, weights, backward = episode_scores(energy, episode, encoded)
         b, tape = self._b.forward(weights[..., : self._k])
-        losses, d_true, d_fake = nce_loss(
-            true + b[..., 0] + offset[:, :-_N_KDE_FAKES],
-            fake + b + offset[:, None, -_N_KDE_FAKES:],
+        losses, d_true, d_negative = nce_loss(
+            true + b[..., 0] + offset[:, :-_N_KDE_NEGATIVES],
+            negative + b + offset[:, None, -_N_KDE_NEGATIVES:],
         )
-        shares = target.mask / target.mask.sum()
+        shares = target.weights / target.weights.sum()
         if learn:
-            d_true, d_fake = shares * d_true, shares[..., None] * d_fake
-            d_b = (d_true + d_fake.sum(axis=2))[..., None]
-            backward(d_true, d_fake, self._b.backward(tape, d_b, input_grad=True))
+            d_true, d_negative = shares * d_true, shares[..., None] * d_negative
+            d_b = (d_true + d_negative.sum(axis=2))[..., None]
+            backward(d_true, d_negative, self._b.backward(tape, d_b, input_grad=True))
         return float(np.vdot(shares, losses))

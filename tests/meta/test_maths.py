@@ -2,15 +2,20 @@
 
 import numpy as np
 import pytest
-from scipy.special import log_expit, logsumexp
-from scipy.stats import kstest, norm
+from scipy.special import expit, log_expit, logsumexp
+from scipy.stats import kstest, multivariate_normal, norm
 
-from skcde.distributions import Support
+from skcde.distributions import BaseMeasure, Support
+from skcde.meta._atoms import logit_shifts
 from skcde.meta._encoding import fit_encoding
-from skcde.meta._episodes import Curriculum, Episode, Rows
-from skcde.meta._losses import kde_fakes, nce_loss, ranking_loss
+from skcde.meta._episodes import Episode, Rows, Tasks
+from skcde.meta._losses import kde_negatives, nce_loss, ranking_loss
 from skcde.meta._marginal import fit_marginal
+from skcde.meta._mixed_model import fit_mixed_model
+from skcde.meta._normal_scores import NormalScores
+from skcde.meta._sampler import EpisodeSampler
 from skcde.meta._scorers import ForwardEmbedding, TwoWayEmbedding
+from skcde.meta._stacking import stacking_coefficients
 
 
 @pytest.fixture
@@ -40,7 +45,7 @@ def test_forward_score_is_the_papers_kernel_form(rng):
 
 def test_two_way_score_is_its_formula(rng):
     scorer, scores, phi_c, psi_c, phi, psi = scores_and_features(TwoWayEmbedding, rng)
-    a, b, c = scorer.settings(np.array([7.0]))[0][0, 2:]
+    a, b, c = scorer.hyperparameters(np.array([7.0]))[0][0, 2:]
     w = a * kernel_ridge(phi_c, psi_c, phi)  # The shared term starts at zero.
     explained = np.diag(kernel_ridge(psi_c, psi_c @ psi.T, psi))
     t = 1 / (1 + ((psi**2).sum(axis=1) - explained) / 0.3)
@@ -49,10 +54,12 @@ def test_two_way_score_is_its_formula(rng):
     np.testing.assert_allclose(scores, expected)
 
 
-def test_nce_loss_with_ten_fakes_is_the_papers_logistic_loss(rng):
-    true, fake = rng.normal(0, 3, (2, 3)), rng.normal(0, 3, (2, 3, 10))
-    expected = -log_expit(true - np.log(10)) - log_expit(np.log(10) - fake).sum(axis=2)
-    np.testing.assert_allclose(nce_loss(true, fake)[0], expected)
+def test_nce_loss_with_ten_negatives_is_the_papers_logistic_loss(rng):
+    true, negative = rng.normal(0, 3, (2, 3)), rng.normal(0, 3, (2, 3, 10))
+    expected = -log_expit(true - np.log(10)) - log_expit(np.log(10) - negative).sum(
+        axis=2
+    )
+    np.testing.assert_allclose(nce_loss(true, negative)[0], expected)
 
 
 def test_ranking_loss_is_a_softmax_cross_entropy(rng):
@@ -63,50 +70,135 @@ def test_ranking_loss_is_a_softmax_cross_entropy(rng):
     )
 
 
-def test_fakes_follow_the_kde_of_the_unmasked_rows(rng):
+def test_negatives_follow_the_kde_of_the_unmasked_rows(rng):
     Y = np.array([0.0, 1.0, 99.0, 3.0, 4.0, 99.0]).reshape(2, 1, 3, 1)
-    episode = Episode(*(Rows(y, y, np.array([[1.0, 1, 0]])) for y in Y))
-    fakes, log_density = kde_fakes(episode, np.array([np.inf]), 2000, rng)
+    episode = Episode(*(Rows(y, y, y, y, np.array([[1.0, 1, 0]])) for y in Y))
+    negatives, log_density = kde_negatives(episode, np.array([np.inf]), 2000, rng)
     kde = norm([0, 1, 3, 4], np.std([0, 1, 3, 4]) * 4**-0.2)
     np.testing.assert_allclose(
-        np.exp(log_density[0, 3:]), kde.pdf(fakes[0]).mean(axis=1)
+        np.exp(log_density[0, 3:]), kde.pdf(negatives[0]).mean(axis=1)
     )
-    assert kstest(kde.cdf(fakes[0]).mean(axis=1), "uniform").pvalue > 0.01
+    assert kstest(kde.cdf(negatives[0]).mean(axis=1), "uniform").pvalue > 0.01
 
 
 @pytest.mark.parametrize("period", [np.inf, 4.0])
 def test_base_measure_draws_follow_its_density(rng, period):
     Y = 4 * rng.beta(1, 3, (400, 1))
     encoding = fit_encoding(Y, np.array([period]), 8, rng)
-    base = fit_marginal(
-        Y, encoding, Support(np.zeros(1), np.full(1, 4.0), np.zeros(1, bool))
-    )
+    support = Support(np.zeros(1), np.full(1, 4.0), np.isfinite([period]))
+    base = fit_marginal(Rows(Y, Y, Y, Y, np.ones(400)), 10, encoding, support)
     grid = np.linspace(0, 4, 4001)
     cdf = np.cumsum(np.exp(base(grid[:, None])))
     draws = base.sample(20_000, rng)[:, 0] % period
     assert kstest(np.interp(draws, grid, cdf / cdf[-1]), "uniform").pvalue > 0.01
 
 
+def sampler_of(task, groups, rng):
+    row = np.arange(len(task), dtype=float)[:, None]
+    rows = Rows(row, row, row, row, np.ones(len(task)))
+    return EpisodeSampler(Tasks(rows, row, task, groups), 20, rng)
+
+
+def rows_of(episode):
+    """Yield the numbers of each task's context rows and of its targets."""
+    for task in range(len(episode.context.X)):
+        parts = episode.context.take(task), episode.target.take(task)
+        yield [part.X[part.weights > 0, 0].astype(int) for part in parts]
+
+
 @pytest.mark.parametrize("sizes", [[50], [1, 2, 9, 300], [1, 2, 3, *range(5, 45)]])
 def test_episodes_keep_context_targets_and_held_out_rows_apart(rng, sizes):
     task = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
-    row = np.arange(len(task), dtype=float)[:, None]
-    curriculum = Curriculum(row, row, task, 20, rng)
+    sampler = sampler_of(task, None, rng)
+    trained = [pair for _ in range(60) for pair in rows_of(sampler.draw())]
+    held_out = [pair for episode in sampler.held_out for pair in rows_of(episode)]
+    for context, target in trained + held_out:
+        assert len(target)
+        assert len({*context, *target}) == len(context) + len(target)
+        assert len(set(task[np.r_[context, target]])) == 1
+    seen = {row for pair in trained for row in np.concatenate(pair)}
+    assert seen.isdisjoint(np.concatenate([target for _, target in held_out]))
+    assert len(seen) > 0.7 * len(task)
 
-    def rows_used(episode):
-        used = []
-        for Xc, _, in_context, Xt, _, in_target in zip(
-            *episode[0], *episode[1], strict=True
-        ):
-            rows = np.r_[Xc[in_context > 0, 0], Xt[in_target > 0, 0]].astype(int)
-            assert in_target.any()
-            assert len(set(rows)) == len(rows)
-            assert len(set(task[rows])) == 1
-            used.extend(rows)
-        return used
 
-    trained = {row for _ in range(60) for row in rows_used(curriculum.draw())}
-    for episode in curriculum.held_out:
-        assert rows_used(episode)
-        assert trained.isdisjoint(episode.target.X[episode.target.mask > 0, 0])
-    assert len(trained) > 0.7 * len(task)
+@pytest.mark.parametrize("n_tasks", [4, 40])
+@pytest.mark.parametrize("kind", ["tasks", "of tasks", "within tasks", "across tasks"])
+def test_episodes_keep_groups_whole(rng, n_tasks, kind):
+    row = np.arange(40 * n_tasks)
+    task, options = row // 40, {"tasks": 40, "of tasks": 80, "within tasks": 5}
+    groups = row // options[kind] if kind in options else row % 8
+    sampler = sampler_of(task, groups, rng)
+    trained = [pair for _ in range(30) for pair in rows_of(sampler.draw())]
+    seen = np.concatenate([rows for pair in trained for rows in pair])
+    spared = [target for each in sampler.held_out for _, target in rows_of(each)]
+    assert set(groups[seen]).isdisjoint(groups[np.concatenate(spared)])
+    if kind in ("within tasks", "across tasks"):
+        shared = [bool(set(groups[a]) & set(groups[b])) for a, b in trained]
+        assert np.mean(shared) < 0.15  # Only if the context leaves no other group.
+
+
+def test_the_loss_of_an_interval_is_its_probability_under_the_tilted_base(rng):
+    # A standard normal base tilted by exp(y) is N(1, 1).
+    negatives = norm.ppf((np.arange(4000) + 0.5) / 4000)[None, None]
+    loss = ranking_loss(np.full((1, 1), 0.7), negatives, negatives > 0.5)[0]
+    assert np.exp(-loss) * norm.sf(0.5) == pytest.approx(norm.sf(0.5, 1), rel=0.01)
+
+
+def test_the_base_measure_sees_through_censoring(rng):
+    y, ends = rng.normal(size=(2, 2000, 1))
+    Y = np.minimum(y, ends)
+    rows = Rows(Y, Y, Y, np.where(y < ends, y, np.inf), np.ones(2000))
+    encoding = fit_encoding(Y, np.array([np.inf]), 20, rng)
+    base = fit_marginal(rows, 100, encoding, Support.unbounded(1))
+    points = np.array([[-1.0, 0, 1]])
+    np.testing.assert_allclose(base.density.cdf(points), norm.cdf(points), atol=0.03)
+
+
+def test_normal_scores_are_a_smooth_invertible_map_to_a_normal_law():
+    means, line = np.array([[0.0], [1.0], [30.0]]), Support.unbounded(1)
+    base = BaseMeasure.gaussians(np.r_[0.5, 0.3, 0.2], means, means / 10 + 0.3, line)
+    warp, y = NormalScores.of(base), np.linspace(-9, 60, 500)[:, None]
+    z = warp.standardise(y)
+    np.testing.assert_allclose(warp.restore(z), y, atol=1e-8)
+    np.testing.assert_allclose(norm.cdf(z.T), base.density.cdf(y.T), atol=0.05)
+    exact = norm.ppf(base.density.cdf(warp.knots[None])[0])
+    np.testing.assert_allclose(warp.standardise(warp.knots), exact, atol=1e-5)
+    slopes = (warp.standardise(y + 1e-6) - warp.standardise(y - 1e-6))[:, 0] / 2e-6
+    np.testing.assert_allclose(np.exp(warp.log_slope(y)), slopes, rtol=1e-4)
+
+
+def test_the_mixed_model_finds_the_variances_and_conditions_as_a_gaussian(rng):
+    task, X = np.repeat(np.arange(200), 15), rng.integers(2, size=(3000, 1)) * 2.0 - 1
+    level, slope = rng.normal(0, [[0.8], [0.3]], (2, 200))
+    Y = level[task, None] + (0.5 + slope[task, None]) * X + rng.normal(0, 0.4, X.shape)
+    model = fit_mixed_model(Tasks(Rows(X, Y, Y, Y, np.ones(3000)), Y, task), None)[0]
+    noise = np.median(model.scales)
+    found = [noise, *noise * np.sqrt(model.variances), model.beta[1]]
+    np.testing.assert_allclose(found, [0.4, 0.8, 0.3, 0.5], rtol=0.12)
+
+    def evidence(n):
+        F = model.basis(X[:n])
+        shape = np.eye(n) + (F * model.variances) @ F.T
+        laws = [multivariate_normal(F @ model.beta, c**2 * shape) for c in model.scales]
+        return logsumexp(model.log_prior + [law.logpdf(Y[:n, 0]) for law in laws])
+
+    prediction = model.predict(
+        model.moments(X[:4], Y[:4], np.ones(4))[None], X[None, 4:5]
+    )
+    logs = model.densities(prediction, Support.unbounded(1)).logpdf(Y[None, 4:5])
+    assert logs.item() == pytest.approx(evidence(5) - evidence(4))
+
+
+def test_logit_shifts_are_the_mode_of_their_posterior():
+    counts = np.array([[[1.0, 0]] * 9 + [[0, 1.0]]])
+    (shift,), _ = logit_shifts(np.zeros((1, 10, 2)), counts, 2.0)
+    gaps = np.linspace(-5, 5, 10_001)  # The difference of two shifts has variance 4.
+    logs = 9 * log_expit(gaps) + log_expit(-gaps) - gaps**2 / 8
+    assert shift[0] - shift[1] == pytest.approx(gaps[logs.argmax()], abs=1e-3)
+
+
+def test_stacking_recovers_the_share_of_a_mixture(rng):
+    y = rng.normal(4 * (rng.random(4000) < 0.8))
+    gains = norm.logpdf(y, 4) - norm.logpdf(y)
+    logit = stacking_coefficients(gains, np.full(4000, 10), np.ones(4000))[0]
+    assert expit(logit) == pytest.approx(0.8, abs=0.02)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -83,7 +84,7 @@ def test_other_methods_point_a_new_task_to_adapt(meta):
         meta.predict([[99.0, 0, 0]])
 
 
-@pytest.mark.parametrize("n_rows", [1, 7, 5000])
+@pytest.mark.parametrize("n_rows", [0, 1, 7, 5000])
 def test_any_context_gives_a_normalised_density(meta, n_rows):
     adapted = meta.adapt(np.ones((n_rows, 2)), np.ones(n_rows))
     grid = np.linspace(-60, 60, 12_001)
@@ -163,3 +164,34 @@ def test_adapt_says_to_leave_out_the_task_column():
     table = np.c_[np.arange(40) % 2, X]
     with pytest.raises(ValueError, match="Leave out the task column"):
         MetaCDE(task_column=0, max_iter=1).fit(table, y).adapt(table, y)
+
+
+def test_a_weight_in_a_context_is_a_repeated_row_and_zero_is_none(meta):
+    counts = np.array([3, 0, 1, 2, 1, 1])
+    weighted = meta.adapt(FEATURES[:6], y[:6], 0.1 * counts)
+    repeated = meta.adapt(FEATURES[:6].repeat(counts, 0), y[:6].repeat(counts))
+    expected = repeated.log_density(FEATURES[:9], y[:9])
+    np.testing.assert_allclose(weighted.log_density(FEATURES[:9], y[:9]), expected)
+    plain = meta.adapt(FEATURES[:6], y[:6]).log_density(FEATURES[:9], y[:9])
+    assert not np.allclose(plain, expected)
+
+
+def test_raw_frames_of_every_library_give_the_same_numbers():
+    columns = {
+        "a": [None if row % 9 == 0 else x for row, x in enumerate(X[:, 1].tolist())],
+        "shop": NAMES.tolist(),
+        "kind": [[None, "u", "v", "w"][row % 4] for row in range(len(X))],
+    }
+    new = {
+        "a": [0.5, None, 1.0] * 9,
+        "shop": ["new"] * 27,
+        "kind": ["u", "z", None] * 9,
+    }
+    features = {name: new[name] for name in ("a", "kind")}
+    results = []
+    for make in pd.DataFrame, pl.DataFrame, pa.table:
+        meta = quick(task_column="shop").fit(make(columns), y)
+        logs = meta.adapt(make(features), y[:27]).log_density(make(features), y[:27])
+        results.append([*logs, meta.score(make(new), y[:27])])
+    assert np.isfinite(results).all()
+    np.testing.assert_allclose(results[1:], [results[0]] * 2)
