@@ -1,6 +1,6 @@
 """Few-shot conditional densities: the comparisons of Ton et al. (2019).
 
-Usage: python examples/benchmarks/few_shot.py [EXPERIMENT ...] [--cache FOLDER]
+Usage: python examples/benchmarks/few_shot.py [EXPERIMENT ...] [--only NAME ...]
 
 Every estimator has its defaults, apart from ``support`` or ``periodic``. A figure is
 the mean over unseen tasks of the log density of a target row, in nats, with its
@@ -103,9 +103,16 @@ class Experiment:
         model = self.prepared(getattr(skcde, name)()).fit(X[~unseen, 1:], y[~unseen])
         return self.scores(FrozenEstimator(model), n_context)
 
-    def rows(self):
+    def rows(self, only):
         """Yield each method's name and its tasks' scores at every context size."""
         sizes, metas, on_context, pooled = EXPERIMENTS[self.name]
+
+        if only:
+            metas = {name: meta for name, meta in metas.items() if name in only}
+            on_context, pooled = (
+                [n for n in names if f"{n}, {kind}" in only]
+                for names, kind in [(on_context, "context only"), (pooled, "pooled")]
+            )
 
         def row(label, scores):
             return label, [self.kept(f"{label} {n}", partial(scores, n)) for n in sizes]
@@ -128,12 +135,12 @@ class Experiment:
         for name in pooled:
             yield row(f"{name}, pooled", partial(self.pooled_scores, name))
 
-    def report(self):
+    def report(self, only):
         sizes = EXPERIMENTS[self.name][0]
         print(f"\n{self.name}: {len(self.splits(sizes[0]))} unseen tasks")
         print(f"{'context rows':42}", *(f"{n:<27}" for n in sizes))
         default = None
-        for label, columns in self.rows():
+        for label, columns in self.rows(only):
             default = default or columns
             print(f"{label:42}", *map(cell, columns, default), flush=True)
 
@@ -162,6 +169,7 @@ def cell(scores, default):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("experiments", nargs="*", help=f"of {', '.join(EXPERIMENTS)}")
+    parser.add_argument("--only", nargs="+", help="these rows, such as MetaNN")
     parser.add_argument("--cache", type=Path, help="keep fits and scores here")
     parser.add_argument("--pictures", type=Path, help="draw the pictures here")
     arguments = parser.parse_args()
@@ -171,8 +179,8 @@ def main():
         folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.experiments or EXPERIMENTS:
         experiment = Experiment(name, arguments.cache)
-        experiment.report()
-        if name == "cosine":
+        experiment.report(arguments.only)
+        if name == "cosine" and not arguments.only:
             experiment.report_speed()
         if arguments.pictures and name in ("cosine", "taxi"):
             plot = plot_cosine if name == "cosine" else plot_taxi

@@ -25,8 +25,11 @@ class MetaCDE(MetaLearner):
 
     Two networks, phi_x and phi_y, are shared by all tasks. Ridge regressions between
     their features on a task's context rows give a score s(x, y), and p(y | x) is
-    q0(y) exp s(x, y), normalised, where q0 is a smooth fit to all tasks' y. A new task
-    must resemble the training tasks, above all in the range of y.
+    q0(y) exp s(x, y), normalised, where q0 is a smooth fit to all tasks' y.
+
+    For one column of y that is no angle, the default also fits a linear mixed model.
+    The score sees its prediction, and held-out tasks decide its share of the density,
+    which is large where tasks are few or differ little. See :doc:`/few_shot`.
 
     ``MetaCDE(embedding="forward", loss="nce")`` is the method of Ton, Chan, Teh and
     Sejdinovic (2019).
@@ -41,7 +44,7 @@ class MetaCDE(MetaLearner):
         context size up to 128, or up to this number if it is larger.
     embedding : {"two-way", "forward"}, default="two-way"
         "forward" regresses phi_y on phi_x. "two-way" adds the reverse regression and
-        a term shared by all tasks.
+        a term shared by all tasks, and brings in the mixed model.
     loss : {"likelihood", "nce"}, default="likelihood"
         "likelihood" is a softmax over the true y and draws from q0. "nce" is the
         logistic loss against ten negative samples per row, from a kernel density

@@ -27,7 +27,7 @@ _MAX_COLUMNS, _MAX_KNOTS, _KNOTS_PER_COLUMN, _MIN_KNOTS = 32, 64, 8, 4
 _MAX_TASKS, _MAX_ROWS, _ROWS_FOR_KNOTS, _N_UPDATES = 200, 1000, 10_000, 20
 _SCORES = np.linspace(-4, 4, 25)  # the grid of log c, in its standard deviations
 _LOG_PRIOR = log_softmax(-4 * np.log1p(_SCORES**2 / 7))  # Student's t, of 7 degrees
-_LEAST_SCALE = 1e-4
+_LEAST_SCALE_TIMES_ROWS = 2.0  # On few rows, the splines could pass through them all.
 _VARIANCE_LIMITS = 1e-6, 1e6
 _PRIOR_TASKS = 1.0  # With few tasks, this many typical ones keep a spread from 0.
 _TYPICAL_LOG_SPREAD = 0.3
@@ -102,6 +102,7 @@ class Prediction(NamedTuple):
 class MixedModel:
     basis: SplineBasis
     beta: np.ndarray
+    beta_covariance: np.ndarray
     variances: np.ndarray
     scales: np.ndarray
     log_prior: np.ndarray
@@ -138,9 +139,15 @@ class MixedModel:
             self.basis(X),
             self.posterior(moments),
         )
-        spread = np.sqrt(1 + ((F @ covariance) * F).sum(2, keepdims=True).clip(0))
-        means = F @ (self.beta + effects)[..., None]
-        return Prediction(log_weights[:, None], means, spread * self.scales)
+        pulled = F @ covariance
+        own = 1 + (pulled * F).sum(2, keepdims=True).clip(0)
+        # An error in beta matters as far as the task's own effects do not absorb it.
+        left = pulled / self.variances
+        shared = ((left @ self.beta_covariance) * left).sum(2, keepdims=True).clip(0)
+        scales = np.sqrt(own * self.scales**2 + shared)
+        return Prediction(
+            log_weights[:, None], F @ (self.beta + effects)[..., None], scales
+        )
 
     def densities(self, prediction: Prediction, support: Support) -> Densities:
         """Return the densities of y for the rows of a prediction's one task."""
@@ -182,8 +189,11 @@ def _updated(
     squares = shares @ (logs - centre) ** 2 + _PRIOR_TASKS * _TYPICAL_LOG_SPREAD**2
     grid_variance = np.exp(model.log_prior) @ _SCORES**2
     spread = np.sqrt(squares / (shares.sum() + _PRIOR_TASKS) / grid_variance)
-    scales = np.maximum(np.exp(centre + spread * _SCORES), _LEAST_SCALE)
-    return replace(model, beta=beta, variances=variances, scales=scales), ridge
+    least = _LEAST_SCALE_TIMES_ROWS / moments[:, 0, 0].sum()
+    scales = np.maximum(np.exp(centre + spread * _SCORES), least)
+    return replace(
+        model, beta=beta, beta_covariance=inverse, variances=variances, scales=scales
+    ), ridge
 
 
 def fit_mixed_model(
@@ -197,7 +207,14 @@ def fit_mixed_model(
     limits = np.r_[Z.min(), Z.max()] + _REACH * np.ptp(Z) * np.r_[-1, 1]
     variances, ridge = np.where(basis.blocks == 0, 1.0, 0.1), np.ones(len(basis.blocks))
     model = MixedModel(
-        basis, 0 * ridge, variances, np.exp(_SCORES) / 2, _LOG_PRIOR, limits, warp
+        basis,
+        0 * ridge,
+        np.diag(ridge),
+        variances,
+        np.exp(_SCORES) / 2,
+        _LOG_PRIOR,
+        limits,
+        warp,
     )
     slopes = np.zeros(len(Y)) if warp is None else warp.log_slope(Y)
     sums = []

@@ -1,5 +1,7 @@
 """The array functions against slow, obvious versions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit, log_expit, logsumexp
@@ -175,6 +177,8 @@ def test_the_mixed_model_finds_the_variances_and_conditions_as_a_gaussian(rng):
     noise = np.median(model.scales)
     found = [noise, *noise * np.sqrt(model.variances), model.beta[1]]
     np.testing.assert_allclose(found, [0.4, 0.8, 0.3, 0.5], rtol=0.12)
+
+    model = replace(model, beta_covariance=np.zeros((2, 2)))
 
     def evidence(n):
         F = model.basis(X[:n])
