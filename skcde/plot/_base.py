@@ -58,6 +58,13 @@ def drawn_density(distribution: Distribution, grid: np.ndarray) -> np.ndarray:
     A row that is too narrow for the grid gets its mean over each point's cell instead.
     """
     edges = np.r_[grid[0], (grid[1:] + grid[:-1]) / 2, grid[-1]]
+    size = distribution.resolution
+    are_steps_wide = size is not None and np.ptp(grid) < len(grid) * size
+    if size is not None and not are_steps_wide:
+        # Cells of whole steps, or their varying number would draw stripes.
+        start = distribution[0].median() + size / 2
+        edges = start + size * np.round((edges - start) / size)
+        edges[[0, -1]] += -size, size
     masses, own = (
         np.diff(distribution.cdf_grid(edges)),
         atom_probabilities(distribution),
@@ -66,10 +73,7 @@ def drawn_density(distribution: Distribution, grid: np.ndarray) -> np.ndarray:
     is_atom = np.isin(grid, distribution.atoms)
     beside = np.nextafter(grid, grid.mean())
     heights = distribution.pdf_grid(np.where(is_atom, beside, grid))
-    if (
-        distribution.resolution is not None
-        and np.ptp(grid) < len(grid) * distribution.resolution
-    ):
+    if are_steps_wide:
         return heights
     is_resolved = np.abs(heights * np.diff(edges) - masses).sum(1) < 0.02
     return np.where(is_resolved[:, None], heights, masses.clip(0) / np.diff(edges))

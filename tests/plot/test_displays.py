@@ -63,6 +63,13 @@ def test_heat_map_follows_the_other_features_and_takes_names(ax, library):
     assert peaks[[0, -1]] == approx([-4, 4], abs=0.4)
 
 
+def test_fine_steps_draw_no_stripes(ax):
+    X, y = np.random.default_rng(0).normal(size=(2, 200, 1)).round(2)
+    model = EpsilonKDE(epsilon=9, bandwidth=1, resolution=0.01).fit(X, y[:, 0])
+    density = ConditionalDensityDisplay.from_estimator(model, X, y[:, 0], ax=ax).density
+    assert np.abs(np.diff(density)).max() < 0.03 * density.max()
+
+
 def test_one_wild_row_does_not_flatten_the_heat_map(ax):
     model = kde().fit(X, y)
     ConditionalDensityDisplay.from_estimator(model, X, np.r_[y[1:], 1e6], ax=ax)
