@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     seconds: float
     scores: list[float]
     atoms: tuple[float, ...]
+    model: Any
 
 
 def _outcome(model: Any, train: Rows, test: Rows, scorers: Scorers) -> Outcome:
@@ -42,17 +43,22 @@ def _outcome(model: Any, train: Rows, test: Rows, scorers: Scorers) -> Outcome:
     weights = {} if test.weights is None else {"sample_weight": test.weights}
     with config_context(enable_metadata_routing=False):
         scores = [float(each(model, *data, **weights)) for each in scorers.values()]
-    return Outcome(
-        seconds, scores, tuple(getattr(final_estimator(model), "atoms_", ()))
-    )
+    atoms = tuple(getattr(final_estimator(model), "atoms_", ()))
+    return Outcome(seconds, scores, atoms, model)
 
 
 def outcome_or_error(
-    model: Any, rows: Rows, fold: tuple[np.ndarray, np.ndarray], scorers: Scorers
+    model: Any,
+    rows: Rows,
+    fold: tuple[np.ndarray, np.ndarray],
+    scorers: Scorers,
+    keep_model: bool,
 ) -> Outcome | str:
     """Return how the model did, or what went wrong."""
     try:
         outcome = _outcome(model, rows.take(fold[0]), rows.take(fold[1]), scorers)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
-    return "a score is NaN." if np.isnan(outcome.scores).any() else outcome
+    if np.isnan(outcome.scores).any():
+        return "a score is NaN."
+    return outcome if keep_model else outcome._replace(model=None)

@@ -58,6 +58,8 @@ class Comparison:
         allows for overlapping training rows.
     errors : dict of name to str
         Why each failed model failed.
+    estimators : dict of name to list of estimators, or None
+        With ``return_estimator=True``, each model as it was fitted on each split.
     """
 
     scores: dict[str, dict[str, np.ndarray]]
@@ -65,6 +67,7 @@ class Comparison:
     p_values: dict[str, float]
     test: str
     errors: dict[str, str]
+    estimators: dict[str, list[Any]] | None = None
 
     @property
     def best(self) -> str:

@@ -37,6 +37,7 @@ def compare(
     *,
     verbose: bool = True,
     sample_weight: ArrayLike | None = None,
+    return_estimator: bool = False,
 ) -> Comparison:
     """Cross-validate models on the same folds, and test each against the best.
 
@@ -67,6 +68,8 @@ def compare(
         Whether to show a progress bar on standard error.
     sample_weight : array-like of shape (rows,), optional
         For the fits and the scores.
+    return_estimator : bool, default=False
+        Whether to keep the fitted models, for out-of-fold predictions.
 
     Returns
     -------
@@ -98,14 +101,14 @@ def compare(
     rows = Rows(X, y, weights, None if groups is None else np.asarray(groups))
     spare = _spare_scorers(named.values(), scorers, y)
     jobs = [
-        delayed(outcome_or_error)(model, rows, fold, spare | scorers)
+        delayed(outcome_or_error)(model, rows, fold, spare | scorers, return_estimator)
         for model in named.values()
         for fold in folds
     ]
     with _each_warning_once():
         done = list(progress(_run(jobs, n_jobs), "Comparing", verbose, len(jobs)))
 
-    scores, fit_times, atoms, errors = {}, {}, set(), {}
+    scores, fit_times, fitted, atoms, errors = {}, {}, {}, set(), {}
     for start, name in zip(range(0, len(done), len(folds)), named, strict=True):
         outcomes = done[start : start + len(folds)]
         messages = [outcome for outcome in outcomes if isinstance(outcome, str)]
@@ -113,6 +116,7 @@ def compare(
             errors[name] = f"{len(messages)} of {len(folds)} splits: {messages[0]}"
         else:
             fit_times[name] = np.array([outcome.seconds for outcome in outcomes])
+            fitted[name] = [outcome.model for outcome in outcomes]
             columns = np.transpose([outcome.scores for outcome in outcomes])
             scores[name] = dict(zip(spare | scorers, columns, strict=True))
             atoms.add(tuple(outcome.atoms for outcome in outcomes))
@@ -136,7 +140,9 @@ def compare(
         gaps = {name: first[best] - first[name] for name in others}
     test = suitable_test(folds, list(gaps.values()))
     p_values = {name: paired_p_value(gap, folds, test) for name, gap in gaps.items()}
-    return Comparison({n: scores[n] for n in ranked}, fit_times, p_values, test, errors)
+    scores = {name: scores[name] for name in ranked}
+    estimators = fitted if return_estimator else None
+    return Comparison(scores, fit_times, p_values, test, errors, estimators)
 
 
 def _by_name(pairs: Iterable[tuple[str, Any]], what: str) -> dict[str, Any]:

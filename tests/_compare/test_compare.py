@@ -55,6 +55,15 @@ def test_scores_are_those_of_cross_val_score():
         assert not hasattr(model, "model_")
 
 
+def test_the_fitted_models_are_kept_on_request():
+    models, folds = {"a": EpsilonKDE(epsilon=1, bandwidth=1)}, KFold(2)
+    assert compare(models, X, y, folds).estimators is None
+    result = compare(models, X, y, folds, return_estimator=True)
+    pairs = zip(result.estimators["a"], folds.split(X), strict=True)
+    scores = [model.score(X[test], y[test]) for model, (_, test) in pairs]
+    assert scores == result.scores["a"]["log_likelihood"].tolist()
+
+
 def test_an_unseeded_splitter_gives_all_models_the_same_folds():
     result = compare([kde(0.3), kde(0.3)], X, y, cv=KFold(3, shuffle=True))
     assert result.p_values == {"EpsilonKDE (2)": 1.0}
