@@ -1,6 +1,7 @@
 """Read a delimited text file as people and spreadsheets write them."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,15 @@ PATTERNS = {
     ",": NUMBER.format(point=",", group="."),
 }
 UNIT = r"^([+-]?)[%$€£] *| ?[%$€£]$"
+
+
+class Table(NamedTuple):
+    """A file's data rows, by line number. `y` lacks the rows that have no target."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    text: pd.DataFrame  # Every column as it was written, the dropped ones too.
+    decimal: str = "."
 
 
 def without_unit(text):
@@ -181,18 +191,18 @@ def column_named(name, table):
 
 
 def read_table(path, target, decimal=None, drop=(), say=print, missing=()):
-    """Return the features and the target, indexed by line number.
+    """Return the file's `Table`.
 
     `missing` lists codes, as text, that mean missing. Whatever is changed or looks
     wrong is passed to `say`.
     """
     table, separator = cells(path, target, say)
     target = column_named(target, table)
-    table = data_rows(table, target, say)
-    dropped = [column_named(name, table) for name in drop]
+    text = data_rows(table, target, say)
+    dropped = [column_named(name, text) for name in drop]
     if target in dropped:
         raise TableError(f"The target {target!r} cannot be dropped.")
-    table = table.drop(columns=dropped)
+    table = text.drop(columns=dropped)
     columns = {name: with_gaps(table[name], missing, say) for name in table}
     decimal = decimal or decimal_mark(pd.DataFrame(columns), separator)
     if decimal == ",":
@@ -219,4 +229,4 @@ def read_table(path, target, decimal=None, drop=(), say=print, missing=()):
         )
     if len(gaps := table.index.difference(y.index)):
         say(f"Dropped {len(gaps)} row(s) with no {target!r}, {on_lines(gaps)}.")
-    return table.loc[y.index], y
+    return Table(table, y, text, decimal)

@@ -1,0 +1,53 @@
+"""Find a target's steps, point masses and bounds, to declare them to the estimators."""
+
+import numpy as np
+
+import skcde
+
+# A first or last step with this share of the rows, and this many, ends the scale.
+END_SHARE, END_ROWS = 0.05, 5
+
+
+def bounds(y, resolution, atoms):
+    """Return the ends at which y heaps up; else 0 if y is positive, 1 if a share."""
+
+    def is_heap(end):
+        is_full = (y == end).sum() >= max(END_SHARE * len(y), END_ROWS)
+        return end in atoms or (resolution is not None and is_full)
+
+    least, most = float(y.min()), float(y.max())
+    low = 0.0 if least >= 0 else -np.inf
+    high = 1.0 if least >= 0 and 0.95 < most <= 1 else np.inf
+    return least if is_heap(least) else low, most if is_heap(most) else high
+
+
+def kind_of(y):
+    """Return the estimators' parameters that describe `y`.
+
+    All methods get the same ones, or their likelihoods would not compare.
+    """
+    probe = skcde.EpsilonKDE(epsilon=1, bandwidth=1, resolution="auto", atoms="auto")
+    probe.fit(np.arange(len(y))[:, None], y)
+    resolution, atoms = probe.resolution_, probe.atoms_.tolist()
+    support = bounds(y, resolution, atoms)
+    return {"support": support, "resolution": resolution, "atoms": atoms or None}
+
+
+def described(y, support, resolution, atoms):
+    """Return a sentence on the kind of y, and the parameters that say it in code."""
+    low, high = support
+    if resolution is None:
+        words = ["continuous"]
+    elif resolution == 1 and low >= 0 and (y % 1 == 0).all():
+        words = ["a count or another whole number"]
+    else:
+        words = [f"rounded to steps of {resolution:g}"]
+    words += [f"at least {low:g}"] * (low > -np.inf)
+    words += [f"at most {high:g}"] * (high < np.inf)
+    if atoms:
+        heaps = (f"{atom:g} ({(y == atom).mean():.0%} of rows)" for atom in atoms)
+        words.append(f"with a point mass at {', '.join(heaps)}")
+    return (
+        f"{y.name!r} is {', '.join(words)}.\nEvery method is given "
+        f"{support=}, {resolution=}, {atoms=}; --continuous turns that off."
+    )
