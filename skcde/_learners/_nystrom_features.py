@@ -25,7 +25,9 @@ _LOG_RIDGE_BOUNDS, _LOG_STRETCH_BOUNDS = (-12.0, 8.0), (-7.0, 3.0)
 _BLOCK_ROWS = 500  # A block's kernel matrices stay in the processor's cache.
 # The rest were tuned on the tables of doc/accuracy.rst, for standardised columns.
 _ROWS_PER_BANDWIDTH = 8  # With fewer rows per column, all columns share one bandwidth.
-_MAX_MIXED_COLUMNS = 30
+# Columns are mixed if they are among the usual number that matter most, or not minor.
+_USUAL_MIXED, _MAX_MIXED, _MINOR_STRETCH = 10, 30, 0.25
+_MAX_COLUMNS_TO_MIX, _ROWS_PER_ENTRY = 100, 4
 _FIRST_STRETCH, _FIRST_LOG_RIDGE = 0.7, -1.0  # The stretch is over sqrt(columns).
 _STRETCH_PRECISION, _MIXING_PRECISION = 0.25, 4.0  # The latter is per column.
 _POOLING = 1.5  # Nats for each unit by which a log stretch strays from the others'.
@@ -191,21 +193,29 @@ def _stretched(evidence: Evidence, start: Metric, steps: int) -> Metric:
 def _mixed(evidence: Evidence, X: np.ndarray, diagonal: Metric, steps: int) -> Metric:
     """Return a full metric near `diagonal`, or that if too little is gained.
 
-    Steps are taken in whitened columns, so that a small difference between correlated
-    columns is found as easily as a column.
+    Only the columns that matter most are mixed. Steps are taken in whitened columns, so
+    that a small difference between correlated ones is found as easily as a column.
     """
-    (n, d), a = X.shape, diagonal.stretches
-    variances, axes = np.linalg.eigh(np.cov(X.T))
+    n, stretches = len(X), diagonal.stretches
+    d = max((stretches > _MINOR_STRETCH * stretches.max()).sum(), _USUAL_MIXED)
+    d = min(d, len(stretches), _MAX_MIXED, int(np.sqrt(n / _ROWS_PER_ENTRY)))
+    if d < 2:
+        return diagonal
+    columns = np.sort(np.argsort(-stretches, kind="stable")[:d])
+    a, block = stretches[columns], np.ix_(columns, columns)
+    variances, axes = np.linalg.eigh(np.cov(X[:, columns].T))
     whiten = axes / np.sqrt(variances + _WHITENING_FLOOR) @ axes.T
     penalty, values = _MIXING_PRECISION * d, []
 
     def matrix(free: np.ndarray) -> np.ndarray:
-        return np.diag(a) + whiten @ (free[:-1].reshape(d, d) * a)
+        A = np.diag(stretches)
+        A[block] += whiten @ (free[:-1].reshape(d, d) * a)
+        return A
 
     def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
         value, by_A, by_ridge = evidence(matrix(free), _RIDGE_PACE * free[-1])
         change = free[:-1]
-        by_change = (whiten @ by_A * a).ravel() + penalty * change
+        by_change = (whiten @ by_A[block] * a).ravel() + penalty * change
         values.append(value + penalty / 2 * change @ change)
         return values[-1] / n, np.append(by_change, _RIDGE_PACE * by_ridge) / n
 
@@ -215,7 +225,7 @@ def _mixed(evidence: Evidence, X: np.ndarray, diagonal: Metric, steps: int) -> M
     free, value = _descend(objective, start, bounds, steps)
     if values[0] - n * value < d + d**2 / 4:  # What fitting noise would gain.
         return diagonal
-    return Metric(matrix(free), _RIDGE_PACE * free[-1], a)
+    return Metric(matrix(free), _RIDGE_PACE * free[-1], stretches)
 
 
 def learned_metric(
@@ -227,11 +237,15 @@ def learned_metric(
 ) -> Metric:
     """Return the metric that explains `Y` (rows, k) best; rows are in random order."""
     first = slice(budget.n_rows)
-    (n, d), centres = X[first].shape, X[: budget.n_centres]
+    d, centres = X.shape[1], X[: budget.n_centres]
     evidence = Evidence(X[first], Y[first], noise[first], centres)
     even = np.full(d, _FIRST_STRETCH / np.sqrt(d))
     start = start or Metric(even, _FIRST_LOG_RIDGE, even)
     metric = _stretched(evidence, start, budget.stretch_steps)
-    if budget.mixing_steps and 1 < d <= _MAX_MIXED_COLUMNS and n >= 4 * d**2:
+    if (
+        budget.mixing_steps
+        and _ROWS_PER_BANDWIDTH * d <= len(X)
+        and d <= _MAX_COLUMNS_TO_MIX
+    ):
         return _mixed(evidence, X[first], metric, budget.mixing_steps)
     return metric
