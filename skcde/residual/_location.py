@@ -15,8 +15,8 @@ from .._persistence import saved
 from ..distributions import Support
 from ._intervals import working_response
 from ._pilot import AngleRegression, fit_line, fit_smoother
-from ._responses import Inputs, Responses, differences, n_out_of_fold
-from ._stacking import log_sizes, sparing_stack, stacking_weights
+from ._responses import LEAST_ERROR, Inputs, Responses, differences, n_out_of_fold
+from ._stacking import sparing_stack, stacking_weights
 from ._trend import Trend, fit_trend
 
 # Tuned on the tables of doc/accuracy.rst.
@@ -43,6 +43,10 @@ class Predictions(NamedTuple):
     shift: np.ndarray  # From there to the row itself.
     log_stretch: np.ndarray
     distance: np.ndarray
+    log_unit: np.ndarray  # Of a past forecast's noise, over today's.
+
+    def of(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(*(array[rows] for array in self))
 
 
 @saved("TreeInputs")
@@ -102,7 +106,15 @@ class Location:
         candidates = _candidates(pilot, per_tree, stacked, self.support)
         beyond = np.zeros((3, len(X))) if self.trend is None else self.trend(inputs.X)
         shift = beyond[0] + (inputs.offset - offset)
-        return Predictions(candidates, per_tree, variance, shift, *beyond[1:])
+        return Predictions(
+            candidates,
+            per_tree,
+            variance,
+            shift,
+            beyond[1],
+            beyond[2],
+            np.zeros(len(X)),
+        )
 
     def restacked(
         self, predictions: Predictions, rows: Responses, pilot_only: bool = False
@@ -185,7 +197,7 @@ def fit_location(
     )
     per_tree = np.stack([of_y, pilot[:n, None] + of_residuals], 1)
     candidates = _candidates(pilot[:n], per_tree, members[:n], support)
-    predictions = Predictions(candidates, per_tree, variance, *np.zeros((3, n)))
+    predictions = Predictions(candidates, per_tree, variance, *np.zeros((4, n)))
     location = Location(
         smoother,
         line if has_line else None,
@@ -197,7 +209,8 @@ def fit_location(
     ).restacked(predictions, rows[:n], pilot_only=ridge > 0)
 
     errors = differences(y[:n], candidates @ location.stack, support) * roots[:n]
-    noise = np.sqrt(np.pi / 2) * log_sizes(errors)[1]
+    squares = np.average(np.square(winsorized(errors)), weights=rows.weights[:n])
+    noise = max(np.sqrt(squares), LEAST_ERROR)
     unexplained = winsorized(residuals + pilot - offset - linear) * roots
     counted = rows.counted(unexplained).weights
     trend = fit_trend(inputs.X, line, unexplained, counted, noise, columns)

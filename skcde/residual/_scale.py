@@ -43,11 +43,9 @@ _PRIORS = [
     *[(0, 20, -3, 3)] * len(_LEVELS),
 ]
 _FROM_TREES = [1, 2, 3]
-_LEARNER_PRIOR, _GROWTH_PRIOR, _INTERCEPT_PRIOR = (
-    (0.2, 4, 0, 2),
-    (1, 4, 0.25, 2),
-    (0, 0, -3, 3),
-)
+_LEARNER_PRIOR, _INTERCEPT_PRIOR = (0.2, 4, 0, 2), (0, 0, -3, 3)
+# Of the power of the trend's stretch; for forecasts it is centred on a random walk's.
+_GROWTH_PRIOR, _FORECAST_GROWTH_PRIOR = (1, 4, 0.25, 2), (0.5, 4, 0.05, 2)
 
 
 def _scale_features(
@@ -165,6 +163,8 @@ def fit_scale(
     rng: np.random.RandomState,
 ) -> tuple[Scale, np.ndarray]:
     """Return the scale of out-of-fold `residuals`, and its value without each."""
+    units = np.exp(predictions.log_unit)
+    residuals = residuals.moved_to(residuals.y / units, units)
     target, typical = log_sizes(residuals.y)
     weights, groups = residuals.weights / residuals.weights.mean(), residuals.groups
     noise = Noise(weights, groups, intraclass_correlation(target, groups))
@@ -187,9 +187,9 @@ def fit_scale(
     features = _scale_features(
         smooth, per_tree.mean(1), location, predictions, log_scales, typical
     )
-    priors = np.array(
-        [*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1], _GROWTH_PRIOR]
-    )
+    are_forecasts = np.median(predictions.log_stretch) > 0.5
+    growth_prior = _FORECAST_GROWTH_PRIOR if are_forecasts else _GROWTH_PRIOR
+    priors = np.array([*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1], growth_prior])
     without_trees = priors.copy()
     without_trees[_FROM_TREES] = 0
     design = np.column_stack([features, predictions.log_stretch])
@@ -213,4 +213,4 @@ def fit_scale(
     scale = Scale(
         smoother, tree_inputs, forest, typical, slopes, intercept, limits, growth
     )
-    return scale, typical * np.exp(logs) * stretch
+    return scale, typical * np.exp(logs) * stretch * units

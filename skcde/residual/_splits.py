@@ -5,12 +5,21 @@ from functools import reduce
 
 import numpy as np
 
-from .._data import Compression
+from .._data import Compression, winsorized
 from .._runtime import parallel_map
 from ..distributions import Support
 from ._location import Location, Predictions, fit_location
-from ._responses import Inputs, Responses, Splits, n_out_of_fold
+from ._responses import (
+    LEAST_ERROR,
+    Inputs,
+    Responses,
+    Splits,
+    differences,
+    n_out_of_fold,
+)
 
+_RECENT_SHARE, _MIN_RECENT = 0.25, 30  # Of the rows, which give the present noise.
+_STRETCHES = 1.5, 30.0  # The range of the stretch at the typical horizon.
 _MAX_SPLITS = 12  # Each costs a fit of the location.
 
 
@@ -34,6 +43,28 @@ def _few_splits(splits: Splits) -> Splits:
     return merged
 
 
+def _leads(X: np.ndarray, splits: Splits) -> np.ndarray:
+    """Return how far held-out rows typically lie beyond each column's range, signed."""
+    excess = [X[b] - X[b].clip(X[a].min(0), X[a].max(0)) for a, b in splits]
+    return np.median(np.vstack(excess), axis=0)
+
+
+def _latest(X: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Return the numbers of the rows that lie nearest to the forecasts."""
+    return np.argsort(X @ leads)[-max(int(_RECENT_SHARE * len(X)), _MIN_RECENT) :]
+
+
+def _typical_error(
+    model: Location,
+    predictions: Predictions,
+    rows: Responses,
+    units: np.ndarray | float = 1.0,
+) -> float:
+    centre = predictions.candidates @ model.stack + predictions.shift
+    errors = np.abs(differences(rows.y, centre, model.support)) / units
+    return max(np.average(winsorized(errors), weights=rows.weights), LEAST_ERROR)
+
+
 def cross_fit_location(
     inputs: Inputs,
     compression: Compression,
@@ -48,31 +79,54 @@ def cross_fit_location(
     The rows that one split holds out err alike, so they come back as a group.
     """
     splits = _few_splits(splits)
-    seeds = rng.randint(2**31 - 1, size=len(splits) + 1)
+    leads = _leads(inputs.X, splits)
+    trains = [np.arange(len(rows)), *(np.sort(train) for train, _ in splits)]
+    seeds = rng.randint(2**31 - 1, size=len(trains))
 
-    def fit(train: np.ndarray, seed: int) -> Location:
-        own, part = np.random.RandomState(seed), rows[train].regrouped()
-        return fit_location(inputs[train], compression, part, refine, support, own)[0]
-
-    def predict(index: int) -> Predictions:
-        train, held_out = splits[index]
-        new = inputs[held_out]
+    def fit(index: int) -> tuple[Location, float, Predictions | None]:
+        train, own = trains[index], np.random.RandomState(seeds[index])
+        part = rows[train].regrouped()
+        model, left_out = fit_location(
+            inputs[train], compression, part, refine, support, own
+        )
+        recent = _latest(inputs.X[train[: len(left_out.shift)]], leads)
+        noise = _typical_error(model, left_out.of(recent), part[recent])
+        if not index:
+            return model, noise, None
+        new = inputs[splits[index - 1][1]]
         new = replace(new, locations=np.nan_to_num(new.locations))
-        return fit(np.sort(train), seeds[index])(new, compression)
+        return model, noise, model(new, compression)
 
-    parts = parallel_map(predict, range(len(splits)))
-    n_trees = min(part.per_tree.shape[2] for part in parts)
-    parts = [part._replace(per_tree=part.per_tree[..., :n_trees]) for part in parts]
+    models, noises, parts = zip(*parallel_map(fit, range(len(trains))), strict=True)
+    n_trees = min(part.per_tree.shape[2] for part in parts[1:])
+    parts = [part._replace(per_tree=part.per_tree[..., :n_trees]) for part in parts[1:]]
     numbers = np.hstack([held_out for _, held_out in splits])
-    used, places = np.unique(numbers[::-1], return_index=True)
+    used, places = np.unique(numbers[::-1], return_index=True)  # Each row's last split.
     first = slice(n_out_of_fold(len(used)))
     used, places = used[first], len(numbers) - 1 - places[first]
     predictions = Predictions(
         *(np.concatenate(a)[places] for a in zip(*parts, strict=True))
     )
+    labels = np.arange(len(splits)).repeat([len(split[1]) for split in splits])[places]
     held_out = rows[used].regrouped()
     if held_out.groups is None:
-        labels = np.arange(len(splits)).repeat([len(split[1]) for split in splits])
-        held_out = replace(held_out, groups=labels[places]).regrouped()
-    location = fit(np.arange(len(rows)), seeds[-1]).restacked(predictions, held_out)
-    return location, predictions, used, held_out
+        held_out = replace(held_out, groups=labels).regrouped()
+    location = models[0].restacked(predictions, held_out)
+    if not leads.any():
+        return location, predictions, used, held_out
+
+    # These are forecasts. Past errors count in units of the noise of their time (Hull
+    # and White 1998). All splits stretch alike with the horizon, so that the errors can
+    # say what power of it the spread follows. With a random walk's power, the spread
+    # falls to the noise at no horizon.
+    units = np.array(noises[1:])[labels] / noises[0]
+    stretch = (_typical_error(location, predictions, held_out, units) / noises[0]) ** 2
+    rates = np.clip(stretch, *_STRETCHES) / np.where(leads, np.abs(leads), np.inf)
+    trends = [
+        replace(model.trend, drifts=np.where(leads, rates, model.trend.drifts))
+        for model in models
+    ]
+    pairs = zip(trends[1:], splits, strict=True)
+    logs = np.hstack([trend(inputs.X[split[1]]).log_stretch for trend, split in pairs])
+    predictions = predictions._replace(log_stretch=logs[places], log_unit=np.log(units))
+    return replace(location, trend=trends[0]), predictions, used, held_out
