@@ -17,7 +17,15 @@ from _results import add_arguments, means, run_missing, timed_fit
 
 import skcde
 
-OURS = ["ResidualKCEF", "KCEF", "LSCDE", "EpsilonKDE", "MixtureDensityNetwork", "DDE"]
+OURS = [
+    "AutoCDE",
+    "ResidualKCEF",
+    "KCEF",
+    "LSCDE",
+    "EpsilonKDE",
+    "MixtureDensityNetwork",
+    "DDE",
+]
 PEERS = {
     "NGBoost": NGBoost,
     "zuko-GMM": partial(Zuko, "GMM"),

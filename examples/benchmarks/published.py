@@ -42,7 +42,7 @@ def folder():
 def split(name, size, seed):
     """Return X and y to train on, and to test on: a quarter of the first rows."""
     path = folder() / "data" / f"{name}.csv.gz"
-    table = pd.read_csv(path, keep_default_na=False, float_precision="round_trip")
+    table = pd.read_csv(path, keep_default_na=False)
     train, test = train_test_split(table[:size], test_size=0.25, random_state=seed)
     parts = (
         (part.iloc[:, :-1], part.iloc[:, -1].to_numpy(float)) for part in (train, test)

@@ -23,7 +23,7 @@ from ._rank_basis import N_RAMPS, RankBasis
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
-# All tuned on simulated tables and on those of doc/accuracy.rst, cut to 750 rows.
+# Tuned on 19 tables of 750 rows, simulated and real, as doc/auto.rst says.
 _BATCH = 280
 _STRETCHES, _VARIANCES = (0.8, 0.3, 0.2), (1, 0.1, 0.1, 0.1)
 _LEARNING_RATE = 0.12

@@ -10,7 +10,7 @@ from ._gaussian_process import Folds
 from ._network import Inputs, MixtureHead, Mixtures, Networks
 from ._rank_basis import RankBasis
 
-# All tuned on simulated tables and on those of doc/accuracy.rst, cut to 750 rows.
+# Tuned on 19 tables of 750 rows, simulated and real, as doc/auto.rst says.
 _LEARNING_RATE = 0.025
 _DROPOUT = 0.08
 _WEIGHT_DECAY = 0.15

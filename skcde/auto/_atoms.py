@@ -28,6 +28,7 @@ class PooledAtoms:
 
 
 def fit_atoms(data: Dataset, effort: float, seed: int) -> PooledAtoms:
+    """Return the classifier of the atoms and of a few ranges of the other values."""
     atoms, y = data.target.atoms, data.raw_y[:, 0]
     is_other = data.atom == len(atoms)
     edges = np.quantile(y[is_other], np.arange(_N_RANGES) / _N_RANGES, method="lower")

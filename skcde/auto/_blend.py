@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data import Folds
 from .._learners import Mixtures
 from .._persistence import saved
 from .._runtime import parallel_map, progress
@@ -18,16 +19,15 @@ from ..distributions import Densities, LogWarp, Mixture, Support, Transformed
 from ..residual import Column, Inputs, Responses, fit_column
 from ._classifier import PooledClassifier, fit_classifier
 from ._learners import Learners, Outputs, fit_learners, gaussian_mixtures
-from ._plan import MIN_ROWS, Folds, Plan
+from ._plan import MIN_ROWS, Plan
 from ._warp import best_warp, warped_rows
 
-# Tuned on simulated tables and on those of doc/accuracy.rst.
+# Set by judgement, and checked on the tuning tables that doc/auto.rst describes.
 _MAX_CLASSES, _ROWS_PER_CLASS = 64, 4
 _MAX_ROWS_FOR_TWO_SCALES = 50_000
 _PRIOR_ROWS, _FEW_ROWS = 2.0, 150  # Per member; more if there are fewer rows than this.
-_OPTIMISM = (
-    5.0  # Nats in all, as a residual model's scale and shape have seen each row.
-)
+# Nats, summed over the rows: a residual model's scale and shape have seen each of them.
+_OPTIMISM = 5.0
 _MIN_WEIGHT = 0.01
 _FADE_DISTANCE = 0.5  # In ranges of a column.
 _WORST_LOG = -50.0
@@ -192,10 +192,12 @@ def fit_blend(
         own[held_out] = values - _OPTIMISM / len(rows) + is_warped * jacobians[held_out]
         return column, own
 
-    names = ["warped_residual"] * (warp is not None) + ["classifier"] * (
-        steps is not None
-    )
-    names += ["residual"] * (warp is None or len(rows) <= _MAX_ROWS_FOR_TWO_SCALES)
+    takes_part = {
+        "warped_residual": warp is not None,
+        "classifier": steps is not None,
+        "residual": warp is None or len(rows) <= _MAX_ROWS_FOR_TWO_SCALES,
+    }
+    names = [name for name in takes_part if takes_part[name]]
     fits = dict(zip(names, parallel_map(fit, names), strict=True))
     next(stages, None)
     weights = _kept_weights(

@@ -24,7 +24,7 @@ from .._persistence import saved
 from .._runtime import parallel_map
 from ._plan import Plan
 
-# Tuned on simulated tables, and on wine_red's quality and credit's zeros.
+# Set by judgement, and checked on simulated tables and red wine's quality.
 _N_PAIRS = 100
 _SOFTENING = 0.02  # Added to a share before its log is taken.
 _PRIOR_PRECISION = 2.0

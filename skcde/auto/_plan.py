@@ -1,14 +1,14 @@
 """Which learners a table gets, and how much work each does.
 
-The figures were tuned on simulated tables and on those of doc/accuracy.rst, cut to 37,
-750 and 3,750 rows.
+The figures were chosen on the tuning tables that doc/auto.rst describes, cut to 37,
+750 and 3,750 rows. Those for larger tables were set by judgement.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._data import partition
+from .._data import Folds, partition
 from .._learners import (
     MixtureHead,
     NetworkEnsemble,
@@ -18,11 +18,10 @@ from .._learners import (
 )
 from ..residual import Responses
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
-
 MIN_ROWS = 15  # For any learner.
 _MIN_NETWORK_ROWS = 120  # Also for a projection in the kernel.
 _MANY_ROWS = 1500  # From here a projection no longer overfits.
+_VERY_MANY_ROWS = 50_000  # From here the networks are fewer and wider.
 _MAX_PROCESS_ROWS = 20_000
 _MAX_COLUMNS = 600
 _RANK = 8
@@ -99,7 +98,7 @@ class Plan:
         """Return networks for a standardised y, and the fold that each left out."""
         n = len(low)
         growth = max(n / 750, 0.25)
-        shape = (6, 2) if n < _MANY_ROWS else (8, 1) if n < 50_000 else (4, 1)
+        shape = (6, 2) if n < _MANY_ROWS else (8, 1) if n < _VERY_MANY_ROWS else (4, 1)
         folds = self._folds(*(shape if self.effort >= 1 else (4, 1)), seed)
         networks = fit_networks(
             self.X,
@@ -108,7 +107,7 @@ class Plan:
             self.rows.weights,
             folds,
             head,
-            width=64 if n < _MANY_ROWS else 96 if n < 50_000 else 128,
+            width=64 if n < _MANY_ROWS else 96 if n < _VERY_MANY_ROWS else 128,
             n_steps=self.steps(350 * min(growth**0.7, 2 * growth**0.45)),
             batch=min(round(128 * growth**0.25), 512),
             seed=seed,

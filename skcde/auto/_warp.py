@@ -11,7 +11,7 @@ from .._learners import leave_one_out_errors
 from ..distributions import LogWarp, Support, Units
 from ..residual import Responses
 
-# Tuned on simulated tables and on those of doc/accuracy.rst.
+# Set by judgement, and checked on the tuning tables that doc/auto.rst describes.
 _SHIFTS = (0.03, 0.1, 0.3, 1.0, 3.0)  # From y's extreme to the logarithm's pole.
 _MIN_GAIN, _MIN_TOTAL_GAIN = 0.02, 2.0  # Nats per row, and in all.
 _MAX_REACH = 4.0  # Of the logarithm, in ranges of y without its outliers.
