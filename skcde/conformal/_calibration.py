@@ -3,17 +3,25 @@
 import numpy as np
 from scipy.stats import rankdata
 
-_MIN_GROUPS = 10  # Held out, where there are twice as many: 90% needs nine.
+# On fewer groups, a 90% region covers under 80% more than about one time in twenty.
+_MIN_GROUPS = 30
+_N_FOLDS = 5
 
 
-def calibration_rows(
+def calibration_splits(
     n_rows: int, groups: np.ndarray | None, share: float, rng: np.random.RandomState
-) -> np.ndarray:
-    """Return whether each row is held out: this `share` of rows, or of groups."""
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the rows to fit and to calibrate on: this `share` of rows, or of groups.
+
+    If that leaves few groups to calibrate, they all take turns (Vovk 2015).
+    """
     units = np.arange(n_rows) if groups is None else groups
     count = units.max() + 1
-    least = 1 if groups is None else min(_MIN_GROUPS, count // 2)
-    return rng.permutation(count)[units] < max(np.ceil(share * count - 1e-9), least)
+    places, n_held = rng.permutation(count)[units], np.ceil(share * count - 1e-9)
+    masks = [places < max(n_held, 1)]
+    if groups is not None and n_held < _MIN_GROUPS:
+        masks = [places % _N_FOLDS == k for k in range(min(_N_FOLDS, count))]
+    return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in masks]
 
 
 def _intraclass_correlation(values: np.ndarray, groups: np.ndarray) -> float:

@@ -32,7 +32,7 @@ from ..distributions import (
     conformity_scores,
 )
 from ..metrics import log_likelihood
-from ._calibration import calibration_rows, effective_rows, threshold
+from ._calibration import calibration_splits, effective_rows, threshold
 
 
 def _scores(model: Any, rows: Dataset) -> np.ndarray:
@@ -62,7 +62,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         rows given to `fit`, which it must not have seen.
     calibration_size : float, default=0.25
         The share of the rows that is held out, at random, for calibration. With groups
-        it is a share of those, and at least ten or half of them.
+        it is a share of those; if that is under 30, all groups calibrate in five folds.
     random_state : int, RandomState or None, default=None
         Draws those rows.
     cv : int, splitter or iterable of (train, test), default=None
@@ -129,23 +129,25 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         model = self.estimator_ = time_ordered_clone(self.estimator, self.cv)
         if isinstance(model, FrozenEstimator):
             return np.arange(len(data)), _scores(model, data)
-        if data.splits is not None:
-            with without_tie_warnings():
-                scores = [
-                    _scores(fit_rows(clone(model), data[train]), data[test])
-                    for train, test in data.splits
-                ]
-            fit_rows(model, data)
-            return np.hstack([test for _, test in data.splits]), np.hstack(scores)
         rng = check_random_state(self.random_state)
-        is_held = calibration_rows(len(data), data.groups, self.calibration_size, rng)
-        if is_held.all():
+        splits = data.splits or calibration_splits(
+            len(data), data.groups, self.calibration_size, rng
+        )
+        train, test = splits[0]
+        if not len(train):
             raise ValueError(
                 f"With {len(data)} sample(s), calibration_size={self.calibration_size} "
                 "leaves none to fit."
             )
-        fit_rows(model, data[~is_held])
-        return np.flatnonzero(is_held), _scores(model, data[is_held])
+        if data.splits is None and len(splits) == 1:
+            return test, _scores(fit_rows(model, data[train]), data[test])
+        with without_tie_warnings():
+            scores = [
+                _scores(fit_rows(clone(model), data[train]), data[test])
+                for train, test in splits
+            ]
+        fit_rows(model, data)
+        return np.hstack([test for _, test in splits]), np.hstack(scores)
 
     def fit(
         self,
