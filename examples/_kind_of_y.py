@@ -45,8 +45,10 @@ def described(y, support, resolution, atoms):
     words += [f"at least {low:g}"] * (low > -np.inf)
     words += [f"at most {high:g}"] * (high < np.inf)
     if atoms:
-        heaps = (f"{atom:g} ({(y == atom).mean():.0%} of rows)" for atom in atoms)
-        words.append(f"with a point mass at {', '.join(heaps)}")
+        heaps = ", ".join(f"{atom:g}" for atom in atoms)
+        words.append(
+            f"with a point mass at {heaps} ({y.isin(atoms).mean():.0%} of rows)"
+        )
     return (
         f"{y.name!r} is {', '.join(words)}.\nEvery method is given "
         f"{support=}, {resolution=}, {atoms=}; --continuous turns that off."

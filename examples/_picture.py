@@ -1,20 +1,63 @@
 """Draw the compared models' densities side by side."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.feature_selection import mutual_info_regression
 
 from skcde.plot import ConditionalDensityDisplay, DistributionDisplay
 
+LONG_TAIL = 5  # The 99th percentile of the positive values over their median.
+N_BINS, N_CELLS = 8, 100
+
 
 def most_informative(X, y):
-    """Return the name of the numeric feature that says most of y, if there is one."""
-    numeric = X.select_dtypes("number")
-    numeric = numeric.loc[:, numeric.nunique() > 1]
-    if numeric.empty:
-        return None
-    filled = numeric.fillna(numeric.median())
-    return numeric.columns[mutual_info_regression(filled, y, random_state=0).argmax()]
+    """Return the numeric feature that says most of y's level and spread, if any."""
+    level = y.rank(pct=True)
+    both = pd.concat([level, (level - 0.5).abs()], axis=1)
+
+    def explained(name):
+        bins = both.groupby((N_BINS * X[name].rank(pct=True)).round().fillna(-1))
+        return bins.transform("mean").var().sum() * (X[name].nunique() > 2 or 0.1)
+
+    names = [name for name in X.select_dtypes("number") if X[name].nunique() > 1]
+    return max(names, key=explained, default=None)
+
+
+def has_long_tail(y):
+    return y.min() >= 0 and y[y > 0].quantile(0.99) > LONG_TAIL * y[y > 0].median()
+
+
+def log_heat_map(model, X, y, feature, ax):
+    """Draw the rows' densities of log(1 + y / unit), averaged along the feature."""
+    X = X.dropna(subset=feature)
+    x, unit = X[feature].to_numpy(), y[y > 0].quantile(0.1)
+    dist = model.predict_distribution(X)
+
+    def logs(values):
+        return np.log1p(np.asarray(values) / unit)
+
+    edges = unit * np.expm1(np.linspace(0, 1.05 * logs(y.max()), N_CELLS))
+    if step := dist.resolution:  # Cells hold whole steps.
+        edges = y.min() + step * (np.unique(((edges - y.min()) / step).round()) - 0.5)
+        edges = edges.clip(-unit / 2)
+    x_grid = np.linspace(*np.quantile(x, [0.005, 0.995]), 60)
+    gaps = np.abs(x_grid[:, None] - x)
+    widths = np.quantile(gaps, 0.05, axis=1, keepdims=True) + np.ptp(x) / 100
+    weights = np.exp(-np.square(gaps / widths))
+    weights /= weights.sum(1, keepdims=True)
+    density = weights @ np.diff(dist.cdf_grid(edges)).clip(0) / np.diff(logs(edges))
+    centres, zeros = logs((edges[1:] + edges[:-1]) / 2), None
+    if 0 in dist.atoms and not step:
+        zeros = np.zeros(1), weights @ dist.pmf(0)[:, None]
+    points = np.column_stack([x, logs(y[X.index])])
+    display = ConditionalDensityDisplay(x_grid, centres, density, points, atoms=zeros)
+    display.plot(ax, colorbar=False)
+    powers = np.arange(np.ceil(np.log10(unit / 3)), np.log10(y.max()))
+    ticks = [0, *10**powers]
+    ax.set_yticks(logs(ticks), [f"{tick:g}" for tick in ticks])
+    ax.set_xlabel(feature, parse_math=False)
+    ax.set_ylabel(f"{y.name} (log scale)", parse_math=False)
+    return display
 
 
 def picture(result, X, y):
@@ -33,6 +76,8 @@ def picture(result, X, y):
             labels = [", ".join(map(str, row)) for row in rows.to_numpy()]
             DistributionDisplay.from_estimator(model, rows, labels=labels, ax=ax)
             ax.set_xlabel(y.name, parse_math=False)
+        elif has_long_tail(y):
+            meshes.append(log_heat_map(model, X, y, feature, ax).mesh_)
         else:
             display = ConditionalDensityDisplay.from_estimator(
                 model, X, y, feature, ax=ax, colorbar=False
@@ -45,7 +90,6 @@ def picture(result, X, y):
         top = np.median([mesh.norm.vmax for mesh in meshes])
         for mesh in meshes:
             mesh.set_clim(0, top)
-        figure.colorbar(
-            meshes[0], ax=axes[:n], label="density", extend="max", aspect=40
-        )
+        label = "density on the log scale" if has_long_tail(y) else "density"
+        figure.colorbar(meshes[0], ax=axes[:n], label=label, extend="max", aspect=40)
     return figure

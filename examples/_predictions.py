@@ -6,10 +6,17 @@ from _read_table import looks_numeric
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
+def summary(model, X):
+    dist, names = model.predict_distribution(X), [f"q{level}" for level in LEVELS]
+    frame = pd.DataFrame(dist.quantile(LEVELS), X.index, names)
+    frame.insert(0, "mean", dist.mean())
+    return frame
+
+
 def out_of_fold(models, X, fold_of):
     """Return the mean and quantiles of each row, by the model of its fold."""
     parts = [
-        model.predict_distribution(rows).to_frame(LEVELS).set_index(rows.index)
+        summary(model, rows)
         for k, model in enumerate(models)
         if len(rows := X[fold_of == k])
     ]

@@ -138,6 +138,7 @@ def run(options):
     )
     print(f"\n{result}\ncoverage: of 90% intervals, so 0.9 is best.\n", flush=True)
     if options.predictions:
+        print(f"Predicting {len(rows.X):,} rows.", flush=True)
         predictions = out_of_fold(result.estimators[result.best], rows.X, fold_of)
         write_predictions(options.predictions, table, predictions)
         print(f"Saved {result.best}'s predictions to {options.predictions}.")

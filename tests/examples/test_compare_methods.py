@@ -214,6 +214,19 @@ def test_predictions_stand_beside_their_rows_and_text_stays_text(script):
     assert np.abs(means - x).mean() < 0.3
 
 
+def test_a_long_tail_is_drawn_on_a_log_scale(script):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=200)})
+    y = pd.Series(rng.lognormal(3, 1.5, 200) * (rng.random(200) > 0.3), name="y")
+    model = script.estimator("EpsilonKDE", script.kind_of(y), False)
+    result = script.skcde.compare([model], X, y, 2, return_estimator=True)
+    ax = script.picture(result, X, y).axes[0]
+    heights, mesh = ax.collections[0].get_coordinates()[:, 0, 1], ax.collections[0]
+    assert ax.get_ylabel() == "y (log scale)"
+    masses = np.trapezoid(mesh.get_array(), heights, axis=0)
+    assert np.mean(masses) == pytest.approx(0.7, abs=0.1)
+
+
 def test_predictions_keep_a_files_decimal_commas(script):
     write([["x", "growth"], *([i, f"-{i},5"] for i in range(30))], delimiter=";")
     row = predicted(script, delimiter=";")[15]
