@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .residual import ResidualKCEF
     from .smoothers import LSCDE, EpsilonKDE
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 install_retired_modules()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from estimators import hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
@@ -89,14 +90,35 @@ def test_models_of_format_1_still_answer():
         assert_allclose(result, expected, rtol=0, atol=1e-9, err_msg=name)
 
 
+def loaded_whole(blob, data, expected, tolerance=1e-9):
+    thing = pickle.loads(blob)
+    for copy in thing, pickle.loads(pickle.dumps(thing)):
+        assert_allclose(answers(copy, data), expected, rtol=0, atol=tolerance)
+    assert type(thing).__name__ in repr(thing) or isinstance(thing, skcde.Comparison)
+    assert own_names_in(thing) == {("skcde._persistence", "restore")}
+    return thing
+
+
+@pytest.mark.parametrize("name", fixtures("format_2"))
+def test_an_object_of_format_2_is_whole(name):
+    blob, data, expected = fixtures("format_2")[name]
+    data = [pd.DataFrame(part) if isinstance(part, dict) else part for part in data]
+    # Some learners compute in single precision, whose rounding varies with the BLAS.
+    thing = loaded_whole(blob, data, expected, 1e-4)
+    assert len(expected) and np.isfinite(expected).all()
+    if hasattr(thing, "fit"):
+        assert clone(thing).get_params(False).keys() == thing.get_params(False).keys()
+
+
+def test_format_2_has_every_estimator():
+    public = {name for name in skcde.__all__ if hasattr(getattr(skcde, name), "fit")}
+    assert public <= {name.split(",")[0] for name in fixtures("format_2")}
+
+
 @pytest.mark.parametrize("name", fixtures("format_1_objects"))
 def test_an_object_of_format_1_is_whole(name):
     blob, data, expected = fixtures("format_1_objects")[name]
-    thing = pickle.loads(blob)
-    for copy in thing, pickle.loads(pickle.dumps(thing)):
-        assert_allclose(answers(copy, data), expected, rtol=0, atol=1e-9)
-    assert type(thing).__name__ in repr(thing) or isinstance(thing, skcde.Comparison)
-    assert own_names_in(thing) == {("skcde._persistence", "restore")}
+    thing = loaded_whole(blob, data, expected)
     if hasattr(thing, "fit"):
         for model in clone(thing), thing:
             assert np.isfinite(answers(model.fit(*data), data)).all()

@@ -1,11 +1,5 @@
-"""Save small models in the current format: ``python tests/saved_models/make.py``.
+"""Small fitted models. ``format_1.pickle.gz`` holds those that skcde 0.1.0 made."""
 
-Run this once for each new format version. A released format's file is never made
-again: it stands for what users have on disk.
-"""
-
-import gzip
-import pickle
 import sys
 from pathlib import Path
 
@@ -17,7 +11,6 @@ sys.path.insert(0, str(HERE.parent / "helpers"))
 from estimators import ALL, CONDITIONAL, data_for, hasty, noisy_sine  # noqa: E402
 
 import skcde  # noqa: E402
-from skcde._persistence import FORMAT_VERSION  # noqa: E402
 
 
 def fitted_models():
@@ -44,13 +37,3 @@ def answers(model, data):
     if hasattr(model, "predict_region"):
         return np.vstack(model.predict_region(data[0], 0.5))
     return model.log_density(*data)
-
-
-if __name__ == "__main__":
-    path = HERE / f"format_{FORMAT_VERSION}.pickle.gz"
-    saved = {
-        name: (pickle.dumps(model, protocol=5), data, answers(model, data))
-        for name, model, data in fitted_models()
-    }
-    with gzip.open(path, "xb") as file:
-        pickle.dump(saved, file, protocol=5)

@@ -1,4 +1,4 @@
-"""Everything that a user of 0.1.0 could save, made through its public names alone."""
+"""Everything that a user of 0.1.0 could save, and the answers of any saved object."""
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -145,6 +145,8 @@ def is_fitted(model):
 def answers(thing, data):
     """Return some numbers that depend on all of an object's state."""
     data = [part[:3] for part in data]
+    if type(thing).__name__ == "StatisticRegressor":
+        return thing.predict(data[0])
     if isinstance(thing, skcde.Distribution):
         return thing.logpdf(*data)
     if isinstance(thing, skcde.Comparison):
