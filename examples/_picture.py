@@ -27,6 +27,15 @@ def has_long_tail(y):
     return y.min() >= 0 and y[y > 0].quantile(0.99) > LONG_TAIL * y[y > 0].median()
 
 
+def bulk(values, limits):
+    """Return an axis's limits, drawn in if a few far values take up much of it."""
+    low, high = values.quantile([0.02, 0.98])
+    margin = 0.25 * (high - low)
+    if not 0 < 8 * margin < np.ptp(limits):
+        return limits
+    return np.clip([low - margin, high + margin], *limits)
+
+
 def log_heat_map(model, X, y, feature, ax):
     """Draw the rows' densities of log(1 + y / unit), averaged along the feature."""
     X = X.dropna(subset=feature)
@@ -82,6 +91,8 @@ def picture(result, X, y):
             display = ConditionalDensityDisplay.from_estimator(
                 model, X, y, feature, ax=ax, colorbar=False
             )
+            ax.set_xlim(bulk(X[feature], ax.get_xlim()))
+            ax.set_ylim(bulk(y, ax.get_ylim()))
             meshes.append(display.mesh_)
         ax.set_title(f"{name}: {scores['log_likelihood'].mean():.2f} nats")
     for ax in axes[n:]:
