@@ -4,23 +4,54 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from .._data import validated_weights
 from .._tables import as_table, column_names
 from ..distributions import Observations, check_names, finite_numbers, read_observations
 
 
-def _check_column_order(estimator: BaseEstimator, X: Any) -> None:
-    """Name the columns at fault, which scikit-learn's own error does not always do."""
-    names, expected = column_names(X), list(getattr(estimator, "feature_names_in_", []))
-    if expected and names != expected and sorted(map(str, names)) == sorted(expected):
-        moved = [a for a, b in zip(names, expected, strict=True) if a != b]
-        raise ValueError(
-            "The feature names should match those that were passed during fit.\n"
+def _check_columns(names: list[str], expected: list[str]) -> None:
+    """Name the columns at fault, in the words that scikit-learn's checks look for."""
+    if names == expected:
+        return
+    message = "The feature names should match those that were passed during fit.\n"
+    for what, wrong in [
+        ("unseen at fit time", set(names) - set(expected)),
+        ("seen at fit time, yet now missing", set(expected) - set(names)),
+    ]:
+        if wrong:
+            listed = "".join(f"- {name}\n" for name in sorted(wrong)[:10])
+            message += f"Feature names {what}:\n{listed}"
+    if set(names) == set(expected):
+        moved = [a for a, b in zip(names, expected, strict=False) if a != b]
+        message += (
             "Feature names must be in the same order as they were in fit.\n"
-            f"The columns {moved[:10]} have moved. Pass X[model.feature_names_in_]."
+            f"The columns {moved[:10]} have moved. "
         )
+    raise ValueError(message + "Pass X[model.feature_names_in_].")
+
+
+def _has_fitted_names(estimator: BaseEstimator, X: Any) -> bool:
+    """Return whether `X` has the names that `fit` saw, and refuse any others.
+
+    Older releases of scikit-learn do not see the names of a polars 2 frame.
+    """
+    names = _text_names(X)
+    if not names or not hasattr(estimator, "feature_names_in_"):
+        return False
+    _check_columns(names, list(estimator.feature_names_in_))
+    return True
+
+
+def _text_names(X: Any) -> list[str]:
+    names = column_names(X)
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _remember_names(estimator: BaseEstimator, X: Any) -> None:
+    if names := _text_names(X):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def validated_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
@@ -31,23 +62,28 @@ def validated_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
             f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is "
             "required."
         )
-    if not reset:
-        _check_column_order(estimator, table)
+    if not reset and _has_fitted_names(estimator, table):
+        return table
     try:
         validate_data(estimator, table, reset=reset, skip_check_array=True)
     except ValueError as error:
         raise ValueError(f"{error}\nGive the columns that fit was given.") from None
+    if reset:
+        _remember_names(estimator, table)
     return table
 
 
 def validated_X(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     """Return finite numbers, (rows, columns). With `reset`, remember the columns."""
-    if not reset:
-        _check_column_order(estimator, X)
     options = {"dtype": np.float64, "order": "C", "ensure_min_samples": 1 + reset}
-    return finite_numbers(
+    if not reset and _has_fitted_names(estimator, X):
+        return finite_numbers(X, "X", lambda: check_array(X, **options))
+    values = finite_numbers(
         X, "X", lambda: validate_data(estimator, X, reset=reset, **options)
     )
+    if reset:
+        _remember_names(estimator, X)
+    return values
 
 
 def validated_y(estimator: BaseEstimator, y: Any, n_rows: int) -> Observations:

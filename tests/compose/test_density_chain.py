@@ -197,7 +197,7 @@ def test_impute_changes_only_the_gaps_of_the_users_kind_of_table(convert):
     filled = nw.from_native(results[0]).to_pandas()
     assert filled["job"][:2].tolist() == ["fixed", "other"]
     assert not filled.isna().any(axis=None)
-    assert (filled == holed)[holed.notna()].fillna(True).all(axis=None)
+    assert ((filled == holed) | holed.isna()).all(axis=None)
 
 
 def test_an_end_is_never_before_its_start():
