@@ -39,7 +39,9 @@ sphinx_gallery_conf = {
 
 def skip_plumbing(app, what, name, member, skip, options):
     """Leave out the methods that every scikit-learn estimator has."""
-    return name.endswith(("_request", "_routing", "et_params")) or None
+    is_theirs = str(getattr(member, "__module__", "")).startswith("sklearn")
+    is_plumbing = name.endswith(("_request", "_routing", "et_params"))
+    return is_plumbing or (name == "score" and is_theirs) or None
 
 
 def setup(app):

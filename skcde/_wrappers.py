@@ -122,35 +122,33 @@ def _log_jacobian(step: Any) -> float:
 def log_density(model: Any, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
     """Return log p(y | x) or log p(x), from an estimator or anything that wraps one.
 
-        Parameters
-        ----------
-        model : fitted estimator
-            An skcde estimator inside any nesting of ``Pipeline``, searches such as
+    Parameters
+    ----------
+    model : fitted estimator
+        An skcde estimator inside any nesting of ``Pipeline``, searches such as
         ``GridSearchCV``, ``FrozenEstimator`` and ``TransformedTargetRegressor``. Before
         an unconditional estimator only scikit-learn's affine scalers may stand. Their
         Jacobian is added, and so is that of a monotone transform of y.
         ``KernelDensity`` and the Gaussian mixtures are accepted too.
     X : array-like of shape (rows, features)
-        y : array-like of shape (rows,) or (rows, columns), optional
-            Required by conditional estimators, and ignored by the others.
+    y : array-like of shape (rows,) or (rows, columns), optional
+        Required by conditional estimators, and ignored by the others.
 
-        Returns
-        -------
-        ndarray of shape (rows,)
-            In nats, in the units of the data as given.
+    Returns
+    -------
+    ndarray of shape (rows,)
+        In nats, in the units of the data as given.
 
-        Examples
-        --------
-        >>> import skcde
-        >>> from sklearn.datasets import load_diabetes
-        >>> from sklearn.decomposition import PCA
-        >>> from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
-    from sklearn.neighbors import KernelDensity
-    from sklearn.pipeline import make_pipeline
-        >>> X, y = load_diabetes(return_X_y=True)
-        >>> model = make_pipeline(PCA(4), skcde.EpsilonKDE()).fit(X[:400], y[:400])
-        >>> skcde.log_density(model, X[400:], y[400:]).shape
-        (42,)
+    Examples
+    --------
+    >>> import skcde
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.pipeline import make_pipeline
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(PCA(4), skcde.EpsilonKDE()).fit(X[:400], y[:400])
+    >>> skcde.log_density(model, X[400:], y[400:]).shape
+    (42,)
     """
     estimator, X, transformers = unwrap(model, X)
     if hasattr(estimator, "predict_distribution"):
