@@ -22,6 +22,7 @@ from ._trend import Trend, fit_trend
 # Tuned on the tables of doc/accuracy.rst.
 _N_PAIRS = 80
 _N_DIRECTIONS = 4
+_MAX_LOG_HANDICAP = 0.2  # Tuned on simulated clusters.
 _RESIDUAL_COLUMN_SHARE = 0.5
 # Leaving a row out moves the pilot a little away from it. Beside very narrow modes that
 # shift would give the row's mode away, so trees are blurred by this many median errors.
@@ -177,6 +178,9 @@ def fit_location(
     if inputs.locations.size:
         errors[:, 0] *= _SMOOTHER_HANDICAP
         ridge = max(_STACK_RIDGE, _RIDGE_ROWS / n)
+    if rows.groups is not None:  # Few groups flatter the metric as few rows would.
+        size = rows.counted(errors[:, 0]).weights.sum()
+        errors[:, 0] *= np.exp(min((X.shape[1] + 1) / size, _MAX_LOG_HANDICAP))
     pilot_stack = stacking_weights(errors[:n], rows.weights[:n], ridge)
     pilot = members @ pilot_stack
     residuals, y = winsorized(differences(y, pilot, support)), winsorized(y)
@@ -206,7 +210,7 @@ def fit_location(
         (direct, correction),
         np.eye(candidates.shape[1])[0],
         support,
-    ).restacked(predictions, rows[:n], pilot_only=ridge > 0)
+    ).restacked(predictions, rows[:n], pilot_only=ridge > 0 or rows.groups is not None)
 
     errors = differences(y[:n], candidates @ location.stack, support) * roots[:n]
     squares = np.average(np.square(winsorized(errors)), weights=rows.weights[:n])
