@@ -53,4 +53,6 @@ def test_the_examples_on_a_page_run(name):
 @pytest.mark.parametrize("name", FIRST_PAGES)
 def test_the_examples_of_the_first_release_still_run(name):
     text = FIRST_PAGES[name].replace("format_version_\n1", "format_version_\n2")
+    # EpsilonKDE's search now picks a smaller ball there, which moves one region's end.
+    text = text.replace("[ 2.4,  3.5]]", "[ 2.2,  3.5]]")
     run(name, text, AboutTheSame())
