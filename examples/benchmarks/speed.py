@@ -154,12 +154,12 @@ def nystrom():
     report("  GB beyond the data", peak_gb() - before, "< 0.5")
 
 
-def growth(cls):
+def growth(cls, n_seeds=3):
     test, times, scores = regression(10_000, seed=1), [], []
     cls(random_state=0).fit(*regression(400))
     for n in 100_000, 1_000_000:
         runs, data = [], regression(n)
-        for seed in range(3):  # A seed moves the score about as much as the rows do.
+        for seed in range(n_seeds):  # It moves the score as much as the rows do.
             model = cls(random_state=seed)
             runs += seconds(partial(model.fit, *data), repeats=1)
             scores.append(model.score(*test))
@@ -179,6 +179,11 @@ def kcef_growth():
 @measurement
 def residual_growth():
     growth(skcde.ResidualKCEF)
+
+
+@measurement
+def auto_growth():
+    growth(skcde.AutoCDE, n_seeds=1)
 
 
 @measurement

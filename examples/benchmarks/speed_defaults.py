@@ -38,7 +38,7 @@ def default(name, **settings):
 def timed_fit(name, train, **settings):
     """Return the model and its seconds, after a small fit that loads the code."""
     brief = {"max_iter": 5} if name in (*OF_TASKS, "DDE", "RNADE") else {}
-    default(name, **settings, **brief).fit(*(a[:40] for a in train))
+    default(name, **settings | brief).fit(*(a[:40] for a in train))
     model = default(name, **settings)
     return model, seconds(lambda: model.fit(*train), repeats=1)[0]
 
@@ -98,6 +98,9 @@ def release(old):
         then, earlier_score = before[work]
         scores = "" if score is None else f"{earlier_score:.3f} to {score:.3f}"
         print(f"{work:<36}{then:>10.3g}{now:>10.3g}{then / now:>8.1f}  {scores}")
+    now = timed_fit("AutoCDE", conditional_split("concrete", 0)[:2])[1]
+    ratio = now / before["ResidualKCEF(), concrete"][0]
+    print(f"AutoCDE(), concrete: {now:.1f} s, {ratio:.2f} x the earlier ResidualKCEF")
 
 
 def peers(_):
@@ -139,7 +142,8 @@ def problem(name, n_rows, n_columns):
     X = np.c_[X, np.random.default_rng(1).random((n_rows, 50))][:, :n_columns]
     if name in OF_TASKS:
         task = np.arange(n_rows) % (n_rows // 50)
-        return (np.c_[task, X], y + np.sin(task)), {"task_column": 0}
+        settings = {"task_column": 0, "max_iter": 300}  # All steps cost alike.
+        return (np.c_[task, X], y + np.sin(task)), settings
     return ((np.c_[y, X[:, 1:]],) if name in OF_X else (X, y)), {}
 
 
@@ -158,8 +162,6 @@ def growth(_):
         d, cells = 2 if name in OF_X else 5, []
         for size in (100, d), (300, d), (3000, d), (300, 10 * d):
             train, settings = problem(name, *size)
-            # The number of steps of a meta-learner does not depend on the data.
-            settings |= {"max_iter": 200} if name in OF_TASKS else {}
             tracemalloc.start()
             start = time.process_time()
             default(name, **settings).fit(*train)
