@@ -23,7 +23,6 @@ from threadpoolctl import threadpool_limits
 
 import skcde
 from skcde._kernels import Kernel
-from skcde._runtime import parallel_map, row_blocks
 
 MEASUREMENTS = {}
 
@@ -216,6 +215,8 @@ def prediction():
 
 @measurement
 def normaliser():
+    from skcde._runtime import parallel_map, row_blocks
+
     model = skcde.KCEF(bandwidth_x=2, bandwidth_y=1, random_state=0).fit(
         *regression(4000)
     )

@@ -57,7 +57,8 @@ class AutoCDE(ConditionalDensityEstimator):
     weights_ : dict, or list of dicts if y has several columns
         The weight of each member that was kept, largest first. The members are
         ``"residual"``, ``"warped_residual"`` (the same on a log scale),
-        ``"gaussian_process"``, ``"networks"`` and ``"classifier"``.
+        ``"gaussian_process"``, ``"networks"``, ``"classifier"`` and, between two
+        bounds, ``"uniform"``.
     resolution_ : float or None
         The step that was given or found.
     atoms_ : ndarray of shape (atoms,)

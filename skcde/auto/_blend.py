@@ -18,7 +18,13 @@ from ..compose._stacked import stacking_weights
 from ..distributions import Densities, LogWarp, Mixture, Support, Transformed
 from ..residual import Column, Inputs, Responses, fit_column
 from ._classifier import PooledClassifier, fit_classifier
-from ._learners import Learners, Outputs, fit_learners, gaussian_mixtures
+from ._learners import (
+    Learners,
+    Outputs,
+    fit_learners,
+    gaussian_mixtures,
+    log_likelihoods,
+)
 from ._plan import MIN_ROWS, Plan
 from ._warp import best_warp, warped_rows
 
@@ -40,6 +46,14 @@ def _with_outputs(inputs: Inputs, outputs: Outputs, unwarp: LogWarp | None) -> I
         locations = unwarp.restore(locations[..., None])[..., 0]
         log_scales = log_scales - unwarp.log_slope(locations[..., None])
     return replace(inputs, locations=locations, log_scales=log_scales)
+
+
+def _uniform(n_rows: int, support: Support) -> Densities:
+    """Return Gaussians so wide that, folded into a finite support, they are flat."""
+    zeros = np.zeros((n_rows, 1))
+    middle, width = support.low + support.length / 2, 2 * support.length
+    parts = zeros, zeros + middle, zeros + np.log(width)
+    return gaussian_mixtures(Mixtures(*parts), support)
 
 
 def _few_steps(rows: Responses) -> tuple[np.ndarray, np.ndarray] | None:
@@ -109,6 +123,8 @@ class Blend:
             if name == "warped_residual":
                 given = _with_outputs(inputs, outputs, None)
                 return self._unwarped(self.columns[name].densities(given))
+            if name == "uniform":
+                return _uniform(len(X), self.support)
             if name == "classifier":
                 assert self.classifier is not None
                 # Six standard deviations from a step's middle to its edges.
@@ -172,6 +188,8 @@ def fit_blend(
     next(stages)
     learners, outputs, logs = fit_learners(plan, warped, warped_support, seeds[1])
     logs = {name: values + jacobians for name, values in logs.items()}
+    if np.isfinite(support.length[0]):
+        logs["uniform"] = log_likelihoods(_uniform(len(rows), support), rows)
     next(stages)
     steps = _few_steps(rows) if len(rows) >= MIN_ROWS and plan.X.any() else None
 

@@ -160,6 +160,12 @@ class MixedModel:
         return Transformed(inner, self.warp, support)
 
 
+def is_tame(Y: np.ndarray) -> np.ndarray:
+    """Return False for a context's wild rows, one of which would set its scale."""
+    clipped = winsorized(Y)
+    return ((clipped == Y) | (np.ptp(clipped) == 0))[:, 0]
+
+
 def _block_ratio(top: np.ndarray, bottom: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     ratio = np.bincount(blocks, top) / np.maximum(np.bincount(blocks, bottom), 1e-12)
     return ratio.clip(*_VARIANCE_LIMITS)[blocks]

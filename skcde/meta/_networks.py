@@ -15,7 +15,7 @@ from ..distributions import Densities, mixed
 from ._atoms import TaskAtoms
 from ._episodes import Episode, effective_weights
 from ._marginal import MarginalTable
-from ._mixed_model import MixedModel
+from ._mixed_model import MixedModel, is_tame
 
 _MAX_KEPT_ROWS = 256  # A larger context is kept as its summary.
 _SUMMARY_FLOATS = 1024  # What a context row takes on its way through the networks.
@@ -117,13 +117,14 @@ class Networks:
         """Return the learner's summary of X, Y and weights, and the mixed model's."""
         if not len(rows[0]):
             rows = tuple(np.zeros((1, *part.shape[1:])) for part in rows)
-        functions = [self.learner.summary]
+        terms = [(self.learner.summary, rows)]
         if self.mixed_model is not None:
-            functions.append(self.mixed_model.moments)
+            X, Y, weights = rows
+            terms.append((self.mixed_model.moments, (X, Y, weights * is_tame(Y))))
         blocks = row_blocks(len(rows[0]), rows[0].shape[1] + _SUMMARY_FLOATS)
         return [
-            np.sum([function(*(part[block] for part in rows)) for block in blocks], 0)
-            for function in functions
+            np.sum([function(*(part[block] for part in own)) for block in blocks], 0)
+            for function, own in terms
         ]
 
     def parts(
