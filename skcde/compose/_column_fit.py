@@ -43,12 +43,14 @@ def _steps(y: np.ndarray, weights: np.ndarray) -> Steps | None:
     return found or (Steps(1.0, 0.0) if is_whole else None)
 
 
-def _floor(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> int | None:
+def _floor(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, steps: Steps | None
+) -> int | None:
     """Return the feature that y is never below, as an end is never before its start.
 
     It must keep y's sign and steps. Of several, the one that binds most is taken.
     """
-    steps, ordered, chances = _steps(y, weights), np.sort(y), {}
+    ordered, chances = np.sort(y), {}
     for k, column in enumerate(X.T):
         if column.dtype == object and not all(isinstance(v, float) for v in column):
             continue
@@ -142,7 +144,8 @@ def _numeric_factor(
     declared = Declaration.of(estimator)
     settings = declared.support, declared.resolution, declared.atoms
     is_open = all(s is None for s in settings) and not np.any(declared.periodic)
-    floor, steps = _floor(X, y, weights) if is_open else None, _steps(y, weights)
+    steps = _steps(y, weights)
+    floor = _floor(X, y, weights, steps) if is_open else None
     if floor is not None:
         y = y - X[:, floor].astype(float)
         rows = ~np.isnan(y)
