@@ -156,6 +156,8 @@ def prepared(
     options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
     target = fit_target(low, high, weights, (support, steps, atoms), names, **options)
     groups = _by_first_row(groups, rows)
+    if groups is not None and groups.max() == len(rows) - 1:
+        groups = None  # A group for each row has only kept equal rows apart.
     splits = splits and renumbered(splits, rows)
     encoder, X = None, np.empty((len(rows), 0))
     if given.columns.values.shape[1] and not needs.delegates:

@@ -9,6 +9,7 @@ from .._data import (
     Declaration,
     find_heaps,
     find_steps,
+    is_discrete,
     parsed_support,
     tally,
     without_tie_warnings,
@@ -160,6 +161,22 @@ def _numeric_factor(
     return factor if floor is None else ExcessFactor(factor, floor, steps)
 
 
+def _own_groups(
+    estimator: Any, y: np.ndarray, weights: np.ndarray, infer_types: bool
+) -> np.ndarray | None:
+    """Return a group for each row, unless y is discrete.
+
+    Rows that agree in a factor's columns differ in others, so they are no copies and
+    must not be merged. The factor of a discrete y keeps them apart by itself.
+    """
+    has_steps = Declaration.of(estimator).resolution or (
+        infer_types and _steps(y, weights)
+    )
+    if has_steps or is_discrete(*tally(y, row_counts(weights))):
+        return None
+    return np.arange(len(y))
+
+
 def fitted_factor(
     estimator: Any,
     X: np.ndarray,
@@ -181,6 +198,8 @@ def fitted_factor(
         with without_tie_warnings():  # There has been one for all columns.
             if is_category:
                 return CategoryFactor.of(estimator, X, y, weights, groups)
+            if groups is None:
+                groups = _own_groups(estimator, y, weights, infer_types)
             if constant_columns(y[:, None])[0]:
                 y = _spread(y, estimator)
             elif infer_types:

@@ -106,6 +106,15 @@ def test_a_constant_column_may_lie_on_a_bound():
     assert chain.sample(100, random_state=0).min() >= 0
 
 
+def test_rows_that_agree_in_the_first_columns_are_no_copies():
+    rng = np.random.default_rng(0)
+    visits = rng.normal(size=(80, 2)).repeat(5, axis=0)
+    X = rng.permutation(np.c_[visits, rng.normal(size=400)])
+    chain = DensityChain(parents={1: [0]}, random_state=0).fit(X[:350])
+    # Without the other rows of its visit, the second value has at best -1.42.
+    assert chain.log_density_by_column(X[350:])[:, 1].mean() > 0
+
+
 def test_a_gap_is_marginalised_out(chain):
     new = TRUTH.rvs(30, random_state=2)
     holed = np.where([True, False, False], np.nan, new)
