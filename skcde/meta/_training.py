@@ -12,7 +12,8 @@ from ..distributions import BaseMeasure, Support
 from ._encoding import Encoding, fit_encoding
 from ._episodes import Episode, Rows, Tasks
 from ._marginal import MarginalTable, fit_marginal
-from ._mixed_model import MixedModel, best_mixed_model, fit_mixed_model
+from ._mixed_fit import best_mixed_model, fit_mixed_model
+from ._mixed_model import MixedModel
 from ._networks import Networks, Objective
 from ._normal_scores import NormalScores
 from ._sampler import EpisodeSampler
@@ -157,7 +158,8 @@ def fit_networks(
         mixed_model=mixed_model,
     )
     if mixed_model is not None:
-        on_all_tasks = fit_mixed_model(tasks, mixed_model.warp)[0]
+        form = mixed_model.warp, mixed_model.line_grows_with_noise
+        on_all_tasks = fit_mixed_model(tasks, *form)[0]
         stacking = fit_stacking(networks, held_out, sampler.n_held_out)
         networks = replace(networks, mixed_model=on_all_tasks, stacking=stacking)
     return networks, history

@@ -13,7 +13,7 @@ from skcde.meta._encoding import fit_encoding
 from skcde.meta._episodes import Episode, Rows, Tasks
 from skcde.meta._losses import kde_negatives, nce_loss, ranking_loss
 from skcde.meta._marginal import fit_marginal
-from skcde.meta._mixed_model import fit_mixed_model
+from skcde.meta._mixed_fit import best_mixed_model, fit_mixed_model
 from skcde.meta._normal_scores import NormalScores
 from skcde.meta._sampler import EpisodeSampler
 from skcde.meta._scorers import ForwardEmbedding, TwoWayEmbedding
@@ -169,28 +169,54 @@ def test_normal_scores_are_a_smooth_invertible_map_to_a_normal_law():
     np.testing.assert_allclose(np.exp(warp.log_slope(y)), slopes, rtol=1e-4)
 
 
-def test_the_mixed_model_finds_the_variances_and_conditions_as_a_gaussian(rng):
+def as_tasks(X, Y, task):
+    return Tasks(Rows(X, Y, Y, Y, np.ones(len(Y))), Y, task)
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_the_mixed_model_finds_the_variances_and_conditions_as_a_gaussian(rng, grows):
     task, X = np.repeat(np.arange(200), 15), rng.integers(2, size=(3000, 1)) * 2.0 - 1
-    level, slope = rng.normal(0, [[0.8], [0.3]], (2, 200))
-    Y = level[task, None] + (0.5 + slope[task, None]) * X + rng.normal(0, 0.4, X.shape)
-    model = fit_mixed_model(Tasks(Rows(X, Y, Y, Y, np.ones(3000)), Y, task), None)[0]
+    sizes = np.exp(rng.normal(0, 0.5, 200))
+    level, slope = rng.normal(0, [[0.8], [0.3]], (2, 200)) * sizes**grows
+    noise = rng.normal(0, 0.4 * sizes[task, None])
+    Y = level[task, None] + (0.5 + slope[task, None]) * X + noise
+    identity = NormalScores(np.array([-1.0, 1]), np.array([-1.0, 1]))
+    model = best_mixed_model(as_tasks(X, Y, task), identity)
+    assert model.line_grows_with_noise == grows
+    assert model.contextual is None
     noise = np.median(model.scales)
     found = [noise, *noise * np.sqrt(model.variances), model.beta[1]]
-    np.testing.assert_allclose(found, [0.4, 0.8, 0.3, 0.5], rtol=0.12)
+    np.testing.assert_allclose(found, [0.4, 0.8, 0.3, 0.5], rtol=0.15)
 
     model = replace(model, beta_covariance=np.zeros((2, 2)))
 
     def evidence(n):
         F = model.basis(X[:n])
-        shape = np.eye(n) + (F * model.variances) @ F.T
-        laws = [multivariate_normal(F @ model.beta, c**2 * shape) for c in model.scales]
-        return logsumexp(model.log_prior + [law.logpdf(Y[:n, 0]) for law in laws])
+        effects = (F * model.variances) @ F.T
+        covariances = [
+            c**2 * np.eye(n) + (c if grows else noise) ** 2 * effects
+            for c in model.scales
+        ]
+        logs = [
+            multivariate_normal.logpdf(Y[:n, 0], F @ model.beta, C) for C in covariances
+        ]
+        return logsumexp(model.log_prior + logs)
 
-    prediction = model.predict(
-        model.moments(X[:4], Y[:4], np.ones(4))[None], X[None, 4:5]
-    )
+    moments = model.moments(X[:4], Y[:4], np.ones(4))
+    prediction = model.predict(moments[None], X[None, 4:5])
     logs = model.densities(prediction, Support.unbounded(1)).logpdf(Y[None, 4:5])
     assert logs.item() == pytest.approx(evidence(5) - evidence(4))
+
+
+def test_the_mixed_model_reads_a_tasks_level_from_its_mean_of_x(rng):
+    task, centres = np.repeat(np.arange(200), 30), rng.normal(0, 0.5, 200)
+    X = rng.normal(centres[task, None])
+    Y = rng.normal(centres[task, None] + rng.normal(0, 0.1, 200)[task, None])
+    model = fit_mixed_model(as_tasks(X, Y, task), None, False)[0]
+    # With no context, x alone tells a fifth of the centre: 0.25 / (0.25 + 1).
+    none, at = model.moments(X[:1], Y[:1], np.zeros(1)), np.array([[[-1.0], [1.0]]])
+    means = model.predict(none[None], at).means[0, :, 0]
+    assert np.diff(means).item() / 2 == pytest.approx(0.2, abs=0.04)
 
 
 def test_logit_shifts_are_the_mode_of_their_posterior():
