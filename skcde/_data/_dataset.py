@@ -56,6 +56,8 @@ class Dataset:
         arrays = ((name, getattr(self, name)) for name in _PER_ROW)
         some = {name: array[rows] for name, array in arrays if array is not None}
         some["weights"] = some["weights"] * len(some["Y"]) / some["weights"].sum()
+        if len(np.unique(some.get("groups", []))) == 1:  # None could be held out.
+            some["groups"] = None
         if self.splits is not None:
             some["splits"] = renumbered(self.splits, np.arange(len(self))[rows]) or None
         return replace(self, **some)

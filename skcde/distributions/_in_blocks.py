@@ -55,6 +55,10 @@ class InBlocks(Densities):
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._joined(self._each("cdf", y))
 
+    def cdf_and_pdf(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        masses, heights = zip(*self._each("cdf_and_pdf", y), strict=True)
+        return self._joined(masses), self._joined(heights)
+
     def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return self._joined(self._each("log_mass", low, high))
 

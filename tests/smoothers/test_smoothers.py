@@ -121,3 +121,20 @@ def test_huge_balls_stay_within_blocks_and_change_no_answer():
     assert_allclose(means[:4], [d.mean().item() for d in alone])
     expected = [[d.logpdf(0.3), d.cdf(0.3), d.median(), d.mode()] for d in alone]
     assert_allclose(np.transpose(answers)[:4], np.squeeze(expected), atol=1e-4)
+
+
+def test_balls_that_are_built_in_blocks_can_be_mixed():
+    X, y = noisy_sine(300)
+    model = EpsilonKDE(epsilon=0.5, bandwidth=0.3).fit(X, y)
+    dist = model.predict_distribution([[np.nan, 0.0]])  # A mixture over the gap.
+    with config_context(working_memory=0.01):
+        median = dist.median()
+    assert_allclose(dist.cdf(median), 0.5, atol=1e-9)
+
+
+def test_groups_are_ignored_if_only_one_has_rows_beside_the_atoms():
+    X, y = noisy_sine(60)
+    groups = np.arange(60) // 20
+    y = y * (groups == 0)
+    model = EpsilonKDE(atoms=[0]).fit(X, y, groups=groups)
+    assert np.isfinite(model.log_density(X, y)).all()
