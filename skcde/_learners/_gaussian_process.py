@@ -10,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
+from .._linalg import inverse_and_log_det
 from .._persistence import saved
 from .._runtime import parallel_map, row_blocks
 from ._learned_kernel import (
     Embedding,
     LearnedKernel,
     expected_squares,
-    inverse_and_log_det,
     negative_log_evidence,
 )
 from ._rank_basis import N_RAMPS, RankBasis

@@ -9,14 +9,12 @@ noise variance is a_2 exp(z . g), and rows of one group share an effect of varia
 a_3. Everything keeps the dtype of the basis.
 """
 
-import ctypes
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import get_cython_function_address
 
+from .._linalg import inverse_and_log_det
 from .._persistence import saved
 
 _CONSTANT = 0.3
@@ -43,31 +41,6 @@ def _distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     np.abs(squares, out=squares)
     squares += 1e-6
     return np.sqrt(squares, out=squares)
-
-
-@cache
-def _lapack(name: str) -> Any:
-    """Return a routine of SciPy's LAPACK. Unlike its wrappers, this frees the GIL."""
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(address)
-
-
-def inverse_and_log_det(matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return both for a covariance, with its diagonal raised if rounding demands."""
-    size, info = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
-    kind = "s" if matrix.dtype == np.float32 else "d"
-    for boost in (0, 1e-4, 1e-2, 1):
-        work = np.triu(matrix)
-        np.fill_diagonal(work, (1 + boost) * matrix.diagonal())
-        arguments = b"L", size, work.ctypes.data, size, ctypes.byref(info)
-        _lapack(kind + "potrf")(*arguments)
-        if not info.value:
-            log_det = 2 * float(np.log(work.diagonal()).sum())
-            _lapack(kind + "potri")(*arguments)
-            inverse = work + work.T
-            np.fill_diagonal(inverse, work.diagonal())
-            return inverse, log_det
-    raise np.linalg.LinAlgError("The Gaussian process's covariance is not finite.")
 
 
 @saved("LearnedKernel")

@@ -6,12 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from skcde._learners import fit_processes
-from skcde._learners._learned_kernel import (
-    LearnedKernel,
-    inverse_and_log_det,
-    negative_log_evidence,
-)
+from skcde._learners._learned_kernel import LearnedKernel, negative_log_evidence
 from skcde._learners._rank_basis import RankBasis
+from skcde._linalg import inverse_and_log_det
 
 
 def problem(n=25):
