@@ -15,7 +15,6 @@ from ._folds import (
     Folds,
     fold_labels,
     partition,
-    splitter_folds,
     tuning_folds,
     uses_groups,
 )
@@ -27,7 +26,7 @@ from ._prepare import (
     warn_of_ties,
     without_tie_warnings,
 )
-from ._rows import resampled, row_labels, validated_groups, validated_weights
+from ._rows import resampled, row_labels, validated_weights
 from ._scaling import (
     NORMAL_INTERDECILE_RANGE,
     Compression,
@@ -35,7 +34,6 @@ from ._scaling import (
     quantiles,
     robust_scale,
     rounded,
-    standard_units,
     winsorized,
 )
 from ._target import Target
@@ -75,12 +73,9 @@ __all__ = [
     "robust_scale",
     "rounded",
     "row_labels",
-    "splitter_folds",
-    "standard_units",
     "tally",
     "tuning_folds",
     "uses_groups",
-    "validated_groups",
     "validated_weights",
     "warn_of_ties",
     "winsorized",

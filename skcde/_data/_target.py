@@ -9,6 +9,7 @@ from .._persistence import saved
 from ..distributions import (
     Densities,
     Discretised,
+    Kind,
     LogWarp,
     Steps,
     Support,
@@ -36,6 +37,11 @@ class Target:
     names: list[str] | None = None
     steps: Steps | None = None
     atoms: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def kind(self) -> Kind:
+        """What a `Distribution` is told of y."""
+        return Kind(self.support, self.names, self.steps, self.atoms)
 
     @cached_property
     def latent_support(self) -> Support:

@@ -1,6 +1,6 @@
 """Radial kernels and their derivatives, as fused numba loops."""
 
 from ._kernel import KERNELS, Kernel, squared_distances
-from ._loops import _negative_exp as negative_exp
+from ._loops import negative_exp
 
 __all__ = ["KERNELS", "Kernel", "negative_exp", "squared_distances"]

@@ -7,20 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._persistence import saved
-from .._runtime import run_over_rows
+from .._runtime import plain_floats, run_over_rows
 from . import _loops
 
 KERNELS = {"gaussian": _loops.GAUSSIAN, "rational_quadratic": _loops.RATIONAL_QUADRATIC}
 _COLUMNS_FOR_BLAS = 16
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
-    """Return the one array type that the loops are compiled for."""
-    return np.require(array, np.float64, ["C", "W", "E"])
-
-
 def _plain_weights(weights: np.ndarray | None) -> np.ndarray:
-    return np.empty((0, 0)) if weights is None else _plain(weights)
+    return np.empty((0, 0)) if weights is None else plain_floats(weights)
 
 
 @saved("Kernel")
@@ -50,7 +45,8 @@ class Kernel:
         repeats: int = 1,
     ) -> list[Any]:
         m, d = centres.shape
-        shared = KERNELS[self.name], self.precision(d), _plain(Y), _plain(centres.T)
+        points = plain_floats(Y), plain_floats(centres.T)
+        shared = KERNELS[self.name], self.precision(d), *points
         return run_over_rows(loop, len(Y), m * (4 + d * repeats), *shared, *rest)
 
     def __call__(
@@ -92,7 +88,7 @@ class Kernel:
     ) -> np.ndarray:
         """Return D_e k + curvature Lap k, (n, m), for `directions` (d, m)."""
         out = np.empty((len(Y), len(centres)))
-        arrays = _plain(directions), np.full(len(centres), curvature, float), out
+        arrays = plain_floats(directions), np.full(len(centres), curvature, float), out
         self._run(_loops.fill_terms, Y, centres, *arrays, repeats=2)
         return out
 
@@ -107,7 +103,7 @@ class Kernel:
         """Return the gradient (n, d) of the terms' sum, for `directions` (d, m)."""
         out = np.empty(Y.shape)
         rest = (
-            _plain(directions),
+            plain_floats(directions),
             np.full(len(centres), curvature, float),
             _plain_weights(weights),
             out,
@@ -131,8 +127,8 @@ class Kernel:
         k, d, m = directions.shape
         out = np.empty((d, len(Y), k, m))
         roots = np.ones(len(Y)) if row_weights is None else np.sqrt(row_weights)
-        used = directions.any(2)
-        arrays = _plain(directions), used, _plain_weights(weights), _plain(roots), out
+        factors = _plain_weights(weights), plain_floats(roots)
+        arrays = plain_floats(directions), directions.any(2), *factors, out
         sums = self._run(_loops.fill_gram, Y, centres, *arrays, repeats=2 * k)
         return out, np.einsum("kdm,dm->km", directions, sum(sums))
 

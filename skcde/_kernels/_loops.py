@@ -11,8 +11,8 @@ With v = p (y - c), V = |v|^2 and P = sum(p), and e a direction at the centre c:
 Centres come transposed, (d, m), so that every inner loop runs over them and
 vectorises. The public loops fill rows `start` to `stop` of their outputs.
 
-Everything compiled stays in this file: numba's cache does not notice changes to
-functions called from another.
+numba's cache does not notice a change in another file, and `_quadrature` compiles
+`negative_exp` into its own loops: after changing that, delete ``__pycache__``.
 """
 
 import math
@@ -27,7 +27,7 @@ _LOG2_E = 1 / math.log(2)
 
 
 @jit
-def _negative_exp(s: float) -> float:
+def negative_exp(s: float) -> float:
     """Return exp(-s) by a polynomial, since ``np.exp`` does not vectorise in numba.
 
     Values under 1e-130 become 0, so that their products are never subnormal (slow).
@@ -49,7 +49,7 @@ def _profile(kind: int, s: np.ndarray, phi: np.ndarray) -> None:
     p0, p1, p2, p3 = phi[0], phi[1], phi[2], phi[3]
     if kind == GAUSSIAN:
         for b in range(len(s)):
-            k = _negative_exp(s[b])
+            k = negative_exp(s[b])
             p0[b], p1[b], p2[b], p3[b] = k, -k, k, -k
     else:
         for b in range(len(s)):
@@ -166,7 +166,7 @@ def fill_terms(
         row = out[a]
         if kind == GAUSSIAN:  # The profile is written out, which saves a pass.
             for b in range(m):
-                k = _negative_exp(0.5 * s[b])
+                k = negative_exp(0.5 * s[b])
                 row[b] = k * (curvature[b] * (norm[b] - total) + along[b])
         else:
             for b in range(m):

@@ -1,6 +1,6 @@
 """Regressions and classifiers on plain arrays, from which estimators are built."""
 
-from ._classifier import KernelClassifier, fit_classifier, softmax_weights
+from ._classifier import KernelClassifier, fit_classifier
 from ._forest import Forest, fit_forest, relevant_columns
 from ._gaussian_process import ProcessEnsemble, fit_processes, leave_one_out_errors
 from ._kernel_ridge import KernelRidge, KernelRidgeFit, fit_kernel_ridge
@@ -36,5 +36,4 @@ __all__ = [
     "leave_one_out_errors",
     "principal_axes",
     "relevant_columns",
-    "softmax_weights",
 ]

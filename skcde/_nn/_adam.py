@@ -20,17 +20,13 @@ class Adam:
 
     Their values and gradients become views of the flat arrays ``values`` and
     ``grads``, so that a step costs the same few calls for any number of layers.
-    The gradient's norm is clipped at ``clip``; ``weight_decay`` shrinks matrices
+    The gradient's norm is clipped at 1; ``weight_decay`` shrinks matrices
     but not biases.
     """
 
     def __init__(
-        self,
-        parameters: Sequence[Parameter],
-        clip: float = 1.0,
-        weight_decay: float = 0.0,
+        self, parameters: Sequence[Parameter], weight_decay: float = 0.0
     ) -> None:
-        self.clip = clip
         self.values = np.concatenate([p.value.ravel() for p in parameters])
         self.grads = np.zeros_like(self.values)
         self._decay = np.zeros_like(self.values)
@@ -51,8 +47,8 @@ class Adam:
         with np.errstate(over="ignore", invalid="ignore"):
             norm = math.sqrt(self.grads @ self.grads)
         if math.isfinite(norm):
-            if norm > self.clip:
-                self.grads *= self.clip / norm
+            if norm > 1:
+                self.grads *= 1 / norm
             self._n_steps += 1
             self._mean += (1 - _BETA_1) * (self.grads - self._mean)
             self._square += (1 - _BETA_2) * (self.grads**2 - self._square)

@@ -16,6 +16,7 @@ _FLOATS_PER_WEIGHT, _FLOATS_PER_UNIT = 10, 5000
 # The weights that are judged and kept are a moving average over about this share of
 # the steps so far (Polyak and Juditsky 1992). Tuned on small conditional benchmarks.
 _AVERAGED_SHARE = 0.25
+_TOLERANCE = 1e-4  # A held-out loss that falls by less has stalled.
 
 
 def check_network_memory(sizes: Sequence[int], n_copies: int = 1) -> None:
@@ -45,9 +46,7 @@ def train(
     learning_rate: float,
     check_every: int = 50,
     patience: int = 10,
-    tol: float = 1e-4,
     margin: float = 0.0,
-    clip: float = 1.0,
     weight_decay: float = 0.0,
     verbose: bool = False,
 ) -> History:
@@ -56,13 +55,13 @@ def train(
     ``batch_loss`` draws a batch, adds to the gradients and returns the loss; it is
     called at most ``max_iter`` times. ``validation_loss`` is called before the
     first step and then every ``check_every`` steps. When ``patience`` checks in a
-    row fail to lower it by ``tol``, training returns to the best values, brings the
+    row fail to lower it clearly, training returns to the best values, brings the
     rate down to zero over half as many checks, and stops: a stall at a high rate
     is often only noise. The starting values are kept unless they are beaten by
     ``margin``. The values that are judged and kept are a moving average of the
     steps'. With ``validation_loss=None`` all the steps are taken.
     """
-    adam = Adam(parameters, clip, weight_decay)
+    adam = Adam(parameters, weight_decay)
     best_values, average = adam.values.copy(), adam.values.copy()
     best = validation_loss() - margin if validation_loss else math.inf
     losses: list[float] = []
@@ -82,7 +81,7 @@ def train(
             latest, adam.values[:] = adam.values.copy(), average
             held_out.append(float(validation_loss()))
             adam.values[:] = latest
-            n_stalled = 0 if held_out[-1] < best - tol else n_stalled + 1
+            n_stalled = 0 if held_out[-1] < best - _TOLERANCE else n_stalled + 1
             if held_out[-1] < best or math.isnan(best):
                 best, best_values = held_out[-1], average.copy()
             if n_stalled == patience and start == 0:

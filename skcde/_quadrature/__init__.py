@@ -13,7 +13,7 @@ from ._level_sets import (
 from ._mesh import NODES, ORDER, WEIGHTS, Landmarks, Mesh, box_rule, interpolation
 from ._normal_sums import normal_sums
 from ._panels import distinct_sorted, gauss_rule, log_integrals, padded, subdivided
-from ._roots import chosen_indices, count_below, increasing_root, local_maximum
+from ._roots import chosen_indices, increasing_root, local_maximum
 
 __all__ = [
     "NODES",
@@ -29,7 +29,6 @@ __all__ = [
     "adaptive_integrals",
     "box_rule",
     "chosen_indices",
-    "count_below",
     "distinct_sorted",
     "effective_size",
     "gauss_rule",

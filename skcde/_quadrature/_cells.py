@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from .._kernels import negative_exp
-from .._runtime import jit
+from .._runtime import jit, plain_floats
 from ._mesh import ORDER, Mesh, box_rule
 
 _NEGLIGIBLE = 36.0  # Nats below a row's heaviest box, at which a box is dropped.
@@ -179,8 +179,7 @@ def adaptive_integrals(logs: np.ndarray, mesh: Mesh) -> Integrals:
         rule.corners,
         rule.to_halves,
     )
-    plain = (np.require(array, float, ["C", "W"]) for array in arrays)
-    found = _integrate(*plain, _MOST_HALVINGS[d], results)
+    found = _integrate(*map(plain_floats, arrays), _MOST_HALVINGS[d], results)
     row = np.arange(n_rows).repeat(results[:, 2].astype(np.intp))
     cells = Cells(row, found[:, :d], found[:, d : 2 * d], found[:, 2 * d + 2 :])
     return Integrals(results[:, 0], results[:, 1], cells)

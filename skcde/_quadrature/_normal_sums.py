@@ -5,7 +5,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from .._kernels import negative_exp
-from .._runtime import jit
+from .._runtime import jit, plain_floats
 
 _KNEE, _DEGREE = 4.5, 23
 
@@ -73,7 +73,7 @@ def normal_sums(
     """
     n, m = weights.shape
     means, inverses = (np.broadcast_to(a, (len(a), m)) for a in (means, 1 / scales))
-    arrays = (np.require(a, float, ["C", "W"]) for a in (weights, means, inverses, y))
+    arrays = map(plain_floats, (weights, means, inverses, y))
     heights, masses = np.zeros((n, y.shape[1])), np.zeros((n * cdf, y.shape[1]))
     _fill_sums(*arrays, heights, masses)
     return masses, heights

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 from ._memory import block_floats, row_blocks
 from ._threads import parallel_map, stop_if_called_off, thread_limit, threaded_blas
@@ -24,6 +25,11 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
         return numba.njit(**options)(function)
+
+
+def plain_floats(array: np.ndarray) -> np.ndarray:
+    """Return the one type of array that kernels are compiled for, copying if needed."""
+    return np.require(array, np.float64, ["C", "W", "E"])
 
 
 def run_over_rows(

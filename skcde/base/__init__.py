@@ -41,12 +41,11 @@ from ._tuning import (
     shared_parts,
     target_range,
 )
-from ._unconditional import DensityEstimator, JointModel
+from ._unconditional import DensityEstimator
 from ._validation import (
     mean_score,
     validated_table,
     validated_targets,
-    validated_X,
     validated_y,
 )
 
@@ -64,7 +63,6 @@ __all__ = [
     "DensityEstimator",
     "Depth",
     "Estimator",
-    "JointModel",
     "Needs",
     "ObservedModel",
     "PenaltyPath",
@@ -94,7 +92,6 @@ __all__ = [
     "takes_censoring",
     "target_range",
     "time_ordered_clone",
-    "validated_X",
     "validated_table",
     "validated_targets",
     "validated_y",

@@ -24,7 +24,7 @@ from .._data import (
     validated_weights,
 )
 from .._runtime import serial_blas
-from ..distributions import ConditionalModel, Distribution, is_censored
+from ..distributions import Distribution, is_censored
 from ._life_cycle import Estimator
 from ._observed import AtomModel, ObservedModel, distribution_of
 from ._validation import mean_score, validated_table, validated_targets, validated_y
@@ -151,9 +151,6 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
             self._fit_with_atoms(data)
         return self
 
-    def _observed(self, model: ConditionalModel) -> ObservedModel:
-        return ObservedModel(model, self.target_, self.atom_model_)
-
     def predict_distribution(self, X: ArrayLike) -> Distribution:
         """Return the distribution of y for each row.
 
@@ -168,8 +165,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         check_is_fitted(self)
         with serial_blas():
             inputs = self._inputs(X)
-        models, owner = [self._observed(self.model_)], np.zeros(len(inputs[0]), int)
-        return distribution_of(models, owner, inputs, self.encoder_.donors)
+        model = ObservedModel(self.model_, self.target_, self.atom_model_)
+        owner = np.zeros(len(inputs[0]), int)
+        return distribution_of([model], owner, inputs, self.encoder_.donors)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the mean of y for each row.

@@ -8,7 +8,7 @@ import numpy as np
 from .._data import Compression, Dataset, Target
 from .._learners import KernelClassifier, fit_classifier
 from .._persistence import saved
-from ..distributions import ConditionalModel, Densities, Distribution, Kind, Rows, mixed
+from ..distributions import ConditionalModel, Densities, Distribution, Rows, mixed
 
 _TUNING_ROWS, _HELD_OUT_ROWS = 10_000, 3000
 
@@ -83,6 +83,4 @@ def distribution_of(
     target, is_unknown = models[0].target, np.isnan(inputs[0]).any(1)
     imputing = [ImputingModel(model, donors) for model in models if is_unknown.any()]
     rows = Rows([*models, *imputing], model_of_row + len(models) * is_unknown, inputs)
-    return Distribution(
-        rows, Kind(target.support, target.names, target.steps, target.atoms)
-    )
+    return Distribution(rows, target.kind)

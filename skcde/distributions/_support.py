@@ -12,7 +12,6 @@ from itertools import product, zip_longest
 import numpy as np
 
 from .._persistence import saved
-from ._units import Units
 
 
 @saved("Support")
@@ -57,10 +56,6 @@ class Support:
 
     def column(self, index: int) -> "Support":
         return Support(self.low[[index]], self.high[[index]], self.periodic[[index]])
-
-    def standardised(self, units: Units) -> "Support":
-        low, high = ((b - units.mean) / units.scale for b in (self.low, self.high))
-        return Support(low, high, self.periodic)
 
     def contains(self, Y: np.ndarray) -> np.ndarray:
         """Return whether each point (..., columns) is inside; an angle always is."""

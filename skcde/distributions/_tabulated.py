@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .._quadrature import NODES, ORDER, Cells, box_rule, tables
+from .._runtime import plain_floats
 from ._densities import Densities
 from ._support import Support
 
@@ -19,15 +20,11 @@ _KNOT_ERROR, _KNOT_RISE, _MAX_KNOTS = (
 )  # Nats between knots; knots per cell.
 
 
-def _plain(values: np.ndarray) -> np.ndarray:
-    return np.require(values, float, ["C", "W"])
-
-
 class Tabulated(Densities):
     """The normalised densities exp(g) / Z of `cells`, which are sorted by row."""
 
     def __init__(self, cells: Cells, support: Support) -> None:
-        cells = cells[tables.sorted_in_rows(cells.row, _plain(cells.low[:, 0]))]
+        cells = cells[tables.sorted_in_rows(cells.row, plain_floats(cells.low[:, 0]))]
         self.support, self._row, self._logs = support, cells.row, cells.logs
         self._starts = np.append(0, np.cumsum(np.bincount(cells.row)))
         first, size = self._starts[:-1], cells.size[:, 0]
@@ -48,7 +45,7 @@ class Tabulated(Densities):
     def _values(self, y: np.ndarray, cdf: bool) -> tuple[np.ndarray, np.ndarray]:
         logs = np.zeros((len(self), y.shape[1]))
         masses = np.zeros((len(self) * cdf, y.shape[1]))
-        tables.fill_values(self._starts, self._cells, _plain(y), logs, masses)
+        tables.fill_values(self._starts, self._cells, plain_floats(y), logs, masses)
         return masses, logs
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
@@ -63,7 +60,7 @@ class Tabulated(Densities):
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         out = np.empty((len(self), levels.shape[1]))
-        tables.fill_quantiles(self._starts, self._cells, _plain(levels), out)
+        tables.fill_quantiles(self._starts, self._cells, plain_floats(levels), out)
         return out
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:

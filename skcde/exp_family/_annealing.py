@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from .._linalg import log_sum_exp
-from ._base_measure import BaseMeasure
+from ..distributions import BaseMeasure
 
 #: Chains and temperatures, tried in turn. One temperature is importance sampling.
 _BUDGETS = ((16384, 1), (2048, 16), (1024, 192))

@@ -12,8 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from .._linalg import log_sum_exp
-from ..distributions import GaussianMixtures
-from ._base_measure import BaseMeasure
+from ..distributions import BaseMeasure, GaussianMixtures
 from ._expansion import Expansion
 from ._problem import Problem
 
@@ -70,10 +69,10 @@ class Nodes:
         unweighted = cls(near_rows, folded, points, np.empty(0))
         return cls(near_rows, folded, points, unweighted.log_weights_at(points))
 
-    def thinned(self, other: bool = False) -> "Nodes":
-        """Return no more nodes than scoring needs, or as many `other` ones."""
+    def thinned(self) -> "Nodes":
+        """Return no more nodes than scoring needs."""
         step = -(-len(self.points) // _MAX_SCORING_NODES)
-        kept = slice(step - 1 if other else 0, None, step)
+        kept = slice(None, None, step)
         log_weights = self.log_weights[kept] + np.log(step)
         return replace(self, points=self.points[kept], log_weights=log_weights)
 

@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._kernels import Kernel
-from ..distributions import Support
-from ._base_measure import BaseMeasure
+from ..distributions import BaseMeasure, Support
 from ._expansion import Expansion
 
 

@@ -12,20 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._data import Compression
+from .._data import Compression, Folds
 from .._persistence import saved
 from .._runtime import parallel_map, progress
 from ..distributions import Densities, Located, Mixture, Support
 from ._intervals import imputed, normal_scale
 from ._location import Location, Predictions, fit_location
-from ._responses import (
-    LEAST_ERROR,
-    Inputs,
-    Responses,
-    Splits,
-    differences,
-    n_out_of_fold,
-)
+from ._responses import LEAST_ERROR, Inputs, Responses, differences, n_out_of_fold
 from ._scale import Scale, fit_scale
 from ._splits import cross_fit_location
 from ._tilt import Tilt, fit_tilt
@@ -157,7 +150,7 @@ def fit_column(
     support: Support,
     rng: np.random.RandomState,
     *,
-    splits: Splits | None = None,
+    splits: Folds | None = None,
     refine: bool = True,
     verbose: bool = False,
 ) -> ColumnFit:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Dataset, winsorized
+from .._data import Dataset, Folds, winsorized
 from .._learners import fit_forest, fit_linear_ridge
 from ..base import fit_weighted
 from ._intervals import expected_values
 from ._pilot import fit_line
-from ._responses import Responses, Splits
+from ._responses import Responses
 
 # Set on simulated fits of trees, forests and boosting to seen and to unseen rows.
 _SEEN_CORRELATION, _SEEN_ERROR_RATIO, _EXACT_ERROR_RATIO = 0.5, 0.7, 1e-6
@@ -54,7 +54,7 @@ def has_seen(predictions: np.ndarray, X: np.ndarray, y: np.ndarray) -> bool:
 
 
 def cross_fit(
-    regressor: Any, data: Dataset, column: int, folds: Splits
+    regressor: Any, data: Dataset, column: int, folds: Folds
 ) -> tuple[Any, np.ndarray]:
     """Return a clone fitted to all rows, and out-of-fold predictions in y's units.
 

@@ -10,16 +10,9 @@ from sklearn.utils import check_random_state
 from .._compat import HasMethods
 from .._data import rounded
 from .._persistence import saved
-from ..base import (
-    ConditionalDensityEstimator,
-    Dataset,
-    Needs,
-    seeded_clone,
-)
+from ..base import ConditionalDensityEstimator, Dataset, Needs, seeded_clone
 from ._chain import Chain, Factor, fit_chain
 from ._regressor import checked_predictions, cross_fit
-
-_FOLDS = 5
 
 
 @saved("ResidualKCEF")
@@ -90,10 +83,7 @@ class ResidualKCEF(ConditionalDensityEstimator):
     array([0.8])
     """
 
-    _parameter_constraints = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
-        "cv": ["cv_object"],
-    }
+    _parameter_constraints = {"estimator": [HasMethods(["fit", "predict"]), None]}
 
     def __init__(
         self,
@@ -131,7 +121,7 @@ class ResidualKCEF(ConditionalDensityEstimator):
         rng, offset = np.random.RandomState(seed), None
         self.estimators_: list[Any] = []
         if self.estimator is not None:
-            folds, predictions = data.partition(rng, _FOLDS), np.empty(data.Y.shape)
+            folds, predictions = data.partition(rng), np.empty(data.Y.shape)
             for j in range(data.Y.shape[1]):
                 regressor = seeded_clone(self.estimator, rng)
                 regressor, predictions[:, j] = cross_fit(regressor, data, j, folds)

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._data import Folds
 from .._learners import intraclass_correlation
 from ..distributions import Support
 
-Splits = list[tuple[np.ndarray, np.ndarray]]
+Folds = list[tuple[np.ndarray, np.ndarray]]
 #: The narrowest density, in robust standard deviations.
 LEAST_ERROR = 1e-8
 _MAX_OUT_OF_FOLD = 40_000
@@ -51,10 +52,10 @@ class Inputs(_Rows):
     log_scales: np.ndarray  # (rows, learners)
 
     @classmethod
-    def of(cls, X: np.ndarray, offset: np.ndarray | None = None) -> Self:
+    def of(cls, X: np.ndarray, offset: np.ndarray) -> Self:
         """Return the inputs of a model with no further learners."""
         none = np.empty((len(X), 0))
-        return cls(X, np.zeros(len(X)) if offset is None else offset, none, none)
+        return cls(X, offset, none, none)
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,6 @@ class Responses(_Rows):
     high: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
-
-    @classmethod
-    def exact(cls, y: np.ndarray) -> Self:
-        return cls(y, y, y, np.ones(len(y)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -88,21 +85,21 @@ class Responses(_Rows):
         n_groups = 0 if self.groups is None else len(np.unique(self.groups))
         return self if 1 < n_groups < len(self) else replace(self, groups=None)
 
-    def counted(self, residuals: np.ndarray | None = None) -> Self:
+    def counted(self, residuals: np.ndarray) -> Self:
         """Return them with weights that sum to the effective number of rows (Kish).
 
         Groups count for less if their `residuals` are alike. The squares, which tell
         of spread and shape, have the square of that correlation.
         """
         weights = self.weights * self.weights.sum() / (self.weights @ self.weights)
-        if self.groups is not None and residuals is not None:
+        if self.groups is not None:
             correlation = intraclass_correlation(residuals, self.groups)
             sizes = np.bincount(self.groups)
             others = sizes @ sizes / len(self) - 1
             weights /= 1 + others * correlation**2
         return replace(self, weights=weights)
 
-    def tuning_folds(self) -> Splits:
+    def tuning_folds(self) -> Folds:
         """Return enough of five folds of rows in random order, with groups whole."""
         labels = np.arange(len(self)) if self.groups is None else self.groups
         labels = np.unique(labels, return_inverse=True)[1]

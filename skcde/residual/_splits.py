@@ -5,25 +5,18 @@ from functools import reduce
 
 import numpy as np
 
-from .._data import Compression, winsorized
+from .._data import Compression, Folds, winsorized
 from .._runtime import parallel_map
 from ..distributions import Support
 from ._location import Location, Predictions, fit_location
-from ._responses import (
-    LEAST_ERROR,
-    Inputs,
-    Responses,
-    Splits,
-    differences,
-    n_out_of_fold,
-)
+from ._responses import LEAST_ERROR, Inputs, Responses, differences, n_out_of_fold
 
 _RECENT_SHARE, _MIN_RECENT = 0.25, 30  # Of the rows, which give the present noise.
 _STRETCHES = 1.5, 30.0  # The range of the stretch at the typical horizon.
 _MAX_SPLITS = 12  # Each costs a fit of the location.
 
 
-def _few_splits(splits: Splits) -> Splits:
+def _few_splits(splits: Folds) -> Folds:
     """Return usable splits, with runs of them merged if there are too many.
 
     A merged split trains on the rows that all of its run train on. If those are too
@@ -43,7 +36,7 @@ def _few_splits(splits: Splits) -> Splits:
     return merged
 
 
-def _leads(X: np.ndarray, splits: Splits) -> np.ndarray:
+def _leads(X: np.ndarray, splits: Folds) -> np.ndarray:
     """Return how far held-out rows typically lie beyond each column's range, signed."""
     excess = [X[b] - X[b].clip(X[a].min(0), X[a].max(0)) for a, b in splits]
     return np.median(np.vstack(excess), axis=0)
@@ -69,7 +62,7 @@ def cross_fit_location(
     inputs: Inputs,
     compression: Compression,
     rows: Responses,
-    splits: Splits,
+    splits: Folds,
     refine: bool,
     support: Support,
     rng: np.random.RandomState,

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data import Folds
 from .._learners import (
     Budget,
     Noise,
@@ -29,7 +30,7 @@ from ._basis import Basis
 from ._descent import minimise
 from ._mesh import fitted_edges
 from ._mixture import fit_base_measure
-from ._responses import Responses, Splits
+from ._responses import Responses
 from ._stacking import TREE_HANDICAP
 
 # These constants were tuned on the tables of doc/accuracy.rst.
@@ -138,7 +139,7 @@ class Choice(NamedTuple):
     total: float
 
 
-def _chosen_alpha(problem: Problem, folds: Splits) -> Choice:
+def _chosen_alpha(problem: Problem, folds: Folds) -> Choice:
     shape = problem.features.shape[1], problem.on_cells.shape[1]
     zero = Weights(np.zeros(shape), np.zeros(len(problem.tree_tilts)))
     parts = [(problem[train], problem[held_out]) for train, held_out in folds]
@@ -159,7 +160,7 @@ def _chosen_alpha(problem: Problem, folds: Splits) -> Choice:
 
 
 def tuned_weights(
-    problem: Problem, folds: Splits, doubt_trees: bool
+    problem: Problem, folds: Folds, doubt_trees: bool
 ) -> tuple[Weights, np.ndarray]:
     """Return the weights at the alpha that the folds choose, and its held-out gains.
 
@@ -223,7 +224,7 @@ def fit_tilt(
     rows: Responses,
     per_tree: np.ndarray,
     support: Support,
-    folds: Splits,
+    folds: Folds,
 ) -> tuple[Tilt, np.ndarray]:
     """Return the density of `rows`, and the folds' held-out log-likelihoods in turn.
 

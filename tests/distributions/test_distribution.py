@@ -56,7 +56,8 @@ class Tilt:
 def distribution(model, d=1, support=None, rows=ROWS):
     units = Units(np.full(d, 1000.0), np.full(d, 50.0))
     support = support or Support.unbounded(d)
-    models = [ObservedModel(model(support.standardised(units)), Target(support, units))]
+    target = Target(support, units)
+    models = [ObservedModel(model(target.model_support), target)]
     return distribution_of(models, np.zeros(len(rows), int), (rows,), np.empty(0))
 
 

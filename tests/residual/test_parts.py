@@ -28,6 +28,10 @@ def rng():
     return np.random.RandomState(0)
 
 
+def exact(y):
+    return Responses(y, y, y, np.ones(len(y)))
+
+
 def partly_known(z):
     """Return `z` with its rows exact, rounded and right-censored in turn."""
     kind, floor = np.arange(len(z)) % 3, np.floor(z)
@@ -48,7 +52,7 @@ def test_mixing_share_recovers_the_weight(rng):
 
 def test_base_measure_finds_a_small_far_mode(rng):
     z = np.append(rng.randn(950), 100 + 0.5 * rng.randn(50))
-    base = fit_base_measure(Responses.exact(z), LINE)[0]
+    base = fit_base_measure(exact(z), LINE)[0]
     assert base.density.cdf(np.array([[50.0]]))[0, 0] == pytest.approx(0.95, abs=0.003)
     assert np.exp(base(np.array([[0.0]])))[0] == pytest.approx(0.95 * 0.399, rel=0.1)
 
@@ -92,7 +96,7 @@ def test_descent_solves_non_negative_least_squares(rng):
     )
 
 
-@pytest.fixture(params=[Responses.exact, partly_known])
+@pytest.fixture(params=[exact, partly_known])
 def tilted(request, rng):
     rows = request.param(rng.gamma(3, size=40))
     basis = Basis.over(*fit_base_measure(rows, LINE))
