@@ -119,9 +119,7 @@ class TaskPreprocessing:
         if at is not None and not has_labels:
             name = self.names[at] if self.names else "task"
             table = _with_label(table, at, name, self.label)
-        table = deepcopy(
-            table
-        )  # A step with copy=False would change the caller's rows.
+        table = deepcopy(table)  # A step with copy=False would change the caller's.
         for transformer in self.transformers:
             table = transformer.transform(table)
         table = as_table(table)

@@ -17,7 +17,7 @@ def _mean_and_error(scores: np.ndarray) -> tuple[float, float]:
 
 
 def _score_cells(columns: list[np.ndarray]) -> list[str]:
-    """Return "mean +/- error" a model, to two digits of the top row's error."""
+    """Return "mean +/- error" per model, to two digits of the top row's error."""
     pairs = list(map(_mean_and_error, columns))
     size = next((e for _, e in pairs if e > 0), abs(pairs[0][0]) / 100)
     decimals = 1 - int(np.floor(np.log10(size))) if 0 < size < np.inf else 3
@@ -79,7 +79,7 @@ class Comparison:
         return list(self.scores[self.best])
 
     def _table(self) -> list[tuple[str, ...]]:
-        """Return the header, and a row of text a model."""
+        """Return the header, and a row of text per model."""
         names = list(self.scores)
         columns = [
             ["model", *names],
@@ -140,7 +140,7 @@ class Comparison:
         Returns
         -------
         pandas.DataFrame
-            One row a model. Each metric has a column and one with ``_se`` appended;
+            One row per model. Each metric has a column and one with ``_se`` appended;
             ``fit_time``, ``p_value`` and ``error`` follow.
         """
         pandas = optional_module("pandas", "examples")

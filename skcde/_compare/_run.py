@@ -174,12 +174,8 @@ def _spare_scorers(models: Iterable[Any], scorers: Scorers, y: Any) -> Scorers:
         for e in estimators
     )
     is_plain = y is not None and not is_censored(y) and np.size(y) == len(y)
-    if (
-        len(estimators) > 1
-        and is_possible
-        and is_plain
-        and next(iter(scorers)) in _OF_DENSITIES
-    ):
+    is_of_densities = next(iter(scorers)) in _OF_DENSITIES
+    if len(estimators) > 1 and is_possible and is_plain and is_of_densities:
         return {"neg_crps": get_scorer("neg_crps")}
     return {}
 
@@ -268,7 +264,6 @@ def _each_warning_once() -> Iterator[None]:
     """Hold warnings back until the end, since every fold would repeat them."""
     with warnings.catch_warnings(record=True) as caught:
         yield
-    for message, category in dict.fromkeys(
-        (str(w.message), w.category) for w in caught
-    ):
+    distinct = dict.fromkeys((str(w.message), w.category) for w in caught)
+    for message, category in distinct:
         warnings.warn(message, category, stacklevel=4)

@@ -205,26 +205,24 @@ def _log_warp(
     inside = sizes > 0
     if inside.sum() < 8 or inside.mean() < 0.1:
         return None
-    typical = quantiles(
-        sizes[inside], np.arange(0.01, 1, 0.02).tolist(), weights[inside]
-    )
+    levels = np.arange(0.01, 1, 0.02).tolist()
+    typical = quantiles(sizes[inside], levels, weights[inside])
     logs = np.log(typical / typical[-1])
-    if logs.std() < 0.01 or typical[-1] < 1e-100:
+    spread = logs.std()
+    if spread < 0.01 or typical[-1] < 1e-100:
         return None
-    gain = np.log(np.exp(logs).std() / logs.std()) - logs.mean()
+    gain = np.log(np.exp(logs).std() / spread) - logs.mean()
     if gain < _GAIN_OF_A_WARP and open_share < _HIDDEN_TAIL:
         return None
     if steps is not None:
         start = steps.size / 2
     elif inside.all():
-        start = max(sizes.min(), typical[0] * np.exp(-2 * logs.std())) / np.exp(
-            logs.std()
-        )
+        start = max(sizes.min(), typical[0] * np.exp(-2 * spread)) / np.exp(spread)
     else:
         start = typical[2]
     # Mass beyond the data must not be exponentiated, or the mean would be all tail.
-    stop = min(sizes.max(), typical[-1] * np.exp(3 * logs.std()))
-    stop = max(stop * np.exp(0.6 * min(logs.std(), 20)), start)
+    stop = min(sizes.max(), typical[-1] * np.exp(3 * spread))
+    stop = max(stop * np.exp(0.6 * min(spread, 20)), start)
     return LogWarp(sign, bound, start, stop, Units.identity(1))
 
 
@@ -260,11 +258,9 @@ def fit_target(
     units_of = bulk_units if bulk else standard_units
     is_warpable = warp and Y.shape[1] == 1 and not constant_columns(Y)[0]
     is_open = np.isinf(np.minimum(high, support.high) - np.maximum(low, support.low))
-    log = (
-        _log_warp(Y[:, 0], weights, latent, steps, is_open.mean())
-        if is_warpable
-        else None
-    )
+    log = None
+    if is_warpable:
+        log = _log_warp(Y[:, 0], weights, latent, steps, is_open.mean())
     if log is None:
         return Target(support, units_of(Y, weights), names, steps, atoms)
     log = log.with_units(units_of(log.standardise(Y), weights))

@@ -83,10 +83,8 @@ def _fit_numbers(
     n_gaps = np.isnan(values).sum(0)
     mean, scale = np.zeros(values.shape[1]), np.full(values.shape[1], np.inf)
     complete = np.flatnonzero(n_gaps == 0)
-    for some in [
-        complete,
-        *np.flatnonzero((n_gaps > 0) & (n_gaps < len(values)))[:, None],
-    ]:
+    with_gaps = np.flatnonzero((n_gaps > 0) & (n_gaps < len(values)))
+    for some in [complete, *with_gaps[:, None]]:
         rows = ~np.isnan(values[:, some]).any(1)
         table = values[:, some] if rows.all() else values[np.ix_(rows, some)]
         units = standard_units(table, weights[rows])

@@ -84,9 +84,9 @@ def splitter_folds(
     splitter = check_cv(cv)
     names_rows = isinstance(cv, PredefinedSplit) or splitter is not cv
     if names_rows and not isinstance(cv, Integral):
+        numbers = np.arange(len(y))
         folds = [
             (np.intersect1d(numbers[a], rows), np.intersect1d(numbers[b], rows))
-            for numbers in [np.arange(len(y))]
             for a, b in splitter.split()
         ]
     else:

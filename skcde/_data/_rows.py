@@ -139,6 +139,5 @@ class DistinctRows:
         order = np.random.RandomState(_SEED).permutation(counts.sum())
         weights = (self.weights / counts).repeat(counts)[order]
         mantissas, exponents = np.frexp(weights / weights.mean())
-        return self.rows.repeat(counts)[order], np.ldexp(
-            rounded(mantissas, 33), exponents
-        )
+        weights = np.ldexp(rounded(mantissas, 33), exponents)
+        return self.rows.repeat(counts)[order], weights

@@ -78,7 +78,7 @@ def _geometry(
 
 @jit
 def _project(v: np.ndarray, directions: np.ndarray, along: np.ndarray) -> None:
-    """Fill `along` with v.e, for one direction e a centre."""
+    """Fill `along` with v.e, for one direction e per centre."""
     for b in range(len(along)):
         along[b] = 0.0
     for i in range(len(v)):

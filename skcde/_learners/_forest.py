@@ -47,10 +47,8 @@ class Forest:
         if len(X) < _ROWS_TO_SORT:
             return self._descend(levels).T * np.float64(self.y_step) + self.y_origin
         # Rows in the order of the first tree's leaves take like paths in the others.
-        leaves, out = (
-            np.empty((1, len(X)), np.float32),
-            np.empty((len(X), len(self.roots))),
-        )
+        leaves = np.empty((1, len(X)), np.float32)
+        out = np.empty((len(X), len(self.roots)))
         numbers = np.arange(self.roots[1], dtype=np.float32)
         fill_predictions(0, 1, levels, *self._nodes, numbers, leaves)
         order = np.argsort(leaves[0])

@@ -39,12 +39,8 @@ def _adam_step(
     """Climb `gradient`. `factors` are the schedule's, and the two bias corrections."""
     rate, first, second = factors[0], factors[1], factors[2]
     for net in range(len(values)):
-        w, g, mean, square = (
-            values[net],
-            gradient[net],
-            moments[0, net],
-            moments[1, net],
-        )
+        w, g = values[net], gradient[net]
+        mean, square = moments[0, net], moments[1, net]
         for i in range(len(w)):
             # The tiny terms keep idle units clear of slow subnormal numbers.
             mean[i] += np.float32(0.1) * (g[i] + np.float32(1e-20) - mean[i])
@@ -140,9 +136,8 @@ def _train(
             average += max(_AVERAGING * ease, 8 / (step + 4)) * (values - average)
         if (n_steps - step) % max(n_steps // _N_CHECKS, 4) == 0:
             outputs = averaged.forward(checked_inputs)[0]
-            logs = head.log_likelihood(outputs, data.low[checked], data.high[checked])[
-                0
-            ]
+            bounds = data.low[checked], data.high[checked]
+            logs = head.log_likelihood(outputs, *bounds)[0]
             scores = (logs.clip(_WORST_LOG) * data.weights[checked]).sum(1)
             better = scores > best_scores
             best[better], best_scores[better] = average[better], scores[better]

@@ -69,12 +69,8 @@ def grow_tree(
             if low == high:
                 continue
             tries -= 1
-            cut, n_left, left_mass, left_sum = (
-                low + _below(state, high - low),
-                0,
-                0.0,
-                0.0,
-            )
+            cut = low + _below(state, high - low)
+            n_left, left_mass, left_sum = 0, 0.0, 0.0
             for i in range(size):
                 is_left = x[i] <= cut
                 n_left += is_left

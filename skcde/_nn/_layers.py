@@ -156,6 +156,6 @@ def gradient_error(
 
 def _rows(X: np.ndarray) -> np.ndarray:
     """Merge the leading axes, so that a product is one BLAS call."""
-    return (
-        X if X.ndim == 2 else X.reshape(np.prod(X.shape[:-1], dtype=int), X.shape[-1])
-    )
+    if X.ndim == 2:
+        return X
+    return X.reshape(np.prod(X.shape[:-1], dtype=int), X.shape[-1])

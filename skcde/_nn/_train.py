@@ -30,7 +30,7 @@ def check_network_memory(sizes: Sequence[int], n_copies: int = 1) -> None:
 
 
 class History(NamedTuple):
-    """What `train` saw: one mean training loss and one held-out loss a check."""
+    """What `train` saw: one mean training loss and one held-out loss per check."""
 
     loss_curve: np.ndarray
     validation_curve: np.ndarray

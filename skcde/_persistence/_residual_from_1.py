@@ -6,7 +6,7 @@ from ._migrations import Build, Fields, from_format
 
 
 @from_format(1, "Forest")
-def _forget_steps_to_the_right(fields: Fields, build: Build) -> None:
+def _drop_right_children(fields: Fields, build: Build) -> None:
     del fields["right"]
 
 

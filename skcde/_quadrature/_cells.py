@@ -147,10 +147,8 @@ def _integrate(
                     for k in range(n_nodes):
                         mass += weights[k] * work[c, k]
                     mass *= np.exp(boxes[c, volume])
-                    total, wrong = (
-                        total + mass,
-                        wrong + mass * (1 if is_rough else error),
-                    )
+                    total = total + mass
+                    wrong = wrong + mass * (1 if is_rough else error)
                     _copy_row(boxes, c, out, used, 0)
                     _copy_row(values, c, out, used, width)
                     used += 1

@@ -106,7 +106,7 @@ class Mesh:
 
     @property
     def nodes(self) -> np.ndarray:
-        """The points (boxes * nodes a box, columns) of the rule in every box."""
+        """The points (boxes * nodes per box, columns) of the rule in every box."""
         d = self.low.shape[1]
         points = self.low[:, None] + self.size[:, None] * box_rule(d).nodes
         return points.reshape(-1, d)

@@ -28,9 +28,8 @@ def _log_density(cells: np.ndarray, c: int, t: float) -> float:
 def _mass_to(cells: np.ndarray, c: int, t: float) -> float:
     total = 0.0
     for i in range(ORDER):
-        total += _UNIT_WEIGHTS[i] * negative_exp(
-            -_log_density(cells, c, t * _UNIT_NODES[i])
-        )
+        log = _log_density(cells, c, t * _UNIT_NODES[i])
+        total += _UNIT_WEIGHTS[i] * negative_exp(-log)
     return total * t * cells[c, SIZE]
 
 

@@ -32,10 +32,9 @@ def _cgroup_limits() -> Iterator[int]:
             group = Path(name.lstrip("/"))
             file = "memory.limit_in_bytes" if controllers else "memory.max"
             for folder in group, *group.parents:
+                path = Path("/sys/fs/cgroup", controllers, folder, file)
                 with suppress(OSError, ValueError):
-                    yield int(
-                        Path("/sys/fs/cgroup", controllers, folder, file).read_text()
-                    )
+                    yield int(path.read_text())
 
 
 def memory_limit() -> float:

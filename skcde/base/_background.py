@@ -10,9 +10,7 @@ from .._persistence import saved
 from ..distributions import GaussianMixtures, Support
 
 _SCALES = 1.5 * 4.0 ** np.arange(6)  # In robust standard deviations.
-_TAIL_POWER = (
-    3.0  # The mixture of these scales falls off as a Student-t of this degree.
-)
+_TAIL_POWER = 3.0  # The mixture falls off as a Student-t of this degree.
 # The share starts from one pseudo-row. Beyond this many rows that fades, or it would
 # rule the variance of a y that x foretells almost exactly.
 _FEW_ROWS = 30

@@ -63,9 +63,8 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _columns(self, table: Any) -> Columns:
         """Read a validated table: as in `fit`, if there has been one."""
         if self.kept_features_ is not None:
-            table = (table.tocsr() if issparse(table) else table)[
-                :, self.kept_features_
-            ]
+            table = table.tocsr() if issparse(table) else table
+            table = table[:, self.kept_features_]
         encoder = getattr(self, "encoder_", None)
         return read_columns(
             table,

@@ -42,10 +42,8 @@ def effective_rows(
 ) -> float:
     """Return how many independent rows of equal weight these are worth (Kish 1965)."""
     groups = np.unique(groups, return_inverse=True)[1]
-    alike, squares = (
-        _intraclass_correlation(rankdata(scores), groups),
-        weights @ weights,
-    )
+    alike = _intraclass_correlation(rankdata(scores), groups)
+    squares = weights @ weights
     squares += alike * (np.square(np.bincount(groups, weights)).sum() - squares)
     return float(weights.sum() ** 2 / squares)
 

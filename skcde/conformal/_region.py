@@ -175,10 +175,8 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
             data = self._dataset(X, y, sample_weight, groups)
             rows, scores = self._calibrated(data)
             rows, scores = rows[np.argsort(scores)], np.sort(scores)
-            self.conformity_scores_, self.conformity_weights_ = (
-                scores,
-                data.weights[rows],
-            )
+            self.conformity_scores_ = scores
+            self.conformity_weights_ = data.weights[rows]
             labels = rows if data.groups is None else data.groups[rows]
             self.n_effective_ = effective_rows(scores, data.weights[rows], labels)
         return self

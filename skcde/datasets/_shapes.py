@@ -49,7 +49,7 @@ class Ring:
 @saved("Grid")
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The true density of `make_grid`; ``centres`` has one row a component."""
+    """The true density of `make_grid`; ``centres`` has one row per component."""
 
     centres: np.ndarray
 

@@ -17,7 +17,7 @@ _N_FREQUENCIES = 64
 @saved("CosineTasks")
 @dataclass(frozen=True, eq=False)
 class CosineTasks:
-    """The true density of `make_cosine_tasks`; ``a`` and ``b`` are one a task."""
+    """The true density of `make_cosine_tasks`; ``a`` and ``b`` are one per task."""
 
     a: np.ndarray
     b: np.ndarray
@@ -84,7 +84,7 @@ def make_cosine_tasks(
     n_tasks : int, default=100
         Number of tasks.
     n_samples : int, default=130
-        Number of rows a task.
+        Number of rows per task.
     noise : float, default=0.1
         Standard deviation of the noise on x.
     wide : bool, default=False
@@ -135,7 +135,7 @@ def make_two_gp_tasks(
     n_tasks : int, default=100
         Number of tasks.
     n_samples : int, default=130
-        Number of rows a task.
+        Number of rows per task.
     noise : float, default=0.1
         Standard deviation of the noise on y.
     random_state : int, RandomState or None, default=None

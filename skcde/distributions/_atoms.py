@@ -85,9 +85,8 @@ class WithAtoms(Densities):
         return self._log_total(self.atoms > self._on_steps(y), self.rest.logsf(y))
 
     def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        within = (self._on_steps(low) <= self.atoms) & (
-            self.atoms <= self._on_steps(high)
-        )
+        first, last = self._on_steps(low), self._on_steps(high)
+        within = (first <= self.atoms) & (self.atoms <= last)
         return self._log_total(within, self.rest.log_mass(low, high))
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
@@ -123,11 +122,9 @@ class WithAtoms(Densities):
         return likeliest_knot(self._per_step())
 
     def level_sets(self) -> LevelSets:
-        return (
-            AtomLevelSets(self)
-            if self.steps is None
-            else StepLevelSets(self._per_step())
-        )
+        if self.steps is None:
+            return AtomLevelSets(self)
+        return StepLevelSets(self._per_step())
 
 
 class _PerStep(WithAtoms):
@@ -172,10 +169,8 @@ class AtomLevelSets(LevelSets):
         held, which = np.nonzero((ends[:, :1] <= atoms) & (atoms <= ends[:, 1:]))
         chosen[row[held], which] = False
         added, which = np.nonzero(chosen)
-        row, ends = (
-            np.append(row, added),
-            np.vstack([ends, atoms[which, None] * [1, 1]]),
-        )
+        row = np.append(row, added)
+        ends = np.vstack([ends, atoms[which, None] * [1, 1]])
         order = np.lexsort((ends[:, 0], row))
         return Intervals(row[order], ends[order])
 

@@ -116,9 +116,8 @@ class BaseMeasure:
         if self.period is not None:
             circular = np.isfinite(self.period)
             diameter = self.period[circular] / np.pi
-            offsets[..., circular] = diameter * np.sin(
-                offsets[..., circular] / diameter
-            )
+            half_angles = offsets[..., circular] / diameter
+            offsets[..., circular] = diameter * np.sin(half_angles)
         white = offsets * inverses if d == 1 else offsets @ inverses.mT
         squares = np.einsum("knd,knd->kn", white, white)
         logs, heavy = -squares / 2, np.isfinite(self.degrees)

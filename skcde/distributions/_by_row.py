@@ -23,10 +23,8 @@ def observed(y_true: Any, distribution: Distribution) -> Observations:
     if y_true is None:
         raise ValueError("This metric needs the observed y, but y is None.")
     check_names(y_true, distribution._kind.names)
-    y, shape = (
-        read_observations(y_true, "y_true"),
-        (len(distribution), distribution.n_columns),
-    )
+    y = read_observations(y_true, "y_true")
+    shape = (len(distribution), distribution.n_columns)
     if y.low.shape != shape:
         raise ValueError(
             f"y_true has shape {np.shape(y_true)}, but the distribution has {shape[0]} "

@@ -13,7 +13,7 @@ from ._rows import ConditionalModel
 from ._support import Support
 
 _PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
-_POINTS_A_PATH = 8
+_POINTS_PER_PATH = 8
 _NEIGHBOURS = 32  # A kernel is half as wide as this many points, on the denser side.
 # The paths miss the tails. Gaussians this many deviations wide stand in for them.
 _TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 4, 20]), np.array([4e-3, 1e-4, 1e-6])
@@ -67,7 +67,7 @@ class Chained(Densities):
         """Return the floats that a row takes, with the points of a marginal."""
         return (
             max(factor.floats_per_row for factor in factors)
-            + 16 * _PATHS * _POINTS_A_PATH
+            + 16 * _PATHS * _POINTS_PER_PATH
         )
 
     @cached_property
@@ -118,10 +118,10 @@ class Chained(Densities):
         if column == 0:
             return self._first
         offsets = np.tile(_path_uniforms(column)[:, :1], (len(self), 1))
-        levels = offsets + np.arange(_POINTS_A_PATH)
+        levels = offsets + np.arange(_POINTS_PER_PATH)
         points = self._along_paths(
             column,
-            lambda densities, at: densities.quantile(levels[at] / _POINTS_A_PATH),
+            lambda densities, at: densities.quantile(levels[at] / _POINTS_PER_PATH),
         )
         points = np.sort(points.reshape(len(self), -1), axis=1)
         return _kernel_estimate(points, self.support.column(column))

@@ -300,10 +300,8 @@ class Distribution:
         DataFrame of shape (rows, 2 + levels)
             With the columns ``mean``, ``std``, and ``q0.05`` and so on.
         """
-        pandas, u = (
-            optional_module("pandas", "examples"),
-            checked_levels(levels, "levels"),
-        )
+        pandas = optional_module("pandas", "examples")
+        u = checked_levels(levels, "levels")
         quantiles = self._quantiles(u[None], "to_frame")
         return pandas.DataFrame(
             np.column_stack([self.mean(), self.std(), quantiles]),

@@ -177,10 +177,9 @@ class GaussianMixtures(Densities):
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         d = self.support.n_columns
         chosen = chosen_indices(self.weights, uniforms[..., 0])
+        rows = np.arange(len(self))[:, None]
         means, scales = (
-            np.broadcast_to(values, (*self.weights.shape, d))[
-                np.arange(len(self))[:, None], chosen
-            ]
+            np.broadcast_to(values, (*self.weights.shape, d))[rows, chosen]
             for values in (self.means, self.scales)
         )
         noise = ndtri(np.maximum(uniforms[..., d:], 1e-17))

@@ -109,10 +109,8 @@ class LevelSets:
             inside = np.hstack([next(outer), inside, next(outer)])
 
         def crossings(row: np.ndarray, at: np.ndarray) -> np.ndarray:
-            place, leaving = (
-                np.arange(len(row)) - np.searchsorted(row, row),
-                inside[row, at],
-            )
+            place = np.arange(len(row)) - np.searchsorted(row, row)
+            leaving = inside[row, at]
             outer, inner = np.tile(first, (2, 1, place.max() + 1))
             outer[row, place] = knots[row, at + leaving]
             inner[row, place] = knots[row, at + ~leaving]

@@ -36,9 +36,8 @@ def choose_parts(weights: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray,
     chosen = (first[..., None] >= ends[:, None, :-1]).sum(2)
     share, end = (np.take_along_axis(a, chosen, 1) for a in (weights, ends))
     fresh = np.broadcast_to(uniforms, (n, *uniforms.shape[1:])).copy()
-    fresh[..., 0] = (1 - (end - first) / np.maximum(share, 1e-300)).clip(
-        1e-15, 1 - 1e-15
-    )
+    rest = 1 - (end - first) / np.maximum(share, 1e-300)
+    fresh[..., 0] = rest.clip(1e-15, 1 - 1e-15)
     return chosen, fresh
 
 

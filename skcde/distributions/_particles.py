@@ -88,9 +88,8 @@ class Particles(Densities):
         self.points = np.tile(np.pad(proposal.nodes, spare, "edge"), (len(logs), 1, 1))
         ratios = np.full(self.points.shape[:2], -np.inf)
         ratios[:, :_N_SHARED] = logs - proposal.logs - np.log(_N_SHARED)
-        for row in np.flatnonzero(
-            effective_size(normalised(ratios)) < _ENOUGH
-        ).tolist():
+        is_narrow = effective_size(normalised(ratios)) < _ENOUGH
+        for row in np.flatnonzero(is_narrow).tolist():
             for _ in range(3):
                 ratios[row] = self._adapt(row, proposal, logs[row], ratios[row])
                 if effective_size(normalised(ratios[row])) >= _ENOUGH:

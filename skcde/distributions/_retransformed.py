@@ -76,10 +76,8 @@ def _last_invertible(
         count = int(np.argmin(np.append(is_good, False)))
         # The last of them may have left the transform's domain by underflow.
         back = _applied(transformer.transform, y[: max(count - 1, 1)])
-        is_back = (
-            np.abs(back - t[: len(back)])
-            < _TOLERANCE * np.abs(t - centre + step)[: len(back)]
-        )
+        sent = t[: len(back)]
+        is_back = np.abs(back - sent) < _TOLERANCE * np.abs(sent - centre + step)
         last = max(int(np.argmin(np.append(is_back, False))) - 1, 0)
         if last >= len(t) - 2:
             break
@@ -124,9 +122,8 @@ class Truncated(Densities):
         return self.quantile(uniforms[..., 0])[..., None]
 
     def knots(self) -> np.ndarray:
-        return np.sort(self.sign * self.inner.knots()).clip(
-            self.support.low, self.support.high
-        )
+        knots = np.sort(self.sign * self.inner.knots())
+        return knots.clip(self.support.low, self.support.high)
 
 
 class _Retransformed(Transformed):
@@ -195,9 +192,8 @@ def retransformed(
     warp = FunctionWarp(transformer, sign, scale, _interval(*np.sort(sign * ends)))
     bounds = _applied(inverse, ends)
     limits = _applied(inverse, np.array([-1e300, 1e300]))
-    is_open = (np.abs(ends - centre) > _FAR * scale) & (
-        sign * (limits - bounds) * [-1, 1] >= 0
-    )
+    is_open = np.abs(ends - centre) > _FAR * scale
+    is_open &= sign * (limits - bounds) * [-1, 1] >= 0
     is_open &= np.isinf(np.append(kind.support.low, kind.support.high))
     limits = np.where(np.abs(limits) > 1e100, np.copysign(np.inf, limits), limits)
     # An atom's round trip must land on the very value that the user has.

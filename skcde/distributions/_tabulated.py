@@ -13,11 +13,8 @@ _TO_POWERS = np.linalg.inv(np.vander(NODES)).T
 # From the sizes of a cell's Legendre coefficients to about the slope and the curvature
 # of its log density, over the cell.
 _ROUGHNESS = np.array([[0, 2, 3, 4, 5, 6, 7, 8], [0, 0, 12, 30, 60, 100, 150, 200]]).T
-_KNOT_ERROR, _KNOT_RISE, _MAX_KNOTS = (
-    1e-3,
-    0.5,
-    24,
-)  # Nats between knots; knots per cell.
+_KNOT_ERROR, _KNOT_RISE = 1e-3, 0.5  # Nats between knots.
+_MAX_KNOTS = 24  # Per cell.
 
 
 class Tabulated(Densities):

@@ -1,4 +1,4 @@
-"""Densities q0(y) exp(w . basis(y)) / Z, with one weight vector w a row."""
+"""Densities q0(y) exp(w . basis(y)) / Z, with one weight vector w per row."""
 
 import warnings
 from collections.abc import Callable

@@ -82,9 +82,8 @@ class Transformed(Densities):
         Y = np.clip(self.warp.restore(Z), outer.low, outer.high)
         for bound, standard in (outer.low, inner.low), (outer.high, inner.high):
             if np.isfinite(standard).any():
-                slack = 1e-14 * (
-                    1 + np.abs(np.nan_to_num(standard, posinf=0, neginf=0))
-                )
+                size = np.abs(np.nan_to_num(standard, posinf=0, neginf=0))
+                slack = 1e-14 * (1 + size)
                 Y = np.where(np.abs(Z - standard) <= slack, bound, Y)
         return Y
 

@@ -104,10 +104,8 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         Y, matrix, share = fitted_points(data, given is None), np.eye(d), 0.0
         if given is None:
             Y, matrix, shift = decorrelation(Y, data.weights)
-            limits, n_rows = (
-                target_range(Y, _START * np.sqrt(d)),
-                effective_rows(data.weights),
-            )
+            limits = target_range(Y, _START * np.sqrt(d))
+            n_rows = effective_rows(data.weights)
             share = least_share(n_rows) if n_rows <= FEW_ROWS else 0.0
         else:
             limits = SearchRange.fixed(given)

@@ -52,18 +52,15 @@ class Nodes:
         near = np.array([0.1, 0.1, 0.3, 1.0]).repeat(len(rows))[:, None] * spread
         # A wide kernel can make the density explode far beyond the rows.
         far = np.geomspace(2, 40, len(rows) // 2)[:, None] * np.ones(d)
-        means, scales = (
-            np.vstack([np.tile(Y[rows], (4, 1)), 0 * far]),
-            np.vstack([near, far]),
-        )
+        means = np.vstack([np.tile(Y[rows], (4, 1)), 0 * far])
+        scales = np.vstack([near, far])
         near_rows = GaussianMixtures(np.zeros((1, len(means))), means, scales, support)
         half = count * (_OVERSAMPLING if d == 1 else 1) // 2
         draws = near_rows.draw(rng.random((1, half, 2 * d)))[0]
         points = np.vstack([draws, support.fold(measure.sample(half, rng))])
         if d == 1:  # Evenly spaced quantiles beat random points by far.
-            edges = np.sort(points[:, 0])[
-                np.linspace(0, 2 * half - 1, count + 1).astype(int)
-            ]
+            ranks = np.linspace(0, 2 * half - 1, count + 1).astype(int)
+            edges = np.sort(points[:, 0])[ranks]
             points = (edges[1:] + edges[:-1])[:, None] / 2
             return cls(near_rows, folded, points, np.log(np.diff(edges) + 1e-300))
         unweighted = cls(near_rows, folded, points, np.empty(0))

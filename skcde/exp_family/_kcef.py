@@ -155,7 +155,10 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         return exact_plan(n, d)
 
     def _needs(self) -> Needs:
-        return Needs(is_auto(self.bandwidth_x), is_auto(self.bandwidth_y))
+        return Needs(
+            unskewed_features=is_auto(self.bandwidth_x),
+            warped_target=is_auto(self.bandwidth_y),
+        )
 
     def _fit(self, data: Dataset) -> ConditionalFamily:
         X, support, is_searching = data.X, data.support, is_auto(self.bandwidth_y)

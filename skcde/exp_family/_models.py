@@ -52,10 +52,8 @@ class ConditionalFamily:
         members = self.family.members(self.x_kernel(X, self.x_centres))
         if self.background is None:
             return members
-        parts, share = (
-            [members, self.background.densities(len(X))],
-            self.background.share,
-        )
+        parts = [members, self.background.densities(len(X))]
+        share = self.background.share
         return Mixture(parts, np.array([1 - share, share]))
 
 
@@ -105,12 +103,9 @@ class JointFamily:
         if f.support.n_columns <= 2:
             return _family(f, self.base, summed=True).members(np.ones((1, 1)))
         rng = np.random.RandomState(self.seed)
-        start = mixture_measure(f.centres, np.ones(len(f.centres)), rng)[0].mixed(
-            self.base, 0.2
-        )
-        chains = annealed_chains(
-            self, start, 0.3 * np.minimum(f.kernel.bandwidth, 1), rng
-        )
+        mixture = mixture_measure(f.centres, np.ones(len(f.centres)), rng)[0]
+        step = 0.3 * np.minimum(f.kernel.bandwidth, 1)
+        chains = annealed_chains(self, mixture.mixed(self.base, 0.2), step, rng)
         if chains.standard_error > _LARGE_ERROR:
             warnings.warn(
                 "The log normaliser has a standard error of at least "

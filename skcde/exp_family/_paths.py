@@ -74,10 +74,8 @@ class ExactPath(ScoreMatchingPath):
         self, validation: Validation, bandwidths: np.ndarray, solver: str = "dense"
     ) -> None:
         problem = validation.problem.with_bandwidths(bandwidths)
-        self.validation, self.n_unknowns = (
-            validation,
-            problem.Y[validation.trains[0]].size,
-        )
+        self.validation = validation
+        self.n_unknowns = problem.Y[validation.trains[0]].size
         self._solvers = self.map(
             lambda train: ExactSolver(problem[train], solver, searching=True),
             validation.trains,

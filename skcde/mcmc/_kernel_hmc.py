@@ -118,7 +118,7 @@ def kernel_hmc(
     ----------
     log_target : callable
         Maps a point of shape (dimensions,) to the log of its unnormalised density, or
-        of an unbiased estimate of that. It is called once at `x0` and once an
+        of an unbiased estimate of that. It is called once at `x0` and once per
         iteration, never again for the current state. -inf rejects the proposal; NaN
         and +inf raise an error.
     x0 : array-like of shape (dimensions,) or (chains, dimensions)

@@ -12,10 +12,8 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 
 _NOISE_PROBES, _SMOOTH_NOISE = 6, 1e-3
-_PATIENCE, _CHEAP_CALLS = (
-    4,
-    150,
-)  # While it is cheap, confirm that the axes have settled.
+# While it is cheap, confirm that the axes have settled.
+_PATIENCE, _CHEAP_CALLS = 4, 150
 _DROP, _DROP_PER_NOISE = 2.0, 6.0  # Nats. Two standard deviations, and clear of noise.
 _TOLERANCE = 3.0  # The chain itself soon corrects a width that is off by this factor.
 _MOST_GROWTH, _MOST_TRIALS = 10.0, 25  # A target may overflow far from its mass.

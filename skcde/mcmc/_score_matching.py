@@ -9,7 +9,7 @@ from ..exp_family import NystromKEF
 from ._chain import History
 from ._leapfrog import MOST_STEPS, leapfrog
 
-_ROWS, _CENTRES_A_DIMENSION, _CENTRES, _JUMPS = 1000, 40, 300, 300
+_ROWS, _CENTRES_PER_DIMENSION, _CENTRES, _JUMPS = 1000, 40, 300, 300
 _JITTER = 0.01  # Parts the copies of a state that rejections leave.
 _LARGEST_CHANGE = 15.0  # Nats. Proposals that fell further say little about the bulk.
 
@@ -64,7 +64,7 @@ def score_matching_surrogate(
 
     def fit(bandwidth: float, alpha: float) -> ScoreMatchingSurrogate:
         model = NystromKEF(
-            min(_CENTRES_A_DIMENSION * d, _CENTRES),
+            min(_CENTRES_PER_DIMENSION * d, _CENTRES),
             bandwidth=bandwidth,
             alpha=alpha,
             base_measure="student",

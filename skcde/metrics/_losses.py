@@ -126,7 +126,7 @@ def cde_loss(
 
     It is the mean of ``integral of p(z | x)^2 dz - 2 p(y | x)``: the squared L2
     distance to the true density, less a constant. For y of several columns the
-    integral is estimated from 1,024 fixed quasi-random draws a row.
+    integral is estimated from 1,024 fixed quasi-random draws per row.
 
     Parameters
     ----------

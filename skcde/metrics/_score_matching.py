@@ -15,7 +15,7 @@ _STEP = 2e-4  # Of a column's spread: small, yet second differences keep 7 digit
 
 
 def _steps(values: np.ndarray) -> np.ndarray:
-    """Return a finite-difference step a row that floats hold exactly."""
+    """Return a finite-difference step per row that floats hold exactly."""
     spread = np.ptp(np.quantile(values, [0.25, 0.75])) or values.std() or 1.0
     return (values + np.maximum(_STEP * spread, 1e-12 * np.abs(values))) - values
 

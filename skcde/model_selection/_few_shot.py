@@ -22,7 +22,7 @@ from .._persistence import saved
 class FewShotSplit(BaseCrossValidator):
     """Split each group into a few context rows and the remaining target rows.
 
-    There is one split a group, and it holds rows of that group only. Groups with no
+    There is one split per group, and it holds rows of that group only. Groups with no
     more than ``n_context`` rows have no target and are left out.
 
     Parameters

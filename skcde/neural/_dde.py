@@ -180,7 +180,10 @@ class DDE(ConditionalDensityEstimator):
         self.verbose = verbose
 
     def _needs(self) -> Needs:
-        return Needs(is_auto(self.bandwidth_x), is_auto(self.bandwidth_y))
+        return Needs(
+            unskewed_features=is_auto(self.bandwidth_x),
+            warped_target=is_auto(self.bandwidth_y),
+        )
 
     def _fit(self, data: Dataset) -> DDEModel:
         X, Y, support = data.X, data.points(), data.support

@@ -60,7 +60,7 @@ def saddle_coefficients(
     learning_rate: float,
     decays: Iterable[float],
 ) -> np.ndarray:
-    """Return a, for f = sum_j a_j k(x, x_j) k(y, y_j), after one step a decay factor.
+    """Return a, for f = sum_j a_j k(x, x_j) k(y, y_j), after one step per decay factor.
 
     A step raises E_data f - E_g f - alpha |f|^2 / 2, preconditioned by the second
     moments of the kernels. `inputs` is `X` as the adversary's networks take it.

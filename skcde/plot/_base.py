@@ -39,17 +39,21 @@ def observed_points(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a finite bound of each y, (rows, columns), and whether it is exact."""
     low, high, _ = observed(y, distribution)
-    return wrapped(np.where(np.isinf(low), high, low), distribution), (low == high).all(
-        1
-    )
+    points = np.where(np.isinf(low), high, low)
+    return wrapped(points, distribution), (low == high).all(1)
+
+
+def exact_points(y: Any, distribution: Distribution) -> np.ndarray:
+    """Return y, (rows, columns), for a display that cannot show a censored one."""
+    Y = observed(y, distribution).exact("This display", "Use PITDisplay.")
+    return wrapped(Y, distribution)
 
 
 def atom_probabilities(distribution: Distribution) -> np.ndarray:
     """Return those of the atoms beside a continuous density, (rows, atoms)."""
     atoms = distribution.atoms[: None if distribution.resolution is None else 0]
-    return np.reshape(
-        [distribution.pmf(atom) for atom in atoms], (-1, len(distribution))
-    ).T
+    masses = [distribution.pmf(atom) for atom in atoms]
+    return np.reshape(masses, (-1, len(distribution))).T
 
 
 def drawn_density(distribution: Distribution, grid: np.ndarray) -> np.ndarray:
@@ -65,10 +69,8 @@ def drawn_density(distribution: Distribution, grid: np.ndarray) -> np.ndarray:
         start = distribution[0].median() + size / 2
         edges = start + size * np.round((edges - start) / size)
         edges[[0, -1]] += -size, size
-    masses, own = (
-        np.diff(distribution.cdf_grid(edges)),
-        atom_probabilities(distribution),
-    )
+    masses = np.diff(distribution.cdf_grid(edges))
+    own = atom_probabilities(distribution)
     masses -= own @ np.diff(1.0 * (edges >= distribution.atoms[: own.shape[1], None]))
     is_atom = np.isin(grid, distribution.atoms)
     beside = np.nextafter(grid, grid.mean())

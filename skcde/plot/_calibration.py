@@ -10,9 +10,9 @@ from scipy.stats import binom
 from .._persistence import saved
 from .._wrappers import predict_distribution
 from ..conformal import ConformalRegion
-from ..distributions import Distribution, observed, wrapped
+from ..distributions import Distribution
 from ..metrics import hpd_values, interval_coverage, pit_values
-from ._base import Display
+from ._base import Display, exact_points
 
 _NOMINAL = np.arange(1, 20) / 20
 _BAND = {"color": "0.5", "alpha": 0.2, "lw": 0, "label": "95% range if calibrated"}
@@ -112,17 +112,14 @@ class PITDisplay(Display):
         -------
         PITDisplay
         """
-        return cls(pit_values(y, predict_distribution(estimator, X)), name).plot(
-            ax, **style
-        )
+        values = pit_values(y, predict_distribution(estimator, X))
+        return cls(values, name).plot(ax, **style)
 
 
 def _share_inside(
     regions: list[np.ndarray], y: Any, distribution: Distribution
 ) -> float:
-    values = wrapped(
-        observed(y, distribution).exact("This display", "Use PITDisplay."), distribution
-    )
+    values = exact_points(y, distribution)
     if distribution.periodic[0]:  # An arc across the seam ends above the support.
         values = values + np.array([0, np.ptp(distribution.support)])
     pairs = zip(regions, values, strict=True)

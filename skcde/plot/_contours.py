@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from .._persistence import saved
 from .._tables import as_table, column_values, take_rows, with_column
 from .._wrappers import log_density, predict_distribution, unwrap
-from ..distributions import observed, wrapped
 from ._base import (
     Display,
     axis_label,
     axis_points,
     draw_points,
+    exact_points,
     target_points,
 )
 
@@ -57,14 +57,7 @@ def _conditional_picture(estimator: Any, table: Any, y: Any) -> tuple[Any, ...]:
             f"Contours need y of two columns, not {distribution.n_columns}. "
             "ConditionalDensityDisplay draws one."
         )
-    points = (
-        None
-        if y is None
-        else wrapped(
-            observed(y, distribution).exact("This display", "Use PITDisplay."),
-            distribution,
-        )
-    )
+    points = None if y is None else exact_points(y, distribution)
     distribution = distribution[:: 1 + (len(distribution) - 1) // 50]
     draws = distribution.sample(1 + 500 // len(distribution), 0).reshape(-1, 2)
     shown = draws if points is None else np.vstack([draws, points])

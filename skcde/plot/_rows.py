@@ -41,15 +41,18 @@ def _around_narrow_peaks(distribution: Distribution, grid: np.ndarray) -> np.nda
     return points[np.diff(points, prepend=-np.inf) > 1e-9 * np.ptp(grid)]
 
 
+def _is_inside(y: np.ndarray, region: np.ndarray, slack: float = 0.0) -> np.ndarray:
+    return ((region[:, :1] - slack <= y) & (y <= region[:, 1:] + slack)).any(0)
+
+
 def _stems(
     distribution: Distribution, grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the steps, if they are few, or else the atoms; and their probabilities."""
     values, size = distribution.atoms, distribution.resolution
     if size is not None and np.ptp(grid) <= _MOST_STEMS * size:
-        values = distribution[0].median() + size * np.arange(
-            -_MOST_STEMS, _MOST_STEMS + 1
-        )
+        offsets = size * np.arange(-_MOST_STEMS, _MOST_STEMS + 1)
+        values = distribution[0].median() + offsets
         values = values[(values > grid[0] - size / 2) & (values < grid[-1] + size / 2)]
     elif size is not None or not len(values):
         return None
@@ -72,7 +75,7 @@ class DistributionDisplay(Display):
     coverage : float
         What the regions hold.
     labels : list of str
-        One a row.
+        One per row.
     y : ndarray of shape (rows,), optional
         The observed values.
     xlabel : str
@@ -122,9 +125,7 @@ class DistributionDisplay(Display):
         curves = floors[:, None] + 0.9 * self.density / (self.density.max() or 1)
         self.lines_ = ax.plot(self.grid, curves.T, **style)
         for floor, curve, region in zip(floors, curves, self.regions, strict=True):
-            inside = ((region[:, :1] <= self.grid) & (self.grid <= region[:, 1:])).any(
-                0
-            )
+            inside = _is_inside(self.grid, region)
             shade = ax.fill_between(
                 self.grid, floor, curve, inside, color=style["color"], alpha=0.3, lw=0
             )
@@ -151,15 +152,10 @@ class DistributionDisplay(Display):
         color: Any,
     ) -> Any:
         """Draw them, faintly where they lie outside the regions."""
-        tops, slack = (
-            floors[:, None] + 0.9 * masses / masses.max(),
-            1e-9 * np.ptp(self.grid),
-        )
+        tops = floors[:, None] + 0.9 * masses / masses.max()
+        slack = 1e-9 * np.ptp(self.grid)
         for floor, top, region in zip(floors, tops, self.regions, strict=True):
-            inside = (region[:, :1] - slack <= values) & (
-                values <= region[:, 1:] + slack
-            )
-            alpha = np.where(inside.any(0), 1.0, 0.35)
+            alpha = np.where(_is_inside(values, region, slack), 1.0, 0.35)
             ax.vlines(values, floor, top, color=color, alpha=alpha, lw=2)
             heads = ax.scatter(values, top, s=14, color=color, alpha=alpha)
         return heads
@@ -189,7 +185,7 @@ class DistributionDisplay(Display):
             Their observed values, to mark.
         coverage : float, default=0.9
         labels : list of str, optional
-            One a row. By default a frame's index, or the rows' positions.
+            One per row. By default a frame's index, or the rows' positions.
         ax : matplotlib Axes, optional
         **style
             Passed to :meth:`plot`.

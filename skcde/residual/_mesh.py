@@ -35,9 +35,8 @@ def fitted_edges(basis: Basis, weights: np.ndarray) -> np.ndarray:
     for _ in range(_MAX_HALVINGS):
         sizes = np.diff(edges)
         nodes = (edges[:-1, None] + sizes[:, None] * rule.nodes[:, 0]).reshape(-1, 1)
-        logs = (weights @ basis(nodes).T + base(nodes)).reshape(
-            len(weights), len(sizes), -1
-        )
+        logs = weights @ basis(nodes).T + base(nodes)
+        logs = logs.reshape(len(weights), len(sizes), -1)
         masses = logsumexp(logs + np.log(rule.weights), axis=2) + np.log(sizes)
         masses -= logsumexp(masses, axis=1, keepdims=True)
         errors = np.abs(logs @ rule.to_legendre[:, -2:]) @ [0.05, 1]

@@ -67,9 +67,8 @@ def fit_line(X: np.ndarray, rows: Responses) -> tuple[LinearRidge, np.ndarray]:
     for step in range(2 if rows.are_exact else _NEWTON_STEPS):
         y, weights = working_response(rows, fitted)
         if step:
-            weights = weights * student_weights(
-                (y - fitted) * np.sqrt(weights / rows.weights)
-            )
+            residuals = (y - fitted) * np.sqrt(weights / rows.weights)
+            weights = weights * student_weights(residuals)
         else:
             y = winsorized(y)
         line, fitted = fit_linear_ridge(X, y, weights / weights.mean(), rows.groups)
@@ -119,9 +118,8 @@ def _weighted_smoother(
         return np.abs(y - fit.out_of_fold)[:n] @ np.sqrt(noise.weights[:n])
 
     fit, metric = regression(y, noise, _USUAL, metric, _VARIANCE_FEATURES)
-    if n > 2 * _UTMOST[0].n_centres + 200 and error(fit) < _STILL_GAINING * error(
-        first
-    ):
+    has_enough_rows = n > 2 * _UTMOST[0].n_centres + 200
+    if has_enough_rows and error(fit) < _STILL_GAINING * error(first):
         larger, _ = regression(y, noise, _UTMOST, metric, _VARIANCE_FEATURES)
         fit = min(fit, larger, key=error)
     return SmootherFit(*fit)

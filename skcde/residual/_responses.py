@@ -10,7 +10,6 @@ from .._data import Folds
 from .._learners import intraclass_correlation
 from ..distributions import Support
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
 #: The narrowest density, in robust standard deviations.
 LEAST_ERROR = 1e-8
 _MAX_OUT_OF_FOLD = 40_000

@@ -201,10 +201,8 @@ def fit_scale(
         free = smooth_fit[0]
     slopes, growth, intercept = free[:-2], free[-2], free[-1]
 
-    logs, stretch = (
-        features @ slopes + intercept,
-        np.exp(growth * predictions.log_stretch),
-    )
+    logs = features @ slopes + intercept
+    stretch = np.exp(growth * predictions.log_stretch)
     middle = np.average(logs, weights=weights)
     power = _best_power(rows.moved_to(rows.y / stretch, stretch), logs - middle)
     slopes, intercept = power * slopes, middle + power * (intercept - middle)

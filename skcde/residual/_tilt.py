@@ -94,9 +94,8 @@ class Problem:
             return gains, self.targets - expected
         tilts *= self.targets
         within = tilts.sum(1)
-        return np.log(within / totals), tilts @ self.on_cells / within[
-            :, None
-        ] - expected
+        observed = tilts @ self.on_cells / within[:, None]
+        return np.log(within / totals), observed - expected
 
     def loss(self, weights: Weights, alpha: float) -> tuple[float, Weights]:
         """Return the penalised negative log-likelihood and its gradient."""
@@ -123,10 +122,8 @@ class Problem:
 
         # Trees grown without a row lean away from its target, which only a negative
         # weight could exploit.
-        first, tolerance = (
-            np.append(start.a, start.W) / unit,
-            _TOLERANCE * self.weights.sum(),
-        )
+        first = np.append(start.a, start.W) / unit
+        tolerance = _TOLERANCE * self.weights.sum()
         return unpacked(minimise(objective, first, k, _MAX_STEPS, tolerance))
 
 
@@ -203,10 +200,8 @@ def _features(
     """Return features that suit the basis, their principal axes, and values on them."""
     features = NystromFeatures(np.ones(X.shape[1]), X[:1].copy())
     if X.any():
-        smoothest, weights = (
-            terms[:, :_METRIC_TERMS],
-            rows.weights / rows.weights.mean(),
-        )
+        smoothest = terms[:, :_METRIC_TERMS]
+        weights = rows.weights / rows.weights.mean()
         noise = Noise(
             weights, rows.groups, intraclass_correlation(terms[:, 0], rows.groups)
         )

@@ -60,11 +60,9 @@ class LeaveOneOut:
         background: Background,
     ) -> None:
         self.Y, self.row_weights, self.background = Y[rows], weights[rows], background
-        self.centres, self.weights, self.last = (
-            Y[neighbors],
-            weights[neighbors],
-            sizes - 1,
-        )
+        self.centres = Y[neighbors]
+        self.weights = weights[neighbors]
+        self.last = sizes - 1
         self.totals = np.take_along_axis(self.weights.cumsum(1), self.last, 1)
         self.background_logs = background.logpdf(self.Y)
 
@@ -177,7 +175,10 @@ class EpsilonKDE(ConditionalDensityEstimator):
         self.verbose = verbose
 
     def _needs(self) -> Needs:
-        return Needs(is_auto(self.epsilon), is_auto(self.bandwidth))
+        return Needs(
+            unskewed_features=is_auto(self.epsilon),
+            warped_target=is_auto(self.bandwidth),
+        )
 
     def _fit(self, data: Dataset) -> NeighborModel:
         X, weights, groups, support = data.X, data.weights, data.groups, data.support

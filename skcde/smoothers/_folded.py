@@ -16,11 +16,9 @@ def folded_gaussian(
 
     `centres` is (m, columns), or (n, m, columns) if each row has its own.
     """
-    Y, centres, kernel = (
-        support.fold(Y),
-        support.fold(centres),
-        Kernel("gaussian", scale),
-    )
+    Y = support.fold(Y)
+    centres = support.fold(centres)
+    kernel = Kernel("gaussian", scale)
     total = np.full((len(Y), centres.shape[-2]), _FLOOR)
     for signs, shifts in zip(*support.images(_REACH * scale), strict=True):
         moved = signs * (Y - shifts)  # As far from a centre as its image is from Y.

@@ -113,7 +113,10 @@ class LSCDE(ConditionalDensityEstimator):
         self.verbose = verbose
 
     def _needs(self) -> Needs:
-        return Needs(is_auto(self.bandwidth), is_auto(self.bandwidth))
+        return Needs(
+            unskewed_features=is_auto(self.bandwidth),
+            warped_target=is_auto(self.bandwidth),
+        )
 
     def _bandwidths(self, data: Dataset) -> np.ndarray | None:
         """Return those of X's encoded columns and then y's, or None for "auto"."""
@@ -123,10 +126,8 @@ class LSCDE(ConditionalDensityEstimator):
         return column_bandwidths(value, "bandwidth", data.X.shape[1] + d)
 
     def _fit(self, data: Dataset) -> RatioModel:
-        rng, m = (
-            check_random_state(self.random_state),
-            min(self.n_components, len(data)),
-        )
+        rng = check_random_state(self.random_state)
+        m = min(self.n_components, len(data))
         check_memory(6 * m**2, f"LSCDE with {m} centres", "Use n_components=2000.")
         data, bandwidth = data[rng.permutation(len(data))], self._bandwidths(data)
         X, weights, support, p = data.X, data.weights, data.support, data.X.shape[1]
