@@ -45,8 +45,8 @@ def plain(text):
 
 
 def tidy(cell):
-    """Return `plain(cell)`, unless that would turn 10³ into 103."""
-    if cell.isascii() or any(unicodedata.category(c) == "No" for c in cell):
+    """Return `plain(cell)`, unless that would turn 10³ into 103, or № into No."""
+    if cell.isascii() or {"No", "So"} & set(map(unicodedata.category, cell)):
         return cell.strip()
     return plain(cell)
 

@@ -50,9 +50,8 @@ def is_numeric(column):
 
 def summary_lines(table):
     """Return the last rows, if their labels are statistics that no other row has."""
-    labels = table.tail(20).apply(
-        lambda row: next(filter(None, row)).casefold(), axis=1
-    )
+    labels = table.tail(20).apply(lambda row: next(filter(None, row)), axis=1)
+    labels = labels.map(str.casefold)
     last = labels[labels.str.fullmatch(STATISTIC)[::-1].cummin()[::-1]]
     above = set(map(str.casefold, table.drop(last.index).to_numpy().ravel()))
     is_new = ~last.isin(above) & ~last.duplicated(keep=False)
@@ -73,15 +72,14 @@ def data_rows(table, target, say):
     is_filled = (table != "").any(axis=1)
     table = table[is_filled[::-1].cummax()[::-1].astype(bool)]
     table = without(table.index[(table == "").all(axis=1)], "empty row")
-    is_header = (table == table.columns) | (table == "")
-    is_header = is_header.all(axis=1) & (table[target] == target)
-    table = without(table.index[is_header], "repeated header")
+    named = table[table[target].map(plain) == target].map(plain)
+    is_header = ((named == named.columns) | (named == "")).all(axis=1)
+    table = without(named.index[is_header], "repeated header")
 
     first = table.iloc[:, 0]
     has_hash = first.str.fullmatch(r"(?s)#( .*)?")
-    is_comment = has_hash & (
-        is_numeric(first[~has_hash]) | ~looks_numeric(table[target])
-    )
+    is_unlike_data = is_numeric(first[~has_hash]) | ~looks_numeric(table[target])
+    is_comment = has_hash & is_unlike_data
     table = without(table.index[is_comment], "comment")
     if len(kept := first.index[has_hash & ~is_comment]):
         say(f"Read the row that starts with '#' {on_lines(kept)} as data.")
@@ -96,17 +94,20 @@ def data_rows(table, target, say):
     return table
 
 
+def say_missing(text, say):
+    if len(text):
+        found = sorted(set(text))
+        say(f"Read {found} in {text.name!r} as missing, {on_lines(text.index)}.")
+
+
 def with_gaps(column, codes, say):
     """Return a column with NaN for its missing cells. "None" may be a category."""
     marks = MISSING | {plain(code).casefold() for code in codes}
     folded = column.str.casefold()
     if (folded == "none").any() and is_numeric(column):
         marks.add("none")
-    is_marked = folded.isin(marks - {""})
-    if is_marked.any():
-        found, lines = sorted(set(column[is_marked])), column.index[is_marked]
-        say(f"Read {found} in {column.name!r} as missing, {on_lines(lines)}.")
-    return column.mask(is_marked | (column == ""))
+    say_missing(column[folded.isin(marks - {""})], say)
+    return column.mask(folded.isin(marks | {""}))
 
 
 def decimal_mark(table, separator):
@@ -160,9 +161,7 @@ def numbers(column, decimal, codes, say):
     if units:
         say(f"Ignored the {units.pop()} sign in {column.name!r}.")
     is_code = values.isin([number(plain(c).replace(",", "."), ".") for c in codes])
-    if is_code.any():
-        found, lines = sorted(set(text[is_code])), text.index[is_code]
-        say(f"Read {found} in {column.name!r} as missing, {on_lines(lines)}.")
+    say_missing(text[is_code], say)
     return values[~is_code].reindex(column.index)
 
 

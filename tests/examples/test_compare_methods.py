@@ -62,12 +62,18 @@ def test_an_unclear_decimal_mark_is_an_option(script, mark, value):
 
 
 @pytest.mark.parametrize(
-    "labels", [["# 1", "# 2", "A3"], ["none", "full", "none"], ["average", "m²"] * 2]
+    "labels",
+    [["# 1", "# 2", "A3"], ["none", "full", "none"], ["average", "m²", "№ 4", "3 ℃"]],
 )
 def test_labels_that_look_special_are_data(script, labels):
     rows = [f"{label},{i}.5" for i, label in enumerate(labels)]
     Path("table").write_text("\n".join(["label,growth", *rows]), encoding="utf-8")
     assert script.read_table("table", "growth")[0]["label"].tolist() == labels
+
+
+def test_a_repeated_header_may_hold_symbols(script):
+    Path("table").write_text("m²,℃,growth\n1,2,3\n" * 2, encoding="utf-8")
+    assert script.read_table("table", "growth").y.tolist() == [3, 3]
 
 
 def test_a_code_for_missing_is_noticed_and_can_be_declared(script, capsys):
