@@ -43,6 +43,14 @@ def fixtures(name):
         return pickle.load(file)
 
 
+# An estimator that comes after a format's first release brings a file of its own.
+FORMAT_2 = {
+    name: entry
+    for path in sorted(FOLDER.glob("format_2*.pickle.gz"))
+    for name, entry in fixtures(path.name.removesuffix(".pickle.gz")).items()
+}
+
+
 def names_in(thing):
     """Return the modules and names that a pickle of `thing` refers to."""
     names = set()
@@ -99,9 +107,9 @@ def loaded_whole(blob, data, expected, tolerance=1e-9):
     return thing
 
 
-@pytest.mark.parametrize("name", fixtures("format_2"))
+@pytest.mark.parametrize("name", FORMAT_2)
 def test_an_object_of_format_2_is_whole(name):
-    blob, data, expected = fixtures("format_2")[name]
+    blob, data, expected = FORMAT_2[name]
     data = [pd.DataFrame(part) if isinstance(part, dict) else part for part in data]
     # Some learners compute in single precision, whose rounding varies with the BLAS.
     thing = loaded_whole(blob, data, expected, 1e-4)
@@ -112,7 +120,7 @@ def test_an_object_of_format_2_is_whole(name):
 
 def test_format_2_has_every_estimator():
     public = {name for name in skcde.__all__ if hasattr(getattr(skcde, name), "fit")}
-    assert public <= {name.split(",")[0] for name in fixtures("format_2")}
+    assert public <= {name.split(",")[0] for name in FORMAT_2}
 
 
 @pytest.mark.parametrize("name", fixtures("format_1_objects"))
