@@ -160,4 +160,5 @@ def main(argv=None):
 
 if __name__ == "__main__":
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
+    sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script.
     main()
