@@ -62,6 +62,8 @@ SPLITS = {name: partial(conditional_split, name) for name in CONDITIONAL} | {
 def measure(data, name, seed):
     X, y, X_test, y_test = SPLITS[data](seed)
     model = (PEERS.get(name) or getattr(skcde, name))(random_state=seed)
+    if name == "AutoCDE":  # A likelihood under atoms does not compare with the others.
+        model.set_params(atoms=None)
     record = {"seconds": timed_fit(model, X, y), "score": model.score(X_test, y_test)}
     if name in OURS:
         low, high = model.predict_distribution(X_test).interval(0.9).T

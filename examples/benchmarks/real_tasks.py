@@ -26,7 +26,7 @@ FAMILIES = {
     "texas_housing": ("city", ["date", "month"], "median", 10),
     "parkinsons": ("subject#", VOICE, "motor_UPDRS", 5),
 }
-N_SCORED = 40
+N_SCORED, N_ORDERS = 40, 10
 CONTEXT_SIZES = (0, 1, 5, 20, 200)  # or as many as a task has
 
 
@@ -104,15 +104,16 @@ def report(name, with_baselines):
     if with_baselines:
         scores = baselines(seen, pairs, *FAMILIES[name])
         print("  random intercept {:.3f}, pooled ResidualKCEF {:.3f}".format(*scores))
-    # The same rows are scored at every size: the last third of a task, at most 40.
-    ends = [len(rows) - min(len(rows) // 3, N_SCORED) for rows in unseen]
+    # The same rows are scored at every size: a third of a task, at most 40.
+    shuffled = [
+        (rows.sample(frac=1, random_state=seed), min(len(rows) // 3, N_SCORED))
+        for rows in unseen
+        for seed in range(N_ORDERS)
+    ]
     for n in CONTEXT_SIZES:
-        pairs = [(r[:end][:n], r[end:]) for r, end in zip(unseen, ends, strict=True)]
-        print(
-            f"  up to {n} rows:",
-            score_and_coverage(model, pairs, features, target),
-            flush=True,
-        )
+        pairs = [(rows[scored:][:n], rows[:scored]) for rows, scored in shuffled]
+        result = score_and_coverage(model, pairs, features, target)
+        print(f"  up to {n} rows:", result, flush=True)
 
 
 if __name__ == "__main__":

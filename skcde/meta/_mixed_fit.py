@@ -17,6 +17,9 @@ _SCORES = np.linspace(-4, 4, 25)  # the grid of log c, in its standard deviation
 _LOG_PRIOR = log_softmax(-4 * np.log1p(_SCORES**2 / 7))  # Student's t, of 7 degrees
 _LEAST_SCALE_TIMES_ROWS = 2.0  # On few rows, the splines could pass through them all.
 _VARIANCE_LIMITS = 1e-6, 1e6
+# The updates that learn the curves' shapes, and the prior's weight there in tasks.
+# Tuned on other folds of the real tasks of doc/few_shot.rst.
+_SHAPE_STEPS, _SHAPE_TASKS = (8, 11, 14), 5.0
 _PRIOR_TASKS = 1.0  # With few tasks, this many typical ones keep a spread from 0.
 _TYPICAL_LOG_SPREAD = 0.3
 _COST_OF_A_WARP = 60.0  # Nats: about the number of its free parameters.
@@ -69,6 +72,28 @@ def _updated(
     ), ridge
 
 
+def _with_usual_shapes(
+    model: MixedModel, moments: np.ndarray, weights: np.ndarray
+) -> tuple[MixedModel, np.ndarray]:
+    """Return the model and the moments on a basis of the shapes in which tasks differ.
+
+    This is one EM step on the covariance of each column's curve.
+    """
+    effects, covariance, _, _, log_weights, _ = model.posterior(moments)
+    curves, blocks = slice(model.basis.linear.stop, len(model.beta)), model.basis.blocks
+    roots = np.sqrt(weights[:, None] * np.exp(log_weights)) / model.scales
+    effects = np.hstack(effects[:, curves] * roots[:, None])
+    total = effects @ effects.T + np.tensordot(weights, covariance, 1)[curves, curves]
+    total *= (blocks[curves, None] == blocks[curves]) / model.variances[curves]
+    total += _SHAPE_TASKS * np.eye(len(total))
+    mixing = np.eye(len(model.beta) + 1)
+    mixing[curves, curves] = np.linalg.cholesky(total / (weights.sum() + _SHAPE_TASKS))
+    before = np.eye(len(total)) if model.basis.mixing is None else model.basis.mixing
+    basis = replace(model.basis, mixing=before @ mixing[curves, curves])
+    beta = np.linalg.solve(mixing[:-1, :-1], model.beta)
+    return replace(model, basis=basis, beta=beta), mixing.T @ moments @ mixing
+
+
 def fit_mixed_model(
     tasks: Tasks, warp: NormalScores | None, line_grows_with_noise: bool
 ) -> tuple[MixedModel, float]:
@@ -100,7 +125,9 @@ def fit_mixed_model(
         )
     moments, weights, jacobians = map(np.array, zip(*sums, strict=True))
     weights = effective_weights(weights)
-    for _ in range(_N_UPDATES):
+    for step in range(_N_UPDATES):
+        if step in _SHAPE_STEPS:
+            model, moments = _with_usual_shapes(model, moments, weights)
         model, ridge = _updated(model, ridge, moments, weights)
     last = model.posterior(moments)
     volumes = np.linalg.slogdet(last.covariance)[1] - np.log(model.variances).sum()

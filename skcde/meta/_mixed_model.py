@@ -2,10 +2,10 @@
 
 In task t, y = F(x) (beta + b_t) + c_t e, with e standard normal. The random effects b_t
 are independent normals, with one variance for the intercept, for each column's slope,
-and for each column's curve. The task's scale c_t is heavy-tailed, and is summed over a
-grid. The curves grow with it, and the line may. So a context acts in closed form,
-through a sum over its rows. Where it fits better, the model is of the normal scores of
-y instead.
+and for each column's curve, whose shapes are learned. The task's scale c_t is
+heavy-tailed, and is summed over a grid. The curves grow with it, and the line may. So a
+context acts in closed form, through a sum over its rows. Where it fits better, the
+model is of the normal scores of y instead.
 
 It has few parameters, so it holds where tasks are few or differ little, and it follows
 a task beyond the training tasks' range of y.

@@ -13,12 +13,13 @@ _MAX_COLUMNS, _MAX_KNOTS, _KNOTS_PER_COLUMN, _MIN_KNOTS = 32, 64, 8, 4
 @saved("MetaSplineBasis")
 @dataclass(frozen=True)
 class SplineBasis:
-    """1, some `columns` of X, and radial basis functions of single columns."""
+    """1, some `columns` of X, and mixtures of single columns' radial functions."""
 
     columns: np.ndarray
     knot_columns: np.ndarray
     knots: np.ndarray
     widths: np.ndarray
+    mixing: np.ndarray | None = None  # (knots, knots), within each column
 
     @classmethod
     def of(cls, X: np.ndarray, y: np.ndarray) -> "SplineBasis":
@@ -50,6 +51,7 @@ class SplineBasis:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         squares = np.square((X[..., self.knot_columns] - self.knots) / self.widths)
         curves = np.exp(-np.minimum(squares / 2, 50))
+        curves = curves if self.mixing is None else curves @ self.mixing
         return np.concatenate(
             [np.ones_like(X[..., :1]), X[..., self.columns], curves], -1
         )

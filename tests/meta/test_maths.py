@@ -219,6 +219,16 @@ def test_the_mixed_model_reads_a_tasks_level_from_its_mean_of_x(rng):
     assert np.diff(means).item() / 2 == pytest.approx(0.2, abs=0.04)
 
 
+def test_the_mixed_model_learns_the_shape_in_which_tasks_differ(rng):
+    task, X = np.repeat(np.arange(60), 30), rng.uniform(-2, 2, (1800, 1))
+    Y = rng.normal(rng.normal(0, 1, 60)[task, None] * np.cos(2 * X), 0.05)
+    model = fit_mixed_model(as_tasks(X, Y, task), None, False)[0]
+    # One row at a crest gives the next trough, which no smoothness would.
+    moments = model.moments(np.zeros((1, 1)), np.ones((1, 1)), np.ones(1))
+    prediction = model.predict(moments[None], np.full((1, 1, 1), np.pi / 2))
+    assert model.densities(prediction, Support.unbounded(1)).moments()[0] < -0.8
+
+
 def test_logit_shifts_are_the_mode_of_their_posterior():
     counts = np.array([[[1.0, 0]] * 9 + [[0, 1.0]]])
     (shift,), _ = logit_shifts(np.zeros((1, 10, 2)), counts, 2.0)
