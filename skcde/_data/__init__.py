@@ -26,7 +26,7 @@ from ._prepare import (
     warn_of_ties,
     without_tie_warnings,
 )
-from ._rows import resampled, row_labels, validated_weights
+from ._rows import resampled, row_counts, row_labels, validated_weights
 from ._scaling import (
     NORMAL_INTERDECILE_RANGE,
     Compression,
@@ -72,6 +72,7 @@ __all__ = [
     "resampled",
     "robust_scale",
     "rounded",
+    "row_counts",
     "row_labels",
     "tally",
     "tuning_folds",

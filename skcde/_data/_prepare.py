@@ -144,7 +144,7 @@ def prepared(
     check_values(low[used], high[used], used, support, steps, atoms)
     tied = [] if steps else tied_columns(*ends, distinct.counts, atoms)
     is_discrete = bool(steps or len(atoms) or len(tied) == low.shape[1])
-    rows, weights = distinct.shuffled(is_discrete)
+    rows, weights = distinct.shuffled(is_discrete | (ends[0] != ends[1]).any(1))
     low = low[rows]
     high = high[rows] if is_censored else low
     points = support.wrap(typical_points(low, high, support))

@@ -95,6 +95,12 @@ def _whole_multiples(weights: np.ndarray, max_total: int) -> np.ndarray | None:
     return None
 
 
+def row_counts(weights: np.ndarray) -> np.ndarray:
+    """Return how many rows each stands for, if the weights could be repeats."""
+    counts = _whole_multiples(weights, max(len(weights), _MAX_SPLIT_ROWS))
+    return np.ones(len(weights), np.intp) if counts is None else counts
+
+
 def resampled(weights: np.ndarray) -> np.ndarray:
     """Return row numbers, each repeated about in proportion to its weight."""
     counts = _whole_multiples(weights, 4 * len(weights))
@@ -109,8 +115,9 @@ class DistinctRows:
     """One of each set of equal rows, in sorted order.
 
     Equal rows are either *copies*, which must stay in one fold, or *coincidences*,
-    which are independent. They can be coincidences only if y is discrete and the same
-    x also comes with another y. `counts` is how many rows each then stands for.
+    which are independent. They can be coincidences only if y is discrete or censored,
+    and the same x also comes with another y. `counts` is how many rows each then
+    stands for.
     """
 
     rows: np.ndarray
@@ -133,9 +140,9 @@ class DistinctRows:
         shares_x = np.bincount(of_x[first])[of_x[first]] > 1
         return cls(given[first], totals, np.where(shares_x, counts, 1))
 
-    def shuffled(self, is_discrete: bool) -> tuple[np.ndarray, np.ndarray]:
+    def shuffled(self, is_discrete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows in a fixed random order, and their weights, of mean 1."""
-        counts = self.counts if is_discrete else np.ones_like(self.counts)
+        counts = np.where(is_discrete, self.counts, 1)
         order = np.random.RandomState(_SEED).permutation(counts.sum())
         weights = (self.weights / counts).repeat(counts)[order]
         mantissas, exponents = np.frexp(weights / weights.mean())

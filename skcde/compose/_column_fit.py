@@ -1,9 +1,10 @@
 """Choose and fit the factor of one column of a `DensityChain`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from .._data import (
     Declaration,
@@ -11,18 +12,17 @@ from .._data import (
     find_steps,
     is_discrete,
     parsed_support,
+    partition,
+    row_counts,
     tally,
     without_tie_warnings,
 )
 from ..base import fit_weighted, takes_censoring
 from ..distributions import Steps, constant_columns
-from ._factors import (
-    CategoryFactor,
-    ExcessFactor,
-    HeapedFactor,
-    HurdleFactor,
-    marginal_scores,
-)
+from ._excess import ExcessFactor
+from ._factors import CategoryFactor
+from ._heaps import HeapedFactor, HurdleFactor, count_peaks, marginal_scores
+from ._stacked import stacking_weights
 
 _MANY_HEAPS = 3  # From so many, heaps are a habit of rounding, and not special values.
 _COMMON_SHARE = 0.05  # Among many heaps, one so common is a class of its own.
@@ -30,12 +30,7 @@ _MIN_REST = 50  # Rows left for the other values, without which there are no cla
 # An order between two columns is a rule if no row breaks it, though by chance this
 # share of the rows would, and this many of them.
 _CHANCE_SHARE, _CHANCE_ROWS = 0.1, 20
-
-
-def row_counts(weights: np.ndarray) -> np.ndarray:
-    """Return how many rows each stands for, if the weights could be repeats."""
-    counts = weights / weights.min()
-    return counts if np.allclose(counts, counts.round()) else np.ones(len(weights))
+_MIN_ROWS_FOR_TWO, _N_FOLDS = 500, 10  # To weigh a total against its excess on a fold.
 
 
 def _steps(y: np.ndarray, weights: np.ndarray) -> Steps | None:
@@ -83,15 +78,13 @@ def _with_inferred_types(estimator: Any, y: np.ndarray, weights: np.ndarray) -> 
     if (
         is_open
         and steps
-        and len(heaps) >= _MANY_HEAPS
+        and max(len(heaps), count_peaks(values, counts, steps)) >= _MANY_HEAPS
         and not np.any(declared.periodic)
         and takes_censoring(estimator)
     ):
         support = found.get("support", declared.support) or (-np.inf, np.inf)
         estimator.set_params(support=None, resolution=None, atoms=None)
-        return HeapedFactor.unfitted(
-            estimator, steps, np.ravel(support).astype(float), y, weights
-        )
+        return HeapedFactor.unfitted(estimator, steps, support)
     if is_open:
         found["resolution"] = (
             None if steps is None or np.any(declared.periodic) else steps.size
@@ -110,55 +103,74 @@ def _spread(y: np.ndarray, estimator: Any) -> np.ndarray:
     return support.fold((y + offsets)[:, None])[:, 0]
 
 
-def _fitted_heaps(
-    heaped: HeapedFactor,
-    X: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-) -> HeapedFactor | HurdleFactor:
-    y = heaped.steps.nearest(y)
+class _Rows(NamedTuple):
+    """The arguments of `fit_weighted`."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "_Rows":
+        groups = None if self.groups is None else self.groups[rows]
+        return _Rows(self.X[rows], self.y[rows], self.weights[rows], groups)
+
+
+def _fitted_heaps(heaped: HeapedFactor, rows: _Rows) -> HeapedFactor:
+    X, y, weights, groups = rows
+    knots, scores = marginal_scores(heaped.steps.nearest(y), weights, heaped.steps)
+    heaped = replace(heaped, knots=knots, scores=scores)
+    fit_weighted(heaped.estimator, X, heaped.bounds(y), weights, groups)
+    return heaped
+
+
+def _typed_factor(estimator: Any, rows: _Rows) -> Any:
+    """Return the fitted factor, of the types that the column turns out to have."""
+    X, y, weights, groups = rows
+    factor = _with_inferred_types(estimator, y, weights)
+    if not isinstance(factor, HeapedFactor):
+        return fit_weighted(factor, *rows)
+    y = factor.steps.nearest(y)
     values, masses = tally(y, weights)
     common = values[masses >= _COMMON_SHARE * weights.sum()]
     rest = ~np.isin(y, common)
     if rest.all() or rest.sum() < _MIN_REST or np.ptp(y[rest]) == 0:
-        fit_weighted(heaped.estimator, X, heaped.bounds(y), weights, groups)
-        return heaped
+        return _fitted_heaps(factor, rows)
     codes = np.where(rest, len(common), np.searchsorted(common, y))
     choice = CategoryFactor.of(None, X, codes, weights, groups)
-    X, y, weights = X[rest], y[rest], weights[rest]
-    knots, scores = marginal_scores(y, weights, heaped.steps)
-    heaped = replace(heaped, knots=knots, scores=scores)
-    groups = None if groups is None else groups[rest]
-    fit_weighted(heaped.estimator, X, heaped.bounds(y), weights, groups)
-    return HurdleFactor(common, choice, heaped)
+    return HurdleFactor(common, choice, _fitted_heaps(factor, rows.take(rest)))
 
 
-def _numeric_factor(
-    estimator: Any,
-    X: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-) -> Any:
-    """Return the fitted factor, of the types that the column turns out to have."""
+def _excess_factor(
+    estimator: Any, rows: _Rows, floor: int, steps: Steps | None
+) -> ExcessFactor:
+    rows = rows.take(~np.isnan(rows.X[:, floor].astype(float)))
+    y = rows.y - rows.X[:, floor].astype(float)
+    excess = rows._replace(y=y if steps is None else Steps(steps.size, 0.0).nearest(y))
+    total = _with_inferred_types(clone(estimator), rows.y, rows.weights)
+    if len(y) < _MIN_ROWS_FOR_TWO or not isinstance(total, HeapedFactor):
+        return ExcessFactor(_typed_factor(estimator, excess), floor, steps)
+    folds = partition(len(y), rows.groups, _N_FOLDS, np.random.RandomState(0))
+    train, held_out = min(folds, key=lambda fold: len(fold[1]))
+    factor = ExcessFactor(_typed_factor(estimator, excess.take(train)), floor, steps)
+    total, (X, y, weights, _) = (
+        _fitted_heaps(total, rows.take(train)),
+        rows.take(held_out),
+    )
+    both = replace(factor, total=total, share=0.999)
+    logs = np.column_stack([each.log_density(X, y) for each in (factor, both)])
+    return replace(both, share=both.share * stacking_weights(logs, weights)[1])
+
+
+def _numeric_factor(estimator: Any, rows: _Rows) -> Any:
     declared = Declaration.of(estimator)
     settings = declared.support, declared.resolution, declared.atoms
     is_open = all(s is None for s in settings) and not np.any(declared.periodic)
-    steps = _steps(y, weights)
-    floor = _floor(X, y, weights, steps) if is_open else None
-    if floor is not None:
-        y = y - X[:, floor].astype(float)
-        rows = ~np.isnan(y)
-        X, y, weights = X[rows], y[rows], weights[rows]
-        y = y if steps is None else Steps(steps.size, 0.0).nearest(y)
-        groups = None if groups is None else groups[rows]
-    factor = _with_inferred_types(estimator, y, weights)
-    if isinstance(factor, HeapedFactor):
-        factor = _fitted_heaps(factor, X, y, weights, groups)
-    else:
-        fit_weighted(factor, X, y, weights, groups)
-    return factor if floor is None else ExcessFactor(factor, floor, steps)
+    steps = _steps(rows.y, rows.weights)
+    floor = _floor(*rows[:3], steps) if is_open else None
+    if floor is None:
+        return _typed_factor(estimator, rows)
+    return _excess_factor(estimator, rows, floor, steps)
 
 
 def _own_groups(
@@ -203,7 +215,7 @@ def fitted_factor(
             if constant_columns(y[:, None])[0]:
                 y = _spread(y, estimator)
             elif infer_types:
-                return _numeric_factor(estimator, X, y, weights, groups)
+                return _numeric_factor(estimator, _Rows(X, y, weights, groups))
             return fit_weighted(estimator, X, y, weights, groups)
     except ValueError as error:
         error.add_note(f"This is the factor for column {name!r} of X, as its y.")

@@ -18,6 +18,7 @@ from .._data import (
     is_discrete,
     prepared,
     read_columns,
+    row_counts,
     tally,
     warn_of_ties,
 )
@@ -28,7 +29,7 @@ from ..base import Dataset, DensityEstimator, Needs, seeded_clone, validated_tab
 from ..distributions import Observations, Units, constant_columns
 from ..residual import ResidualKCEF
 from ._chain_model import Factors, context
-from ._column_fit import fitted_factor, row_counts
+from ._column_fit import fitted_factor
 from ._parents import ancestral_order, parent_positions, position_of
 from ._schema import Schema
 

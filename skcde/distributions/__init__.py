@@ -23,7 +23,7 @@ from ._gaussian_mixtures import GaussianMixtures
 from ._in_blocks import InBlocks
 from ._kind import Kind, check_coverage
 from ._located import Located
-from ._mixture import Mixture, mixed
+from ._mixture import Mixture, choose_parts, mixed
 from ._observations import (
     CENSORED,
     Observations,
@@ -70,6 +70,7 @@ __all__ = [
     "check_coverage",
     "check_names",
     "checked_bounds",
+    "choose_parts",
     "conforming_regions",
     "conformity_scores",
     "constant_columns",

@@ -89,6 +89,9 @@ class MetaLearner(ConditionalDensityEstimator):
     def _uses_mixed_model(self, support: Support) -> bool:
         return False
 
+    def _fullest_columns(self, table: Any, sample_weight: Any) -> None:
+        """Keep all, since `task_column` and a context count the columns as given."""
+
     def _task_position(self, table: Any) -> int | None:
         if self.task_column is None:
             return None

@@ -221,3 +221,28 @@ def test_an_end_is_never_before_its_start():
     masses = np.exp(chain.log_density_by_column(ends)[:, 1])
     assert not masses[:20].any()
     assert_allclose(masses.sum(), 1, atol=1e-3)
+
+
+def test_a_total_and_its_excess_both_keep_their_round_values():
+    rng = np.random.default_rng(0)
+    loan = rng.integers(20, 120, 900)
+    price = loan + rng.uniform(0, 40, 900)
+    is_round = rng.random(900) < 0.5
+    price = np.where(is_round, np.ceil(price / 10) * 10, np.ceil(price - loan) + loan)
+    chain = DensityChain(infer_types=True, random_state=0).fit(np.c_[loan, price])
+    grid = np.c_[np.full(300, 43.0), np.arange(300)]
+    masses = np.exp(chain.log_density_by_column(grid)[:, 1])
+    assert not masses[:43].any()
+    assert 0.35 < masses[::10].sum() < 0.6  # Truly 0.55; from the excess alone, 0.1.
+    assert_allclose(masses.sum(), 1, atol=2e-3)
+    draws = chain.sample(4000, random_state=0, given={0: 43})[:, 1].astype(int)
+    shares = np.bincount(draws, minlength=300)[:300] / 4000
+    assert_allclose(shares.cumsum(), masses.cumsum(), atol=0.025)
+
+
+def test_a_preference_for_round_ages_is_kept():
+    rng = np.random.default_rng(0)
+    age = rng.normal(40, 8, (3000, 1)).round()
+    age = np.where(rng.random(age.shape) < 0.22, (age / 5).round() * 5, age)
+    draws = DensityChain(infer_types=True, random_state=0).fit(age).sample(3000, 0)
+    assert_allclose((draws % 5 == 0).mean(), 0.22 + 0.78 / 5, atol=0.04)

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -195,3 +196,13 @@ def test_raw_frames_of_every_library_give_the_same_numbers():
         results.append([*logs, meta.score(make(new), y[:27])])
     assert np.isfinite(results).all()
     np.testing.assert_allclose(results[1:], [results[0]] * 2)
+
+
+def test_the_task_column_of_a_wide_sparse_matrix_keeps_its_place():
+    X = sparse.random_array((40, 1100), density=0.01, random_state=0).tolil()
+    X[:, 1050] = np.arange(40)[:, None] % 4 + 1
+    y = np.random.default_rng(0).normal(size=40)
+    meta = MetaCDE(1050, max_iter=1, random_state=0).fit(X.tocsr(), y)
+    assert sorted(meta.tasks_) == [1, 2, 3, 4]
+    context = X[:5, np.r_[:1050, 1051:1100]].tocsr()
+    assert np.isfinite(meta.adapt(context, y[:5]).score(context, y[:5]))
