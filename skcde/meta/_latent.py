@@ -14,7 +14,6 @@ from ._operations import Backward, given_code, pair_sum
 
 _N_DRAWS = 32  # of z, over which a prediction is a mixture
 _MIN_SCALE = 0.01
-_N_LENGTHS = 2  # of the support, within which the images of y count
 
 
 def mean_and_scale(out: np.ndarray) -> tuple[np.ndarray, np.ndarray, Backward]:
@@ -100,9 +99,10 @@ class LatentProcess:
         low, high, means, scales = (
             a[..., None] for a in (target.low, target.high, y_mean, y_scale)
         )
-        terms = folded_log_likelihood(
-            low, high, means, scales, self.support.column_images(_N_LENGTHS)
-        )
+        # Only y's nearest images count, so a Gaussian too wide loses mass. Otherwise it
+        # turns flat, and where the pooled y is even, training has no slope to leave by.
+        images = self.support.column_images()
+        terms = folded_log_likelihood(low, high, means, scales, images)
         losses, d_y_mean, d_y_scale = (
             -(share * weights)[..., None] * term[..., 0] for term in terms
         )

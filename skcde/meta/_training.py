@@ -20,7 +20,8 @@ from ._sampler import EpisodeSampler
 from ._stacking import fit_stacking
 
 # These, `default_steps` and `weight_decay` were tuned on simulated families of tasks.
-_MAX_X_CENTRES, _CENTRES_PER_Y_COLUMN, _MAX_Y_CENTRES = 16, 32, 128
+_MAX_X_CENTRES, _MAX_Y_CENTRES = 16, 32
+_MAX_JOINT_CENTRES = 128  # For several columns of y; tuned on the training taxi cells.
 _N_CHECKS, _MIN_STEPS_PER_CHECK = 40, 10
 _MESH_EPISODES = 3
 
@@ -49,10 +50,10 @@ class Spaces(NamedTuple):
     ) -> "Spaces":
         X, Y = rows.X[(some := resampled(rows.weights))], rows.Y[some]
         root = np.sqrt(len(rows.X))
-        n_y_centres = min(root, _CENTRES_PER_Y_COLUMN * Y.shape[1], _MAX_Y_CENTRES)
+        most = _MAX_Y_CENTRES if Y.shape[1] == 1 else _MAX_JOINT_CENTRES
         no_period = np.full(X.shape[1], np.inf)
         encode_x = fit_encoding(X, no_period, min(root / 4, _MAX_X_CENTRES), rng)
-        encode_y = fit_encoding(Y, support.period, n_y_centres, rng)
+        encode_y = fit_encoding(Y, support.period, min(root, most), rng)
         return cls(
             encode_x, encode_y, fit_marginal(rows, n_tasks, encode_y, support), support
         )
