@@ -1,8 +1,8 @@
 """DensityChain on a raw table: synthetic rows, their novelty, and imputation.
 
-    SKCDE_DATA=... python examples/benchmarks/mixed_table.py [synthesis] [imputation]
+    SKCDE_DATA=... python examples/benchmarks/mixed_table.py [TABLE ...]
 
-It is fitted to three quarters of the credit table, and judged on the rest.
+It is fitted to three quarters of a table, by default credit, and judged on the rest.
 """
 
 import sys
@@ -92,11 +92,10 @@ def synthesis(chain, train, test, seconds):
         print(
             f"{name}: AUC {auc(rows, real, is_text):.3f}, nearest-row ratio {ratio:.2f}"
         )
-    numbers = samples.select_dtypes("number").to_numpy()
-    n_bad = ((numbers < 0) | (numbers % 1 != 0)).sum() + np.isnan(
-        methods["DensityChain"]
-    ).sum()
-    print(f"Impossible values: {n_bad}")
+    ours = methods["DensityChain"]
+    is_bad = np.isnan(ours) | (ours < 0) & (seen >= 0).all(0)
+    is_bad |= (ours % 1 != 0) & (seen % 1 == 0).all(0)
+    print(f"Impossible values: {is_bad.sum()}")
     start = time.perf_counter()
     for j in range(seen.shape[1]):
         skcde.ResidualKCEF(random_state=0).fit(
@@ -106,7 +105,7 @@ def synthesis(chain, train, test, seconds):
     print(f"Fit and samples: {seconds:.1f} s; a ResidualKCEF per column: {plain:.1f} s")
 
 
-def imputation(chain, train, test, _):
+def imputation(chain, train, test):
     truth = test.dropna()[:N_IMPUTED]
     hidden = np.random.default_rng(0).random(truth.shape) < 0.1
     holed, start = truth.mask(hidden), time.perf_counter()
@@ -140,13 +139,16 @@ def imputation(chain, train, test, _):
     print("Categories right: DensityChain {:.3f}, the mode {:.3f}".format(*right))
 
 
-if __name__ == "__main__":
-    train, test = train_test_split(read_table("credit"), test_size=0.25, random_state=0)
+def report(name):
+    print(name)
+    train, test = train_test_split(read_table(name), test_size=0.25, random_state=0)
     skcde.DensityChain(infer_types=True).fit(train[:100]).sample(10)  # Compiles.
     start = time.perf_counter()
     chain = skcde.DensityChain(infer_types=True, random_state=0).fit(train)
-    seconds = time.perf_counter() - start
-    for name in sys.argv[1:] or ["synthesis", "imputation"]:
-        {"synthesis": synthesis, "imputation": imputation}[name](
-            chain, train, test, seconds
-        )
+    synthesis(chain, train, test, time.perf_counter() - start)
+    imputation(chain, train, test)
+
+
+if __name__ == "__main__":
+    for table in sys.argv[1:] or ["credit"]:
+        report(table)

@@ -22,6 +22,7 @@ from ..distributions import Steps, constant_columns
 from ._excess import ExcessFactor
 from ._factors import CategoryFactor
 from ._heaps import HeapedFactor, HurdleFactor, count_peaks, marginal_scores
+from ._levels import LevelFactor, find_levels
 from ._stacked import stacking_weights
 
 _MANY_HEAPS = 3  # From so many, heaps are a habit of rounding, and not special values.
@@ -167,6 +168,11 @@ def _numeric_factor(estimator: Any, rows: _Rows) -> Any:
     settings = declared.support, declared.resolution, declared.atoms
     is_open = all(s is None for s in settings) and not np.any(declared.periodic)
     steps = _steps(rows.y, rows.weights)
+    takes_steps = {"support", "resolution"} <= set(estimator.get_params(deep=False))
+    if is_open and takes_steps and not steps and (levels := find_levels(*rows[1:])):
+        estimator.set_params(support=(0, len(levels.values) - 1))
+        ranks = rows._replace(y=1.0 * levels.ranks(rows.y))
+        return LevelFactor(_typed_factor(estimator, ranks), levels)
     floor = _floor(*rows[:3], steps) if is_open else None
     if floor is None:
         return _typed_factor(estimator, rows)

@@ -62,9 +62,9 @@ class DensityChain(DensityEstimator):
     verbose : bool, default=False
         Whether to show progress.
     infer_types : bool, default=False
-        Whether to find each numeric column's sign, steps and heaps, and a parent that
-        it is never below, so that samples keep to them. A column of one or two values
-        is then categorical.
+        Whether to find each numeric column's sign, steps (even or not) and heaps, and
+        a parent that it is never below, so that samples keep to them. A column of one
+        or two values is then categorical.
 
     Attributes
     ----------

@@ -247,3 +247,36 @@ def test_a_preference_for_round_ages_is_kept():
     age = np.where(rng.random(age.shape) < 0.22, (age / 5).round() * 5, age)
     draws = DensityChain(infer_types=True, random_state=0).fit(age).sample(3000, 0)
     assert_allclose((draws % 5 == 0).mean(), 0.22 + 0.78 / 5, atol=0.04)
+
+
+def uneven_table(n, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    ranks = np.searchsorted([-1, 0, 1], x + rng.normal(size=n))
+    return np.column_stack([x, np.log([1.0, 2, 3, 7])[ranks]]), ranks
+
+
+def test_a_few_uneven_values_keep_their_known_probabilities():
+    (table, _), (new, ranks) = uneven_table(400, 0), uneven_table(500, 1)
+    chain, values = DensityChain(infer_types=True, random_state=0), set(table[:, 1])
+    assert set(chain.fit(table).sample(2000, random_state=0)[:, 1]) == values
+    edges = np.array([-np.inf, -1, 0, 1, np.inf])
+    truth = np.diff(stats.norm.cdf(edges[[ranks, ranks + 1]] - new[:, 0]), axis=0)
+    found = chain.log_density_by_column(new.astype(np.float32))[:, 1]
+    assert_allclose(found.mean(), np.log(truth).mean(), atol=0.05)
+    logs = chain.log_density_by_column([[0.3, value] for value in [*values, 0.5]])[:, 1]
+    assert_allclose(np.exp(logs[:-1]).sum(), 1, rtol=1e-6)
+    assert -30 < logs[-1] < -20
+    assert chain.impute([[3.0, np.nan]])[0][1] == np.log(7)
+    with pytest.raises(ValueError, match="impossible"):
+        chain.sample(given={1: 0.5})
+
+
+@pytest.mark.parametrize("how", ["groups", "sample_weight"])
+def test_values_of_one_group_or_one_row_are_no_levels(how):
+    rng = np.random.default_rng(0)
+    groups = np.arange(15).repeat(6 if how == "groups" else 1)
+    table = np.c_[rng.normal(size=15)[groups], rng.normal(size=len(groups))]
+    chain = DensityChain(QUICK, infer_types=True)
+    chain.fit(table, **{how: groups if how == "groups" else groups + 5})
+    assert len(set(chain.sample(200, random_state=0)[:, 0])) > 100
