@@ -6,6 +6,7 @@ from ._dataset import Dataset
 from ._declarations import (
     Declaration,
     check_values,
+    fit_outcome,
     is_auto,
     parsed_support,
     per_column,
@@ -15,7 +16,8 @@ from ._folds import (
     Folds,
     fold_labels,
     partition,
-    tuning_folds,
+    renumbered,
+    trimmed,
     uses_groups,
 )
 from ._prepare import (
@@ -26,7 +28,9 @@ from ._prepare import (
     warn_of_ties,
     without_tie_warnings,
 )
-from ._rows import resampled, row_counts, row_labels, validated_weights
+from ._gaps import ImputingModel
+from ._responses import LEAST_ERROR, Responses, differences, n_out_of_fold
+from ._rows import resampled, row_labels, validated_weights
 from ._scaling import (
     NORMAL_INTERDECILE_RANGE,
     Compression,
@@ -36,10 +40,11 @@ from ._scaling import (
     rounded,
     winsorized,
 )
-from ._target import Target
-from ._ties import find_heaps, find_steps, is_discrete, median_gap, tally
+from ._outcome import Outcome
+from ._ties import find_heaps, find_steps, is_discrete, median_gap, spread_out, tally
 
 __all__ = [
+"ImputingModel","LEAST_ERROR","Responses","differences","n_out_of_fold","fit_outcome","spread_out","renumbered",
     "NORMAL_INTERDECILE_RANGE",
     "Arguments",
     "Columns",
@@ -49,7 +54,7 @@ __all__ = [
     "FeatureEncoder",
     "Folds",
     "Needs",
-    "Target",
+    "Outcome",
     "assembled",
     "bulk_units",
     "censored",
@@ -72,10 +77,9 @@ __all__ = [
     "resampled",
     "robust_scale",
     "rounded",
-    "row_counts",
     "row_labels",
     "tally",
-    "tuning_folds",
+    "trimmed",
     "uses_groups",
     "validated_weights",
     "warn_of_ties",

@@ -1,16 +1,16 @@
-"""Turn one categorical column into numbers: indicators, or shrunken means of y."""
+"""Turn one categorical column into numbers: indicators, or effects on y."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._persistence import saved
+from ._effects import Levels, level_effects
 from ._folds import Folds
 
 _MIN_LEVEL_ROWS = 3  # A level with fewer is rare, and has no indicator of its own.
 #: With fewer rows that have a gap or a rare level, nothing is learnt of such rows.
 MIN_ROWS_TO_LEARN = 8
-_Z_OF_AN_EFFECT = 2.0  # Standard errors by which levels must differ to be encoded.
 
 
 @saved("CategoryCodes")
@@ -64,60 +64,22 @@ def indicator_codes(
     return CategoryCodes(labels, codes), np.nan_to_num(codes[levels])
 
 
-def _shrinkage(levels: np.ndarray, y: np.ndarray) -> float:
-    """Return the variance within levels over that between them; inf if they agree."""
-    counts = np.bincount(levels)
-    n, k = len(y), np.count_nonzero(counts)
-    if k < 2 or n - k < 3:
-        return np.inf
-    means = np.bincount(levels, y) / np.maximum(counts, 1)
-    within = max(np.square(y - means[levels]).sum() / (n - k), 1e-12)
-    ratio = counts @ np.square(means - y.mean()) / (k - 1) / within
-    if ratio < 1 + _Z_OF_AN_EFFECT * np.sqrt(2 / (k - 1) + 2 / (n - k)):
-        return np.inf
-    return (n - counts @ counts / n) / (k - 1) / (ratio - 1)
-
-
-def _shrunken_means(
-    levels: np.ndarray, size: int, y: np.ndarray, weights: np.ndarray, folds: Folds
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the levels' means of centred `y`, and each row's from the other folds."""
-    y, prior = y - np.average(y, weights=weights), _shrinkage(levels, y)
-
-    def means(rows: np.ndarray | slice) -> np.ndarray:
-        own, w = levels[rows], weights[rows]
-        counts, totals = np.bincount(own, None, size), np.bincount(own, w, size)
-        average = np.bincount(own, w * y[rows], size) / np.maximum(totals, 1e-300)
-        return average * counts / (counts + prior)
-
-    out_of_fold = np.zeros(len(y))
-    for train, held_out in folds:
-        out_of_fold[held_out] = means(train)[levels[held_out]]
-    return means(slice(None)), out_of_fold
-
-
 def target_codes(
     labels: np.ndarray,
     levels: np.ndarray,
     Y: np.ndarray,
+    numbers: np.ndarray,
     weights: np.ndarray,
     folds: Folds,
 ) -> tuple[CategoryCodes, np.ndarray]:
-    """Return each level's effects on the mean and on the spread of `Y`, and the rows'.
+    """Return each level's effects on `Y`, and the rows' own.
 
     A training row's code comes from the other folds, so it cannot leak that row's y.
-    The effects are shrunk by empirical Bayes, and those that chance explains are left
-    out.
     """
-    size, effects = len(labels) + 2, []
-    for y in Y.T:
-        mean = _shrunken_means(levels, size, y, weights, folds)
-        sizes = np.sqrt(np.abs(y - np.average(y, weights=weights) - mean[1]))
-        effects += [mean, _shrunken_means(levels, size, sizes, weights, folds)]
-    spreads = np.array([rows.std() for _, rows in effects])
-    kept = spreads > 1e-9
-    codes, rows = (
-        np.column_stack(part)[:, kept] for part in zip(*effects, strict=True)
-    )
+    size = len(labels) + 2
+    effects = level_effects(Levels(levels, size, weights, folds), Y, numbers)
+    codes = np.reshape([effect.by_level for effect in effects], (-1, size)).T
+    rows = np.reshape([effect.by_row for effect in effects], (-1, len(Y))).T
     codes[_unlearnt(np.bincount(levels, minlength=size))] = np.nan
-    return CategoryCodes(labels, codes / spreads[kept]), rows / spreads[kept]
+    spreads = rows.std(0) + 1e-300
+    return CategoryCodes(labels, codes / spreads), rows / spreads

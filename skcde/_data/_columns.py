@@ -31,6 +31,15 @@ class Columns:
     def __getitem__(self, rows: Any) -> "Columns":
         return Columns(self.values[rows], self.labels)
 
+    def recoded(self, labels: dict[int, np.ndarray]) -> np.ndarray:
+        """Return the values with codes that count in `labels`, or -1 if not there."""
+        values = self.values.copy()
+        for j, known in labels.items():
+            places = {label: code for code, label in enumerate(known)}
+            codes = np.array([*(places.get(v, -1) for v in self.labels[j]), np.nan])
+            values[:, j] = codes[np.nan_to_num(values[:, j], nan=-1).astype(np.intp)]
+        return values
+
 
 def is_missing(value: Any) -> bool:
     try:

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._tables import take_rows
 from ..distributions import Support
+from ._columns import Columns
 from ._folds import Folds, partition, renumbered, trimmed, tuning_folds
-from ._target import Target
-from ._ties import dequantized, even_shares
+from ._outcome import Outcome
+from ._ties import spread_out
 
 _PER_ROW = (
     "X",
@@ -22,12 +23,15 @@ _PER_ROW = (
     "atom",
     "rows",
     "raw_y",
+    "raw_low",
+    "raw_high",
+    "columns",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Distinct rows in a fixed random order, with copies merged into their weights.
+    """Independent rows in a fixed random order, as `DistinctRows` makes them.
 
     For an estimator of p(x), `Y` holds the rows and `X` has no columns.
     """
@@ -40,12 +44,15 @@ class Dataset:
     groups: np.ndarray | None  # (rows,), if predictions are for new groups
     splits: Folds | None  # Those of the user's cv.
     tasks: np.ndarray | None  # (rows,), for a meta-learner
-    atom: np.ndarray  # (rows,): a position in the target's atoms, or their number
-    target: Target
+    atom: np.ndarray  # (rows,): a position in the outcome's atoms, or their number
+    outcome: Outcome
+    columns: Columns  # X as it was read
     sources: np.ndarray  # (encoded columns,): the feature that each comes from
     n_features: int
     rows: np.ndarray  # (rows,): positions in the user's table
     raw_y: np.ndarray  # `Y` in the user's units
+    raw_low: np.ndarray  # The same, but where y is censored.
+    raw_high: np.ndarray
     user_X: Any
     user_y: Any
 
@@ -65,7 +72,7 @@ class Dataset:
     @property
     def support(self) -> Support:
         """That of `Y`. An angle may lie up to half a turn beyond it."""
-        return self.target.model_support
+        return self.outcome.model_support
 
     @property
     def is_exact(self) -> bool:
@@ -86,13 +93,7 @@ class Dataset:
         Equal values are spread evenly over their step, declared or not. A y with few
         ties comes back as it is, and so does a value censored on one side.
         """
-        if self.is_exact:
-            Y = np.column_stack([dequantized(y, self.weights) for y in self.Y.T])
-            return np.where(self.support.periodic, Y, self.support.fold(Y))
-        shares = even_shares(self.Y[:, 0], self.weights)[:, None]
-        is_closed = np.isfinite(self.low) & np.isfinite(self.high)
-        low, high = (np.where(is_closed, end, self.Y) for end in (self.low, self.high))
-        return low + shares * (high - low)
+        return spread_out(self.Y, self.low, self.high, self.weights, self.support)
 
     def folds(self, rng: Any, max_train: int, max_held_out: int = 1000) -> Folds:
         """Return folds to tune on: as few as hold out about `max_held_out` rows."""

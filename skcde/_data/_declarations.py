@@ -1,4 +1,4 @@
-"""Check what a user says of y against its values, and make the `Target`."""
+"""Check what a user says of y against its values, and make the `Outcome`."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..distributions import LogWarp, Steps, Support, Units, constant_columns
 from ._scaling import bulk_units, quantiles, standard_units
-from ._target import Target, atom_positions, latent_support, typical_points
+from ._outcome import Outcome, atom_positions, latent_support, typical_points
 from ._ties import find_heaps, find_steps, is_discrete, tally
 
 # Nats per row by which a normal law must fit log y better than y, for y to be warped.
@@ -226,7 +226,7 @@ def _log_warp(
     return LogWarp(sign, bound, start, stop, Units.identity(1))
 
 
-def fit_target(
+def fit_outcome(
     low: np.ndarray,
     high: np.ndarray,
     weights: np.ndarray,
@@ -235,7 +235,7 @@ def fit_target(
     *,
     warp: bool,
     bulk: bool,
-) -> Target:
+) -> Outcome:
     """Return the target whose units suit the rows that are at no atom.
 
     With `warp`, a y that spans decades is seen on a log scale. With `bulk`, the unit is
@@ -262,6 +262,6 @@ def fit_target(
     if is_warpable:
         log = _log_warp(Y[:, 0], weights, latent, steps, is_open.mean())
     if log is None:
-        return Target(support, units_of(Y, weights), names, steps, atoms)
+        return Outcome(support, units_of(Y, weights), names, steps, atoms)
     log = log.with_units(units_of(log.standardise(Y), weights))
-    return Target(support, log, names, steps, atoms)
+    return Outcome(support, log, names, steps, atoms)

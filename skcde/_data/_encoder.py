@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._persistence import saved
-from ..distributions import Units, constant_columns
+from ..distributions import ConditionalModel, Units, constant_columns
 from ._categories import (
     MIN_ROWS_TO_LEARN,
     CategoryCodes,
@@ -15,10 +15,11 @@ from ._categories import (
     target_codes,
 )
 from ._columns import Columns
-from ._folds import Folds
-from ._scaling import FARTHEST, Compression, standard_units, winsorized
+from ._folds import Folds, partition
+from ._gaps import ImputingModel, donor_rows
+from ._scaling import FARTHEST, Compression, standard_units
 
-N_DONORS = 20
+_N_FOLDS = 10
 _MAX_LEVELS = 12  # A column with more is target-encoded.
 # So are the widest columns, until there are this many indicators or rows for each.
 _MAX_INDICATORS, _ROWS_PER_INDICATOR = 24, 50
@@ -29,9 +30,8 @@ _MAX_INDICATORS, _ROWS_PER_INDICATOR = 24, 50
 class FeatureEncoder:
     """Numeric columns standardised, then their gaps' indicators, then the categories.
 
-    A gap or a category of a kind that training did not teach is encoded as NaN. The
-    prediction for such a row is the mixture over `donors`, evenly spread training
-    values of each column, and so is as wide as not knowing that value warrants.
+    A gap or a category of a kind that training did not teach is encoded as NaN, and
+    imputed from the training rows in `donors`.
     """
 
     units: Units
@@ -39,11 +39,19 @@ class FeatureEncoder:
     compression: Compression | None = None
     flagged: tuple[int, ...] = ()  # Among the numeric columns.
     categories: dict[int, CategoryCodes] = field(default_factory=dict)
+    regressed: bool = False  # As in `ImputingModel`.
+
+    def imputing(self, model: ConditionalModel) -> ImputingModel:
+        """Return `model` for rows whose encoding has NaN."""
+        return ImputingModel(model, self.donors, self.regressed)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.units.mean) + len(self.categories)
 
     @property
     def _numeric(self) -> np.ndarray:
-        n_columns = len(self.units.mean) + len(self.categories)
-        return np.delete(np.arange(n_columns), list(self.categories))
+        return np.delete(np.arange(self.n_features), list(self.categories))
 
     @property
     def sources(self) -> np.ndarray:
@@ -54,7 +62,7 @@ class FeatureEncoder:
         return sources if len(sources) else np.zeros(1, int)
 
     def _numbers(self, values: np.ndarray) -> list[np.ndarray]:
-        numbers = values[:, self._numeric] if self.categories else values
+        numbers = values[:, self._numeric]
         X = self.units.standardise(numbers)
         X = X if self.compression is None else self.compression(X)
         flagged = list(self.flagged)
@@ -107,24 +115,12 @@ def _target_encoded(widths: dict[int, int], n_rows: int) -> set[int]:
     return chosen
 
 
-def _donors(X: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return a Latin hypercube of each feature's encoded training values."""
-    X, weights, rng = X[:2000], weights[:2000], np.random.RandomState(0)
-    donors, levels = np.empty((N_DONORS, X.shape[1])), np.arange(0.5, N_DONORS)
-    for source in np.unique(sources):
-        own = X[:, sources == source]
-        order = np.lexsort(own.T[::-1])
-        totals = np.cumsum(weights[order])
-        rows = order[np.searchsorted(totals, levels / N_DONORS * totals[-1])]
-        donors[:, sources == source] = own[rng.permutation(rows)]
-    return donors
-
-
 def fit_encoder(
     columns: Columns,
     Y: np.ndarray,
     weights: np.ndarray,
-    folds: Folds,
+    groups: np.ndarray | None,
+    splits: Folds | None,
     unskew: bool,
     extra_indicators: int = 0,
 ) -> tuple[FeatureEncoder, np.ndarray]:
@@ -141,13 +137,15 @@ def fit_encoder(
     narrowest = sorted(by_target, key=lambda j: (widths[j], j))
     totals = np.cumsum([widths[j] for j in narrowest])
     both = narrowest[: np.count_nonzero(totals <= extra_indicators)]
+    encoder = FeatureEncoder(units, np.empty(0), compression, flagged, regressed=True)
+    numbers = [np.nan_to_num(part) for part in encoder._numbers(numeric)]
+    rng = np.random.RandomState(0)
+    folds = partition(len(Y), groups, _N_FOLDS, rng) + (splits or []) if found else []
     for j, (labels, levels) in found.items():
         counts = np.bincount(levels)
         is_mostly_rare = np.median(counts[levels]) < MIN_ROWS_TO_LEARN < len(counts)
         if j in by_target or is_mostly_rare:
-            categories[j], X = target_codes(
-                labels, levels, winsorized(Y), weights, folds
-            )
+            categories[j], X = target_codes(labels, levels, Y, numbers[0], weights, folds)
             if j in both and not is_mostly_rare:
                 indicators, own = indicator_codes(labels, levels, weights)
                 codes = np.hstack([categories[j].codes, indicators.codes])
@@ -155,7 +153,5 @@ def fit_encoder(
         else:
             categories[j], X = indicator_codes(labels, levels, weights)
         coded.append(X)
-    encoder = FeatureEncoder(units, np.empty(0), compression, flagged, categories)
-    X = _joined([*encoder._numbers(columns.values), *coded])
-    X = np.nan_to_num(X, copy=False).clip(-FARTHEST, FARTHEST)
-    return replace(encoder, donors=_donors(X, encoder.sources, weights)), X
+    X = _joined([*numbers, *coded]).clip(-FARTHEST, FARTHEST)
+    return replace(encoder, donors=donor_rows(X, weights), categories=categories), X

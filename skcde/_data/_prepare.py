@@ -15,16 +15,15 @@ from ._dataset import Dataset
 from ._declarations import (
     Declaration,
     check_values,
-    fit_target,
+    fit_outcome,
     parsed_support,
     tied_columns,
 )
 from ._encoder import FeatureEncoder, fit_encoder
-from ._folds import partition, renumbered, splitter_folds
-from ._rows import DistinctRows, fold_roles, validated_groups, validated_weights
-from ._target import Target, typical_points
+from ._folds import renumbered, splitter_folds
+from ._rows import DistinctRows, fold_roles, rows_meant, validated_groups, validated_weights
+from ._outcome import Outcome, atom_positions, typical_points
 
-_ENCODING_FOLDS = 10
 _WARNS_OF_TIES = ContextVar("warns_of_ties", default=True)
 
 
@@ -47,7 +46,7 @@ class Needs:
     bulk_units: bool = False  # Or y's standard deviation.
     takes_censoring: bool = False
     delegates: bool = False  # It only hands the raw rows to other estimators.
-    extra_indicators: int = 0  # Of categories that are also target-encoded.
+    encoded_features: bool = True  # Or it encodes `Dataset.columns` itself.
 
 
 @dataclass(frozen=True)
@@ -138,38 +137,35 @@ def prepared(
     labels = [groups, given.tasks, splits and fold_roles(splits, n)]
     others = np.column_stack([np.empty((n, 0)), *(v for v in labels if v is not None)])
     bounds = np.hstack([low, high]) if is_censored else low
-    distinct = DistinctRows.of(given.columns.values, bounds, others, weights)
+    distinct = DistinctRows.of(given.columns, bounds, others, weights, rows_meant(given.sample_weight, weights))
     ends = low[distinct.rows], high[distinct.rows]
     steps, atoms = declared.discreteness(*ends, distinct.counts, support)
     check_values(low[used], high[used], used, support, steps, atoms)
     tied = [] if steps else tied_columns(*ends, distinct.counts, atoms)
-    is_discrete = bool(steps or len(atoms) or len(tied) == low.shape[1])
-    rows, weights = distinct.shuffled(is_discrete | (ends[0] != ends[1]).any(1))
+    is_discrete = bool(steps or len(tied) == low.shape[1])
+    at_atom = atom_positions(ends[0][:, 0], ends[1][:, 0], atoms, steps) < len(atoms)
+    rows, weights = distinct.shuffled(
+        is_discrete | at_atom | (ends[0] != ends[1]).any(1)
+    )
     low = low[rows]
     high = high[rows] if is_censored else low
     points = support.wrap(typical_points(low, high, support))
     if not needs.delegates:  # Or it is others who know what kind of y this is.
         _check_spread(points, name)
-        n_rows = 0 if is_discrete or groups is not None else len(used)
+        n_rows = 0 if is_discrete or len(atoms) or groups is not None else len(used)
         warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
 
     options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
-    target = fit_target(low, high, weights, (support, steps, atoms), names, **options)
+    outcome = fit_outcome(low, high, weights, (support, steps, atoms), names, **options)
     groups = _by_first_row(groups, rows)
     if groups is not None and groups.max() == len(rows) - 1:
         groups = None  # A group for each row has only kept equal rows apart.
     splits = splits and renumbered(splits, rows)
     encoder, X = None, np.empty((len(rows), 0))
-    if given.columns.values.shape[1] and not needs.delegates:
-        folds = []
-        if given.columns.labels:
-            rng = np.random.RandomState(0)
-            folds = partition(len(rows), groups, _ENCODING_FOLDS, rng) + (splits or [])
-        Y, unskew = target.to_model(points), needs.unskewed_features
-        encoder, X = fit_encoder(
-            given.columns[rows], Y, weights, folds, unskew, needs.extra_indicators
-        )
-    data = assembled(given, rows, X, weights, target, encoder)
+    if given.columns.values.shape[1] and needs.encoded_features and not needs.delegates:
+        Y, unskew = outcome.encoding_targets(low, high), needs.unskewed_features
+        encoder, X = fit_encoder(given.columns[rows], Y, weights, groups, splits, unskew)
+    data = assembled(given, rows, X, weights, outcome, encoder)
     return replace(data, groups=groups, splits=splits), encoder
 
 
@@ -178,25 +174,28 @@ def assembled(
     rows: np.ndarray,
     X: np.ndarray,
     weights: np.ndarray,
-    target: Target,
+    outcome: Outcome,
     encoder: FeatureEncoder | None,
 ) -> Dataset:
-    """Return some `rows`, whose encoded features are `X`, under a fitted target."""
+    """Return some `rows`, whose encoded features are `X`, under a fitted outcome."""
     low, high, _ = given.observed
     low, high = (low[rows],) * 2 if low is high else (low[rows], high[rows])
-    support = target.support
+    support = outcome.support
     raw_y = typical_points(low, high, support)
     if support.periodic.any():
-        raw_y = support.wrap(raw_y, target.transform.restore(np.zeros(low.shape[1])))
+        raw_y = support.wrap(raw_y, outcome.transform.restore(np.zeros(low.shape[1])))
     return Dataset(
         X,
-        *target.bounds(low, high),
+        *outcome.bounds(low, high),
         weights=weights,
         groups=None,
         splits=None,
         tasks=_by_first_row(given.tasks, rows),
-        atom=target.atom_of(support.wrap(low), support.wrap(high)),
-        target=target,
+        atom=outcome.atom_of(low, high),
+        outcome=outcome,
+        columns=given.columns[rows],
+        raw_low=low,
+        raw_high=high,
         sources=np.empty(0, int) if encoder is None else encoder.sources,
         n_features=given.columns.values.shape[1],
         rows=rows,

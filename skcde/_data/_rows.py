@@ -1,7 +1,7 @@
-"""Put rows in an order of their own, and merge their copies into weights.
+"""Put rows in an order of their own, and say which equal rows are independent.
 
-After this step no fit can depend on the order of the rows, on the scale of the weights,
-or on whether a row was repeated or given a whole-number weight.
+After this step no fit can depend on the order of the rows, or on whether a row was
+repeated or given a whole-number weight.
 """
 
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._tables import as_table
-from ._columns import read_columns
+from ._columns import Columns, read_columns
 from ._folds import Folds
 from ._scaling import rounded
 
-# No user's seed: the same permutation drawn again would deal out sorted rows.
+# An unusual seed, so that a user's shuffle cannot correlate with ours.
 _SEED = 3_141_592_653
 _MAX_SPLIT_ROWS = 200_000  # Weights may stand for this many rows, or for those given.
+_FEW_ROWS = 200  # A common factor of the counts is not cancelled below this many rows.
+_OUTLYING = 6  # Times the usual count, which no spread of sampling weights explains.
 
 
 def validated_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -41,6 +43,14 @@ def validated_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise ValueError("sample_weight is all zero, so no row counts.")
     return np.ldexp(weights, -np.frexp(weights.max())[1])
+
+
+def rows_meant(sample_weight: Any, weights: np.ndarray) -> float:
+    """Return the sum of whole-number weights, or 0 for others, which count nothing."""
+    given = np.ones(1) if sample_weight is None else np.asarray(sample_weight, float)
+    if np.modf(given)[0].any():
+        return 0.0
+    return float(np.minimum(given * (weights > 0), _MAX_SPLIT_ROWS).sum())
 
 
 def validated_groups(groups: Any, n_rows: int) -> np.ndarray | None:
@@ -95,12 +105,6 @@ def _whole_multiples(weights: np.ndarray, max_total: int) -> np.ndarray | None:
     return None
 
 
-def row_counts(weights: np.ndarray) -> np.ndarray:
-    """Return how many rows each stands for, if the weights could be repeats."""
-    counts = _whole_multiples(weights, max(len(weights), _MAX_SPLIT_ROWS))
-    return np.ones(len(weights), np.intp) if counts is None else counts
-
-
 def resampled(weights: np.ndarray) -> np.ndarray:
     """Return row numbers, each repeated about in proportion to its weight."""
     counts = _whole_multiples(weights, 4 * len(weights))
@@ -110,39 +114,69 @@ def resampled(weights: np.ndarray) -> np.ndarray:
     return np.arange(len(weights)).repeat(counts)
 
 
+def _is_grid(columns: Columns) -> bool:
+    """Return whether distinct rows are few combinations of labels and tied numbers."""
+    n = len(columns.values)
+    sizes = [len(np.unique(x)) for x in columns.values.T]
+    are_discrete = (j in columns.labels or 2 * k <= n for j, k in enumerate(sizes))
+    return all(are_discrete) and np.log(sizes).sum() <= 2 * np.log(n) + 1e-9
+
+
+def _counts(totals: np.ndarray, n_rows: float, n_given: int) -> np.ndarray | None:
+    """Return whole numbers in the proportions of `totals`, which stand for `n_rows`."""
+    counts = _whole_multiples(totals, max(n_given, _MAX_SPLIT_ROWS))
+    if counts is None:
+        return None
+    return counts * max(int(min(n_rows, _FEW_ROWS + counts.sum() - 1) // counts.sum()), 1)
+
+
 @dataclass(frozen=True)
 class DistinctRows:
-    """One of each set of equal rows, in sorted order.
+    """One of each set of equal rows, in sorted order, with the set's total weight.
 
-    Equal rows are either *copies*, which must stay in one fold, or *coincidences*,
-    which are independent. They can be coincidences only if y is discrete or censored,
-    and the same x also comes with another y. `counts` is how many rows each then
-    stands for.
+    A repeated row cannot be told from a weighted one. Equal rows are independent
+    *coincidences* if the table shows that they recur by chance: their x does and their
+    y is discrete, or they are far more than any spread of weights explains. Those stand
+    apart, as `counts` rows. Other copies stay one row of greater weight, since in
+    separate folds each would give the other away.
     """
 
     rows: np.ndarray
     weights: np.ndarray
     counts: np.ndarray
+    is_outlying: np.ndarray
 
     @classmethod
     def of(
-        cls, X: np.ndarray, Y: np.ndarray, others: np.ndarray, weights: np.ndarray
+        cls,
+        columns: Columns,
+        Y: np.ndarray,
+        others: np.ndarray,
+        weights: np.ndarray,
+        n_rows: float,
     ) -> "DistinctRows":
-        """Merge the rows that agree in `X`, `Y` and `others`, each (rows, columns)."""
+        """Merge the rows that agree in `columns`, `Y` and `others`.
+
+        Together the `weights` stand for `n_rows`.
+        """
         given = np.flatnonzero(weights > 1e-12 * weights.max())
-        of_x = row_labels(X[given])
+        of_x = row_labels(columns.values[given])
         labels = row_labels(np.column_stack([of_x, Y[given], others[given]]))
         first = np.empty(labels.max() + 1, np.intp)
         first[labels[::-1]] = np.arange(len(given))[::-1]
         totals = np.bincount(labels, weights[given])
-        counts = _whole_multiples(totals, max(len(given), _MAX_SPLIT_ROWS))
+        counts = _counts(totals, n_rows, len(given))
         counts = np.bincount(labels) if counts is None else counts
-        shares_x = np.bincount(of_x[first])[of_x[first]] > 1
-        return cls(given[first], totals, np.where(shares_x, counts, 1))
+        usual = np.sort(counts)[-min(int(np.sqrt(len(counts))) + 1, len(counts))]
+        is_outlying = counts > _OUTLYING * usual
+        recurs = is_outlying | (np.bincount(of_x[first])[of_x[first]] > 1)
+        if counts[~recurs].max(initial=0) > 1:
+            recurs |= _is_grid(columns[given[first]])
+        return cls(given[first], totals, np.where(recurs, counts, 1), is_outlying)
 
     def shuffled(self, is_discrete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows in a fixed random order, and their weights, of mean 1."""
-        counts = np.where(is_discrete, self.counts, 1)
+        counts = np.where(is_discrete | self.is_outlying, self.counts, 1)
         order = np.random.RandomState(_SEED).permutation(counts.sum())
         weights = (self.weights / counts).repeat(counts)[order]
         mantissas, exponents = np.frexp(weights / weights.mean())

@@ -41,8 +41,17 @@ def quantiles(
 
 
 def winsorized(table: np.ndarray) -> np.ndarray:
-    """Return each standardised column clipped far outside its bulk."""
-    low, high = quantiles(table, [0.05, 0.95])
+    """Return each standardised column clipped far outside its bulk.
+
+    The bulk counts the median once, so that one common value does not make all others
+    outliers.
+    """
+    ends = []
+    for x in np.atleast_2d(table[:: 1 + len(table) // _MAX_ROWS].T):
+        median = np.median(x)
+        first, last = quantiles(np.append(x[x != median], median), [0.05, 0.95])
+        ends.append((min(first, median), max(last, median)))
+    low, high = np.reshape(ends, (-1, 2)).T
     return table.clip(low - 3 * (high - low), high + 3 * (high - low))
 
 

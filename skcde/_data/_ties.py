@@ -6,15 +6,15 @@ limit by putting a spike on each.
 
 import numpy as np
 
-from ..distributions import Steps
+from ..distributions import Steps, Support
 from ._scaling import NORMAL_INTERDECILE_RANGE
 
 _TIED_PAIRS = 0.03  # The share of equal pairs from which a column is discrete.
 _ROWS_PER_STEP = 4  # So is one on steps, with this many rows to a distinct value.
 _MAX_STEPS_PER_ROW = 2.0  # In the interquartile range. Finer steps hardly tie rows.
 _DIVISORS = (1, 2, 3, 4, 5, 10)  # Of the least gap, which may span several steps.
-_MIN_HEAP_ROWS, _MIN_HEAP_SHARE, _MAX_HEAPS = 5, 0.01, 12
-_HEAP_HEIGHT = 3.0  # Times its neighbours' counts.
+# A heap has this share of the rows, and this many times the count of its neighbours.
+_MIN_HEAP_SHARE, _HEAP_HEIGHT, _MAX_HEAPS = 0.01, 3.0, 12
 
 
 def median_gap(Y: np.ndarray) -> np.ndarray:
@@ -50,21 +50,37 @@ def find_steps(values: np.ndarray, counts: np.ndarray) -> Steps | None:
     return None
 
 
+def _chance_ties(
+    values: np.ndarray, counts: np.ndarray, at: int, steps: Steps | None
+) -> float:
+    """Return how many others a row at `values[at]` would tie with, were it no heap."""
+    near = np.setdiff1d(np.arange(max(at - 10, 0), min(at + 11, len(values))), at)
+    if steps is None:
+        return (counts[near] @ (counts[near] - 1) + 1) / counts[near].sum()
+    offsets, rates = np.rint((values - values[at]) / steps.size), []
+    for side in -offsets, offsets:  # The fullest run of steps on either side.
+        for width in np.minimum([1, 3, 10], side.max()) if side.max() else []:
+            is_in = (side[near] > 0) & (side[near] <= width)
+            rates.append((counts[near] @ is_in + 0.5) / width)
+    return max(rates)
+
+
 def find_heaps(
     values: np.ndarray, counts: np.ndarray, steps: Steps | None
 ) -> np.ndarray:
-    """Return the tallied values that far more rows share than their neighbours."""
+    """Return the tallied values whose rows, each left out, foretell one another.
+
+    A heap's gain in Poisson likelihood over its neighbours' rate must pay for having
+    looked at every value.
+    """
     if len(values) < 4:
         return np.empty(0)
-    least = max(_MIN_HEAP_ROWS, _MIN_HEAP_SHARE * counts.sum())
+    n_tried = (counts >= max(2, _MIN_HEAP_SHARE * counts.sum())).sum()
     heaps = []
-    for at in np.argsort(-counts, kind="stable")[: (counts >= least).sum()]:
-        near = np.setdiff1d(np.arange(max(at - 3, 0), min(at + 4, len(values))), at)
-        usual = np.median(counts[near])
-        if steps is not None:
-            is_next = np.abs(values[near] - values[at]) < 1.5 * steps.size
-            usual = counts[near[is_next]].max(initial=1)
-        if counts[at] > _HEAP_HEIGHT * usual + 2 * np.sqrt(usual):
+    for at in np.argsort(-counts, kind="stable")[:n_tried]:
+        others, chance = counts[at] - 1, _chance_ties(values, counts, at, steps)
+        gain = others * np.log(others / chance) - (others - chance)
+        if others > _HEAP_HEIGHT * chance and gain > np.log(100 * len(values)):
             heaps.append(values[at])
     return np.sort(heaps[: min(_MAX_HEAPS, len(values) - 3)])
 
@@ -102,3 +118,20 @@ def dequantized(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     heap = 0.5 * counts / len(y) * min(spread, y.std())
     width = np.maximum(median_gap(y[:, None]), heap)
     return y + width[places] * (even_shares(y, weights) - 0.5)
+
+
+def spread_out(
+    Y: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    weights: np.ndarray,
+    support: Support,
+) -> np.ndarray:
+    """Return `Y` with equal values spread evenly over their step, declared or not."""
+    if (low == high).all():
+        Y = np.column_stack([dequantized(y, weights) for y in Y.T])
+        return np.where(support.periodic, Y, support.fold(Y))
+    shares = even_shares(Y[:, 0], weights)[:, None]
+    is_closed = np.isfinite(low) & np.isfinite(high)
+    low, high = (np.where(is_closed, end, Y) for end in (low, high))
+    return low + shares * (high - low)

@@ -1,6 +1,6 @@
 """Regressions and classifiers on plain arrays, from which estimators are built."""
 
-from ._classifier import KernelClassifier, fit_classifier
+from ._classifier import KernelClassifier, class_shares, fit_kernel_classifier
 from ._forest import Forest, fit_forest, relevant_columns
 from ._gaussian_process import ProcessEnsemble, fit_processes, leave_one_out_errors
 from ._kernel_ridge import KernelRidge, KernelRidgeFit, fit_kernel_ridge
@@ -24,7 +24,8 @@ __all__ = [
     "Noise",
     "NystromFeatures",
     "ProcessEnsemble",
-    "fit_classifier",
+    "class_shares",
+    "fit_kernel_classifier",
     "fit_forest",
     "fit_kernel_ridge",
     "fit_linear_ridge",

@@ -1,22 +1,20 @@
 """Kernel logistic regression under a learned metric, for calibrated probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from .._persistence import saved
-from ._forest import Forest, fit_forest
+from ._forest import Forest
 from ._noise import Noise
 from ._nystrom_features import Budget, NystromFeatures, learned_metric
 from ._ridge import inverse_root, principal_axes
 
 _MAX_ROWS, _N_CENTRES, _BUDGET = 40_000, 200, Budget(4000, 60, 15, 0)
 _ALPHAS = 4.0 ** np.arange(4, -7, -1)
-_N_PAIRS, _MIN_PAIRS, _COLUMN_SHARE = 48, 8, 0.4  # The forests share the first.
-_MAX_FOREST_SHARE, _MIN_FOREST_ROWS = 0.9, 200
 _MARGIN = 1.0  # Held-out nats, in all, by which a weaker penalty must win.
 
 
@@ -39,7 +37,7 @@ class KernelClassifier:
         logits = self.features(X) @ self.W + self.bias
         if not self.forests:
             return logits
-        trees = _completed([f.predict_per_tree(X).mean(1) for f in self.forests])
+        trees = class_shares([f.predict_per_tree(X).mean(1) for f in self.forests])
         share = self.forest_share
         return np.log((1 - share) * softmax(logits, 1) + share * trees + 1e-300)
 
@@ -51,20 +49,10 @@ class KernelClassifier:
         return self.probabilities(self.logits(X))
 
 
-def _completed(shares: list[np.ndarray]) -> np.ndarray:
+def class_shares(shares: list[np.ndarray]) -> np.ndarray:
     """Return probabilities (rows, classes) from estimates of all but the last."""
     table = np.column_stack([*shares, 1 - np.sum(shares, axis=0)]).clip(0)
     return table / table.sum(1, keepdims=True)
-
-
-def _forest_share(kernel: np.ndarray, trees: np.ndarray, weights: np.ndarray) -> float:
-    """Return the likeliest weight of the trees, or 0 if they gain little."""
-
-    def loss(share: float) -> float:
-        return -weights @ np.log((1 - share) * kernel + share * trees + 1e-300)
-
-    best = minimize_scalar(loss, bounds=(0, _MAX_FOREST_SHARE), method="bounded")
-    return float(best.x) if best.fun < loss(0) - _MARGIN else 0.0
 
 
 def softmax_loss(
@@ -108,25 +96,22 @@ def softmax_weights(
     return best.x.reshape(unit.shape) * unit
 
 
-def fit_classifier(
+def fit_kernel_classifier(
     X: np.ndarray,
     labels: np.ndarray,
     n_classes: int,
     weights: np.ndarray,
     folds: Sequence[tuple[np.ndarray, np.ndarray]],
-    groups: np.ndarray | None = None,
-) -> KernelClassifier:
-    """Return the classifier whose penalty does best on the `folds`' held-out rows.
+) -> tuple[KernelClassifier, np.ndarray]:
+    """Return the classifier that does best on the `folds`, and its held-out logits.
 
-    The rows are in random order. If no penalty gains, it gives the classes' shares.
+    The rows are in random order, and X and the labels vary. If no penalty gains, it
+    gives the classes' shares. A row that no fold holds out gets NaN.
     """
     indicators = np.eye(n_classes)[labels]
     counts = weights @ indicators + 0.5
     prior, floor = np.log(counts / counts.sum()), 0.25 * counts / counts.sum() ** 2
     varying = (indicators - indicators.mean(0))[:, indicators.std(0) > 0]
-    if not (X.any() and varying.size):
-        flat = NystromFeatures(np.zeros(X.shape[1]), X[:1].copy())
-        return KernelClassifier(flat, np.zeros((1, n_classes)), prior, floor)
     A = learned_metric(X, varying, Noise(weights), _BUDGET).A
     features = NystromFeatures(A, X[:_N_CENTRES].copy())
     K = features(X[:_MAX_ROWS])
@@ -160,40 +145,7 @@ def fit_classifier(
     W = best_fits[0]
     if best_alpha is not None:
         W = softmax_weights(W, *design(slice(_MAX_ROWS)), prior, best_alpha)
-    classifier = KernelClassifier(features, axes @ W, prior, floor)
-    if len(X) < _MIN_FOREST_ROWS:
-        return classifier
-    pairs = zip(best_fits, parts, strict=True)
-    kernel = np.vstack([softmax(F @ W + prior, 1) for W, (_, (F, _)) in pairs])
-    held_out = np.hstack([rows[:_MAX_ROWS] for _, rows in folds])
-    return _with_forests(classifier, X, indicators, weights, groups, held_out, kernel)
-
-
-def _with_forests(
-    classifier: KernelClassifier,
-    X: np.ndarray,
-    indicators: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-    held_out: np.ndarray,
-    probabilities: np.ndarray,
-) -> KernelClassifier:
-    """Add forests if they improve the `probabilities` of the `held_out` rows."""
-    rng, n_pairs = np.random.RandomState(1), _N_PAIRS // (indicators.shape[1] - 1)
-    fits = [
-        fit_forest(
-            X,
-            y,
-            weights,
-            groups,
-            rng,
-            n_pairs=max(n_pairs, _MIN_PAIRS),
-            column_share=_COLUMN_SHARE,
-        )
-        for y in indicators.T[:-1]
-    ]
-    trees = _completed([per_tree[held_out].mean(1) for _, per_tree in fits])
-    own = (np.vecdot(p, indicators[held_out]) for p in (probabilities, trees))
-    share = _forest_share(next(own), next(own), weights[held_out])
-    forests = tuple(forest for forest, _ in fits) if share else ()
-    return replace(classifier, forests=forests, forest_share=share)
+    logits = np.full(indicators.shape, np.nan)
+    for own, (_, (F, _)), (_, rows) in zip(best_fits, parts, folds, strict=True):
+        logits[rows[:_MAX_ROWS]] = F @ own + prior
+    return KernelClassifier(features, axes @ W, prior, floor), logits

@@ -1,32 +1,22 @@
 """The estimator that chooses and blends the others."""
 
-from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
-
+from .._engine import Chain, Recipe, fit_chain
+from .._members import THOROUGH
 from .._persistence import saved
-from ..base import POSITIVE, ConditionalDensityEstimator, Dataset, Needs
-from ..residual import fit_chain
-from ._atoms import fit_atoms
-from ._blend import fit_blend
-
-# A kernel needs to tell levels apart, which their effects on the mean may not do.
-_EXTRA_INDICATORS = 64
+from ..base import POSITIVE, Dataset, Preset
 
 
 @saved("AutoCDE")
-class AutoCDE(ConditionalDensityEstimator):
+class AutoCDE(Preset):
     """The most accurate p(y | x) that skcde can fit, with nothing to tune.
 
     It takes a raw table and any kind of y. Gaussian processes with learned kernels and
-    small mixture networks predict y, on a log scale if that suits it. The model of
-    :class:`ResidualKCEF` is built round their out-of-fold predictions, and is mixed
-    with their own densities by held-out likelihood. A y with few values also gets a
-    classifier. The size of the table decides which of these take part; see
-    :doc:`/auto`.
+    small mixture networks predict y, on a warped scale if that suits it. The model of
+    :class:`ResidualKCEF` is built round their out-of-fold predictions. All are then
+    mixed on the same held-out rows with plain models, so that the result is not much
+    worse than the best of those. See :doc:`/auto`.
 
     Several columns of y are modelled in order, each given x and those before it.
 
@@ -56,9 +46,9 @@ class AutoCDE(ConditionalDensityEstimator):
     ----------
     weights_ : dict, or list of dicts if y has several columns
         The weight of each member that was kept, largest first. The members are
-        ``"residual"``, ``"warped_residual"`` (the same on a log scale),
-        ``"gaussian_process"``, ``"networks"``, ``"classifier"`` and, between two
-        bounds, ``"uniform"``.
+        ``"residual"`` (``"warped_residual"`` if y was warped), ``"gaussian_process"``,
+        ``"networks"``, ``"classifier"``, ``"marginal"``, ``"cells"``, ``"ridge"``,
+        ``"forest"`` and, between two bounds, ``"uniform"``.
     resolution_ : float or None
         The step that was given or found.
     atoms_ : ndarray of shape (atoms,)
@@ -110,28 +100,9 @@ class AutoCDE(ConditionalDensityEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _needs(self) -> Needs:
-        return Needs(
-            unskewed_features=False,
-            bulk_units=True,
-            takes_censoring=True,
-            extra_indicators=_EXTRA_INDICATORS,
-        )
-
-    def _fit_atoms(self, data: Dataset) -> Any:
-        seed = check_random_state(self.random_state).randint(2**30)
-        return fit_atoms(data, self.effort, seed)
-
-    def _fit(self, data: Dataset) -> Any:
-        rng, fit = (
-            check_random_state(self.random_state),
-            partial(fit_blend, effort=self.effort),
-        )
-        model: Any = fit_chain(data, None, rng, self.verbose, fit)
-        each = [dict(f.column.weights) for f in getattr(model, "factors", [model])]
+    def _fit(self, data: Dataset) -> Chain:
+        recipe = Recipe(THOROUGH, self.effort, verbose=self.verbose)
+        chain = fit_chain(data, lambda column: recipe, self._rng())
+        each = [factor.weights for factor in chain.factors]
         self.weights_ = each[0] if len(each) == 1 else each
-        return model
-
-    def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
-        (encoded,) = super()._inputs(X)
-        return encoded, np.zeros((len(encoded), self.support_.n_columns))
+        return chain

@@ -1,6 +1,8 @@
 """What all estimators share: their life cycle, their public methods, and tuning."""
 
 from .._data import Dataset, Needs, is_auto
+from .._engine import AtomModel
+from ._preset import Preset
 from ._background import Background, effective_rows, least_share
 from ._bandwidth_search import Depth, best_bandwidths
 from ._conditional import ConditionalDensityEstimator
@@ -13,7 +15,7 @@ from ._delegation import (
     time_ordered_clone,
 )
 from ._life_cycle import Estimator
-from ._observed import AtomModel, ObservedModel, distribution_of
+from ._observed import ObservedModel, distribution_of
 from ._parameters import (
     AUTO,
     BANDWIDTH,
@@ -66,6 +68,7 @@ __all__ = [
     "Needs",
     "ObservedModel",
     "PenaltyPath",
+    "Preset",
     "SearchRange",
     "best_bandwidths",
     "best_choice",

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -18,15 +19,16 @@ from .._data import (
     Declaration,
     FeatureEncoder,
     Needs,
-    Target,
+    Outcome,
     prepared,
     read_columns,
     validated_weights,
 )
+from .._engine import AtomModel
 from .._runtime import serial_blas
 from ..distributions import Distribution, is_censored
 from ._life_cycle import Estimator
-from ._observed import AtomModel, ObservedModel, distribution_of
+from ._observed import ObservedModel, distribution_of
 from ._validation import mean_score, validated_table, validated_targets, validated_y
 
 _MAX_SPARSE_COLUMNS = 1000  # Estimators work on dense rows.
@@ -53,6 +55,11 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         """Return the arguments of the model's `densities`; the encoded X is first."""
         return (self.encoder_(self._columns(validated_table(self, X, reset=False))),)
 
+    def _predicted(self, X: ArrayLike) -> Distribution:
+        inputs = self._inputs(X)
+        model = ObservedModel(self.model_, self.target_, self.atom_model_)
+        return distribution_of([model], np.zeros(len(inputs[0]), int), inputs, self.encoder_)
+
     def _task_position(self, table: Any) -> int | None:
         """Return the column that is no feature, for a meta-learner."""
         return None
@@ -60,15 +67,18 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _task_codes(self, table: Any) -> np.ndarray | None:
         return None
 
+    def _categorical(self) -> Collection[int] | None:
+        """Return the columns that `fit` read as categories, or None before that."""
+        return self.encoder_.categories if hasattr(self, "encoder_") else None
+
     def _columns(self, table: Any) -> Columns:
         """Read a validated table: as in `fit`, if there has been one."""
         if self.kept_features_ is not None:
             table = table.tocsr() if issparse(table) else table
             table = table[:, self.kept_features_]
-        encoder = getattr(self, "encoder_", None)
         return read_columns(
             table,
-            None if encoder is None else encoder.categories,
+            self._categorical(),
             skip=self._task_position(table),
             anything=self._needs().delegates,
         )
@@ -104,17 +114,14 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
             self.encoder_ = encoder
         return data
 
-    def _fit_atoms(self, data: Dataset) -> AtomModel:
-        return AtomModel.of(data)
-
     def _fit_with_atoms(self, data: Dataset) -> None:
         self.atom_model_: AtomModel | None = None
         if len(self.atoms_):
-            self.atom_model_ = self._fit_atoms(data)
+            self.atom_model_ = AtomModel.of(data)
             data = data[data.atom == len(self.atoms_)]
         self.model_ = self._fit(data)
 
-    def _keep(self, target: Target) -> None:
+    def _keep(self, target: Outcome) -> None:
         self.target_, self.support_ = target, target.support
         self.resolution_ = None if target.steps is None else target.steps.size
         self.atoms_, self.target_names_in_ = target.atoms, target.names
@@ -146,7 +153,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         """
         with self._fitting():
             data = self._dataset(X, y, sample_weight, groups)
-            self._keep(data.target)
+            self._keep(data.outcome)
             self._fit_with_atoms(data)
         return self
 
@@ -163,10 +170,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         with serial_blas():
-            inputs = self._inputs(X)
-        model = ObservedModel(self.model_, self.target_, self.atom_model_)
-        owner = np.zeros(len(inputs[0]), int)
-        return distribution_of([model], owner, inputs, self.encoder_.donors)
+            return self._predicted(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the mean of y for each row.

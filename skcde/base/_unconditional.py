@@ -72,7 +72,7 @@ class DensityEstimator(DensityMixin, Estimator, metaclass=ABCMeta):
         """
         with self._fitting():
             data = self._dataset(X, sample_weight, groups)
-            self.x_units_: Any = data.target.transform
+            self.x_units_: Any = data.outcome.transform
             self.model_ = self._fit(data)
         return self
 

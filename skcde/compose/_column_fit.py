@@ -1,99 +1,66 @@
 """Choose and fit the factor of one column of a `DensityChain`."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import check_random_state
 
 from .._data import (
     Declaration,
     find_heaps,
     find_steps,
+    fit_outcome,
     is_discrete,
     parsed_support,
     partition,
-    row_counts,
     tally,
     without_tie_warnings,
 )
-from ..base import fit_weighted, takes_censoring
+from .._engine import Recipe, Scores, Table, fit_factor, fit_weights
+from ..base import Preset, fit_weighted
 from ..distributions import Steps, constant_columns
-from ._excess import ExcessFactor
-from ._factors import CategoryFactor
-from ._heaps import HeapedFactor, HurdleFactor, count_peaks, marginal_scores
+from ._excess import ExcessFactor, find_floor
+from ._factors import CategoryFactor, EstimatorFactor
 from ._levels import LevelFactor, find_levels
-from ._stacked import stacking_weights
 
-_MANY_HEAPS = 3  # From so many, heaps are a habit of rounding, and not special values.
-_COMMON_SHARE = 0.05  # Among many heaps, one so common is a class of its own.
-_MIN_REST = 50  # Rows left for the other values, without which there are no classes.
-# An order between two columns is a rule if no row breaks it, though by chance this
-# share of the rows would, and this many of them.
-_CHANCE_SHARE, _CHANCE_ROWS = 0.1, 20
-_MIN_ROWS_FOR_TWO, _N_FOLDS = 500, 10  # To weigh a total against its excess on a fold.
+_COMMON_SHARE = 0.05  # A rarer heap is left to the normal scores of its column.
+_MIN_ROWS_FOR_TWO = 500  # To weigh a total against its excess on a tenth of them.
 
 
-def _steps(y: np.ndarray, weights: np.ndarray) -> Steps | None:
+def _tally(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return tally(y, np.ones(len(y)))
+
+
+def _steps(y: np.ndarray) -> Steps | None:
     is_whole = not np.modf(y)[0].any() and np.abs(y).max() < 1e15
-    found = find_steps(*tally(y, row_counts(weights)))
-    return found or (Steps(1.0, 0.0) if is_whole else None)
+    return find_steps(*_tally(y)) or (Steps(1.0, 0.0) if is_whole else None)
 
 
-def _floor(
-    X: np.ndarray, y: np.ndarray, weights: np.ndarray, steps: Steps | None
-) -> int | None:
-    """Return the feature that y is never below, as an end is never before its start.
-
-    It must keep y's sign and steps. Of several, the one that binds most is taken.
-    """
-    ordered, chances = np.sort(y), {}
-    for k, column in enumerate(X.T):
-        if column.dtype == object and not all(isinstance(v, float) for v in column):
-            continue
-        x = column.astype(float)
-        known = ~np.isnan(x)
-        x, excess = x[known], (y - x)[known]
-        if known.mean() < 0.9 or excess.min() < 0 or x.min() < 0 <= y.min():
-            continue
-        fits = steps.holds(x).all() if steps else _steps(x, weights[known]) is None
-        if fits and y.max() > 0 and not constant_columns(excess[:, None])[0]:
-            chances[k] = np.searchsorted(ordered, x).mean() / len(y)
-    least = max(_CHANCE_SHARE, _CHANCE_ROWS / len(y))
-    chance, best = max(((c, k) for k, c in chances.items()), default=(0, None))
-    return best if chance >= least else None
+def _with_y(table: Table, y: np.ndarray) -> Table:
+    column = y[:, None].astype(float)
+    return table._replace(low=column, high=column)
 
 
-def _with_inferred_types(estimator: Any, y: np.ndarray, weights: np.ndarray) -> Any:
-    """Set the sign, steps and atoms that it leaves open; or wrap it, for many heaps."""
-    declared = Declaration.of(estimator)
+def _with_inferred_types(estimator: Any, y: np.ndarray) -> Any:
+    """Return a clone with the sign, steps and atoms that `estimator` leaves open."""
+    declared, steps = Declaration.of(estimator), _steps(y)
     found: dict[str, Any] = {}
     if declared.support is None and not np.any(declared.periodic):
         found["support"] = (
             (0, np.inf) if y.min() >= 0 else (-np.inf, 0) if y.max() <= 0 else None
         )
-    values, counts = tally(y, row_counts(weights))
-    steps = _steps(y, weights)
-    heaps = find_heaps(values, counts, steps)
-    is_open = declared.resolution is None or declared.resolution == "auto"
-    if (
-        is_open
-        and steps
-        and max(len(heaps), count_peaks(values, counts, steps)) >= _MANY_HEAPS
-        and not np.any(declared.periodic)
-        and takes_censoring(estimator)
-    ):
-        support = found.get("support", declared.support) or (-np.inf, np.inf)
-        estimator.set_params(support=None, resolution=None, atoms=None)
-        return HeapedFactor.unfitted(estimator, steps, support)
-    if is_open:
-        found["resolution"] = (
-            None if steps is None or np.any(declared.periodic) else steps.size
-        )
+    if declared.resolution is None or declared.resolution == "auto":
+        is_stepped = steps and not np.any(declared.periodic)
+        found["resolution"] = steps.size if steps and is_stepped else None
     if declared.atoms is None:
+        heaps = find_heaps(*_tally(y), steps)
+        if steps and isinstance(estimator, Preset):
+            heaps = heaps[(y[:, None] == heaps).mean(0) >= _COMMON_SHARE]
         found["atoms"] = heaps.tolist() or None
     own = estimator.get_params(deep=False)
-    return estimator.set_params(**{k: v for k, v in found.items() if k in own})
+    return clone(estimator).set_params(**{k: v for k, v in found.items() if k in own})
 
 
 def _spread(y: np.ndarray, estimator: Any) -> np.ndarray:
@@ -104,125 +71,79 @@ def _spread(y: np.ndarray, estimator: Any) -> np.ndarray:
     return support.fold((y + offsets)[:, None])[:, 0]
 
 
-class _Rows(NamedTuple):
-    """The arguments of `fit_weighted`."""
+@dataclass(frozen=True)
+class ColumnPlan:
+    """How to fit one column. The engine stands in for an `estimator` that `is_default`."""
 
-    X: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-    groups: np.ndarray | None
+    name: Any
+    estimator: Any
+    is_default: bool
+    is_category: bool
+    infer_types: bool
 
-    def take(self, rows: np.ndarray) -> "_Rows":
-        groups = None if self.groups is None else self.groups[rows]
-        return _Rows(self.X[rows], self.y[rows], self.weights[rows], groups)
+    def _plain(self, estimator: Any, table: Table) -> Any:
+        y, declared = table.low, Declaration.of(estimator)
+        if self.is_default:
+            support = parsed_support(declared.support, False, y)
+            kind = support, *declared.discreteness(y, y, np.ones(len(y)), support)
+            outcome = fit_outcome(y, y, table.weights, kind, None, warp=True, bulk=True)
+            seed = check_random_state(estimator.random_state).randint(2**31 - 1)
+            return fit_factor(table, outcome, Recipe(), seed)
+        groups = table.groups
+        if groups is None and not (declared.resolution or is_discrete(*_tally(y[:, 0]))):
+            groups = np.arange(len(y))  # Rows that agree here differ in other columns.
+        factor = EstimatorFactor(estimator, list(table.sizes))
+        X = factor.features(table.parents.values)
+        fit_weighted(estimator, X, y[:, 0], table.weights, groups)
+        return factor
 
+    def _typed(self, estimator: Any, table: Table) -> Any:
+        return self._plain(_with_inferred_types(estimator, table.low[:, 0]), table)
 
-def _fitted_heaps(heaped: HeapedFactor, rows: _Rows) -> HeapedFactor:
-    X, y, weights, groups = rows
-    knots, scores = marginal_scores(heaped.steps.nearest(y), weights, heaped.steps)
-    heaped = replace(heaped, knots=knots, scores=scores)
-    fit_weighted(heaped.estimator, X, heaped.bounds(y), weights, groups)
-    return heaped
+    def _above(self, floor: int, table: Table, steps: Steps | None) -> ExcessFactor:
+        table = table.take(~np.isnan(table.parents.values[:, floor]))
+        y = table.low[:, 0]
+        excess = y - table.parents.values[:, floor]
+        excesses = _with_y(table, Steps(steps.size, 0.0).nearest(excess) if steps else excess)
+        if len(y) < _MIN_ROWS_FOR_TWO or not (steps and len(find_heaps(*_tally(y), steps))):
+            return ExcessFactor(self._typed(self.estimator, excesses), floor, steps)
+        folds = partition(len(y), table.groups, 10, np.random.RandomState(0))
+        is_held = np.isin(np.arange(len(y)), min((test for _, test in folds), key=len))
+        factor, total = (self._typed(self.estimator, t.take(~is_held)) for t in (excesses, table))
+        both, test = ExcessFactor(factor, floor, steps, total, 0.999), table.take(is_held)
+        each = replace(both, total=None), both
+        logs = np.column_stack([f.log_density(test.parents.values, y[is_held]) for f in each])
+        shares = fit_weights(Scores(logs), test.weights, np.full(2, 2.0))
+        return replace(both, share=both.share * shares[1])
 
+    def _inferred(self, table: Table) -> Any:
+        estimator, y = self.estimator, table.low[:, 0]
+        declared, steps = Declaration.of(estimator), _steps(y)
+        settings = declared.support, declared.resolution, declared.atoms
+        if any(s is not None for s in settings) or np.any(declared.periodic):
+            return self._typed(estimator, table)
+        takes_steps = {"support", "resolution"} <= set(estimator.get_params(deep=False))
+        if takes_steps and not steps and (levels := find_levels(y, table.groups)):
+            ranked = clone(estimator).set_params(support=(0, len(levels.values) - 1))
+            return LevelFactor(self._typed(ranked, _with_y(table, levels.ranks(y))), levels)
+        floor = find_floor(table.parents, y, steps, _steps)
+        return self._typed(estimator, table) if floor is None else self._above(floor, table, steps)
 
-def _typed_factor(estimator: Any, rows: _Rows) -> Any:
-    """Return the fitted factor, of the types that the column turns out to have."""
-    X, y, weights, groups = rows
-    factor = _with_inferred_types(estimator, y, weights)
-    if not isinstance(factor, HeapedFactor):
-        return fit_weighted(factor, *rows)
-    y = factor.steps.nearest(y)
-    values, masses = tally(y, weights)
-    common = values[masses >= _COMMON_SHARE * weights.sum()]
-    rest = ~np.isin(y, common)
-    if rest.all() or rest.sum() < _MIN_REST or np.ptp(y[rest]) == 0:
-        return _fitted_heaps(factor, rows)
-    codes = np.where(rest, len(common), np.searchsorted(common, y))
-    choice = CategoryFactor.of(None, X, codes, weights, groups)
-    return HurdleFactor(common, choice, _fitted_heaps(factor, rows.take(rest)))
-
-
-def _excess_factor(
-    estimator: Any, rows: _Rows, floor: int, steps: Steps | None
-) -> ExcessFactor:
-    rows = rows.take(~np.isnan(rows.X[:, floor].astype(float)))
-    y = rows.y - rows.X[:, floor].astype(float)
-    excess = rows._replace(y=y if steps is None else Steps(steps.size, 0.0).nearest(y))
-    total = _with_inferred_types(clone(estimator), rows.y, rows.weights)
-    if len(y) < _MIN_ROWS_FOR_TWO or not isinstance(total, HeapedFactor):
-        return ExcessFactor(_typed_factor(estimator, excess), floor, steps)
-    folds = partition(len(y), rows.groups, _N_FOLDS, np.random.RandomState(0))
-    train, held_out = min(folds, key=lambda fold: len(fold[1]))
-    factor = ExcessFactor(_typed_factor(estimator, excess.take(train)), floor, steps)
-    total, (X, y, weights, _) = (
-        _fitted_heaps(total, rows.take(train)),
-        rows.take(held_out),
-    )
-    both = replace(factor, total=total, share=0.999)
-    logs = np.column_stack([each.log_density(X, y) for each in (factor, both)])
-    return replace(both, share=both.share * stacking_weights(logs, weights)[1])
-
-
-def _numeric_factor(estimator: Any, rows: _Rows) -> Any:
-    declared = Declaration.of(estimator)
-    settings = declared.support, declared.resolution, declared.atoms
-    is_open = all(s is None for s in settings) and not np.any(declared.periodic)
-    steps = _steps(rows.y, rows.weights)
-    takes_steps = {"support", "resolution"} <= set(estimator.get_params(deep=False))
-    if is_open and takes_steps and not steps and (levels := find_levels(*rows[1:])):
-        estimator.set_params(support=(0, len(levels.values) - 1))
-        ranks = rows._replace(y=1.0 * levels.ranks(rows.y))
-        return LevelFactor(_typed_factor(estimator, ranks), levels)
-    floor = _floor(*rows[:3], steps) if is_open else None
-    if floor is None:
-        return _typed_factor(estimator, rows)
-    return _excess_factor(estimator, rows, floor, steps)
-
-
-def _own_groups(
-    estimator: Any, y: np.ndarray, weights: np.ndarray, infer_types: bool
-) -> np.ndarray | None:
-    """Return a group for each row, unless y is discrete.
-
-    Rows that agree in a factor's columns differ in others, so they are no copies and
-    must not be merged. The factor of a discrete y keeps them apart by itself.
-    """
-    has_steps = Declaration.of(estimator).resolution or (
-        infer_types and _steps(y, weights)
-    )
-    if has_steps or is_discrete(*tally(y, row_counts(weights))):
-        return None
-    return np.arange(len(y))
-
-
-def fitted_factor(
-    estimator: Any,
-    X: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-    *,
-    name: Any,
-    is_category: bool,
-    infer_types: bool,
-) -> Any:
-    """Return the factor of the column `y`, fitted on the rows that have a value."""
-    rows = ~np.isnan(y)
-    if rows.sum() < 2:
-        raise ValueError(f"Column {name!r} of X has {rows.sum()} value(s); it needs 2.")
-    X, y, weights = X[rows], y[rows], weights[rows] / weights[rows].mean()
-    groups = None if groups is None else groups[rows]
-    try:
-        with without_tie_warnings():  # There has been one for all columns.
-            if is_category:
-                return CategoryFactor.of(estimator, X, y, weights, groups)
-            if groups is None:
-                groups = _own_groups(estimator, y, weights, infer_types)
-            if constant_columns(y[:, None])[0]:
-                y = _spread(y, estimator)
-            elif infer_types:
-                return _numeric_factor(estimator, _Rows(X, y, weights, groups))
-            return fit_weighted(estimator, X, y, weights, groups)
-    except ValueError as error:
-        error.add_note(f"This is the factor for column {name!r} of X, as its y.")
-        raise
+    def fit(self, table: Table) -> Any:
+        """Return the factor, fitted on the rows that have a value."""
+        rows = ~np.isnan(table.low[:, 0])
+        if rows.sum() < 2:
+            raise ValueError(f"Column {self.name!r} of X has {rows.sum()} value(s); it needs 2.")
+        table = table.take(rows)
+        try:
+            with without_tie_warnings():  # There has been one for all columns.
+                if self.is_category:
+                    return CategoryFactor.of(self.estimator, table)
+                if constant_columns(table.low)[0]:
+                    table = _with_y(table, _spread(table.low[:, 0], self.estimator))
+                elif self.infer_types:
+                    return self._inferred(table)
+                return self._plain(self.estimator, table)
+        except ValueError as error:
+            error.add_note(f"This is the factor for column {self.name!r} of X, as its y.")
+            raise

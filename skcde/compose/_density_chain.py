@@ -14,24 +14,32 @@ from sklearn.utils.validation import check_is_fitted
 from .._compat import HasMethods, StrOptions
 from .._data import (
     Arguments,
+    Columns,
     Declaration,
     is_discrete,
     prepared,
     read_columns,
-    row_counts,
     tally,
     warn_of_ties,
 )
+from .._engine import Chain, Factor, Table, particles
 from .._persistence import saved
 from .._runtime import parallel_map, progress
 from .._tables import as_table
 from ..base import Dataset, DensityEstimator, Needs, seeded_clone, validated_table
-from ..distributions import Observations, Units, constant_columns
+from ..distributions import Observations, constant_columns
 from ..residual import ResidualKCEF
-from ._chain_model import Factors, context
-from ._column_fit import fitted_factor
+from ._column_fit import ColumnPlan
+from ._factors import EstimatorFactor
 from ._parents import ancestral_order, parent_positions, position_of
 from ._schema import Schema
+
+
+def _as_estimator(factor: Any, plan: ColumnPlan) -> Any:
+    """Return a factor as the estimator that it stands for, if there is one."""
+    if isinstance(factor, EstimatorFactor):
+        return factor.estimator
+    return plan.estimator._holding(factor) if isinstance(factor, Factor) else factor
 
 
 @saved("DensityChain")
@@ -42,7 +50,7 @@ class DensityChain(DensityEstimator):
     dimension, is sampled column by column, and shows which column makes a row unlikely.
 
     X may be a table with text, categories, booleans and gaps. A categorical column's
-    factor is a kernel logistic regression, and its term is a log probability. Gaps are
+    factor is a classifier, and its term is a log probability. Gaps are
     marginalised out by importance sampling. Samples carry no guarantee of privacy.
 
     Parameters
@@ -102,7 +110,7 @@ class DensityChain(DensityEstimator):
         "infer_types": ["boolean"],
         "parents": [StrOptions({"full", "markov"}), Mapping],
     }
-    model_: Factors
+    model_: Any
 
     def __init__(
         self,
@@ -137,90 +145,79 @@ class DensityChain(DensityEstimator):
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return self._schema.read(self._table(X, reset=False))
+        return self.schema_.read(self._table(X, reset=False))
 
     @property
     def _names(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
-    def _unfitted_factors(self, schema: Schema) -> list[Any]:
-        """Return a clone for each column; None for a category's default classifier."""
+    def _plans(self, schema: Schema) -> list[ColumnPlan]:
         given, rng = self.estimator, check_random_state(self.random_state)
         own = given if isinstance(given, Mapping) else {}
         own = {position_of(key, self._names, "estimator"): own[key] for key in own}
-        default = (
-            ResidualKCEF() if given is None or isinstance(given, Mapping) else given
-        )
-        factors = []
+        shared, plans = None if isinstance(given, Mapping) else given, []
         for j, name in enumerate(self._names):
-            factor = own.get(j, None if j in schema.labels else default)
-            method = "predict_proba" if j in schema.labels else "predict_distribution"
+            is_category = j in schema.labels
+            factor = own.get(j, None if is_category else shared)
+            method = "predict_proba" if is_category else "predict_distribution"
             if j in own and not hasattr(factor, method):
                 raise ValueError(
                     f"estimator gives {factor!r} for the column {name!r}, which needs "
                     f"one with {method}."
                 )
-            factors.append(None if factor is None else seeded_clone(factor, rng))
-        return factors
+            is_default = factor is None
+            factor = ResidualKCEF() if is_default and not is_category else factor
+            factor = None if factor is None else seeded_clone(factor, rng)
+            plans.append(ColumnPlan(name, factor, is_default, is_category, self.infer_types))
+        return plans
 
-    def _check_ties(self, data: Dataset, X: np.ndarray, factors: list[Any]) -> None:
+    def _check_ties(self, data: Dataset, X: np.ndarray, plans: list[ColumnPlan]) -> None:
         if len(data.user_X) < 2:
             raise ValueError("Found 1 sample, but a density needs at least 2.")
         if constant_columns(np.nan_to_num(X)).all():
             raise ValueError("X is constant, so it has no density.")
-        counts, tied = row_counts(data.weights), []
-        for j, factor in enumerate(factors):
-            kind, rows = Declaration.of(factor), ~np.isnan(X[:, j])
-            is_open = (
-                kind.resolution is None and kind.atoms is None and not self.infer_types
-            )
-            is_open = is_open and hasattr(factor, "predict_distribution") and rows.any()
-            tied += (
-                [j] if is_open and is_discrete(*tally(X[rows, j], counts[rows])) else []
-            )
-        n_rows = 0 if self.infer_types or None in factors else len(data.user_X)
-        warn_of_ties("X", tied, X.shape[1], len(X), n_rows)
+        tied = []
+        for j, plan in enumerate(plans):
+            kind, y = Declaration.of(plan.estimator), X[~np.isnan(X[:, j]), j]
+            is_open = kind.resolution is None and kind.atoms is None
+            is_open = is_open and not (plan.infer_types or plan.is_category) and len(y) > 0
+            tied += [j] * bool(is_open and is_discrete(*tally(y, np.ones(len(y)))))
+        has_types = self.infer_types or any(plan.is_category for plan in plans)
+        warn_of_ties("X", tied, X.shape[1], len(X), 0 if has_types else len(data.user_X))
 
-    def _fit(self, data: Dataset) -> Factors:
+    def _fit(self, data: Dataset) -> Any:
         schema = Schema.of(data.user_X, data.rows, max_values=2 * self.infer_types)
-        X, factors = schema.read(data.raw_X()), self._unfitted_factors(schema)
-        self._check_ties(data, X, factors)
-        self.x_units_ = Units.identity(X.shape[1])  # The factors have their own.
-        self.parents_ = parent_positions(self.parents, self._names)
+        X, plans = schema.read(data.raw_X()), self._plans(schema)
+        self._check_ties(data, X, plans)
+        self.schema_, self.parents_ = schema, parent_positions(self.parents, self._names)
         order = ancestral_order(self.parents_, self._names)
 
-        def fit(j: int) -> Any:
-            return fitted_factor(
-                factors[j],
-                context(X, self.parents_[j], schema),
-                X[:, j],
-                data.weights,
-                data.groups,
-                name=self._names[j],
-                is_category=j in schema.labels,
-                infer_types=self.infer_types,
-            )
+        def table(j: int) -> Table:
+            parents, y = self.parents_[j], X[:, [j]]
+            labels = {i: schema.labels[k] for i, k in enumerate(parents) if k in schema.labels}
+            return Table(Columns(X[:, parents], labels), y, y, data.weights, data.groups)
 
         columns = progress(range(X.shape[1]), "Factors", self.verbose)
         if self.estimator is None and self.n_jobs is None and not self.verbose:
-            self.estimators_ = parallel_map(fit, columns)  # Ours are safe in threads.
+            factors = parallel_map(lambda j: plans[j].fit(table(j)), columns)  # Ours are safe in threads.
         else:
-            self.estimators_ = Parallel(n_jobs=self.n_jobs)(map(delayed(fit), columns))
-        return Factors(self.estimators_, self.parents_, order, schema)
+            factors = Parallel(self.n_jobs)(delayed(plans[j].fit)(table(j)) for j in columns)
+        self.estimators_ = list(map(_as_estimator, factors, plans))
+        return Chain(factors, self.parents_, order, schema.labels)
 
-    @property
-    def _schema(self) -> Schema:
-        return self.model_.schema or Schema.of_floats(self._names)
+    def log_density(self, X: ArrayLike) -> np.ndarray:
+        """Return log p(x), of shape (rows,), with each row's gaps integrated out."""
+        return self.log_density_by_column(X).sum(1)
 
     def _condition(self, given: Mapping[Any, Any]) -> np.ndarray:
         """Return the row (1, columns) that has the given values, and NaN elsewhere."""
         cells = np.full((1, self.n_features_in_), None)
         for key, value in given.items():
             cells[0, position_of(key, self._names, "given")] = value
-        row = self._schema.read(cells)
+        row = self.schema_.read(cells)
         for key, value in given.items():
             j = position_of(key, self._names)
-            is_new = j in self._schema.labels and row[0, j] < 0
+            is_new = j in self.schema_.labels and row[0, j] < 0
             if is_new or np.isnan(row[0, j]) or self._on_steps(row[0], j) != row[0, j]:
                 raise ValueError(
                     f"given has {value!r} for the column {key!r}, which is impossible: "
@@ -262,8 +259,8 @@ class DensityChain(DensityEstimator):
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         row = self._condition(given) if given else None
-        X = self.model_.sample(n_samples, check_random_state(random_state), row)
-        return self._schema.frame(X) if as_frame else self._schema.array(X)
+        X = particles.sample(self.model_, n_samples, check_random_state(random_state), row)
+        return self.schema_.frame(X) if as_frame else self.schema_.array(X)
 
     def impute(self, X: ArrayLike) -> Any:
         """Return a copy of `X` with its gaps filled, given each row's other values.
@@ -280,11 +277,11 @@ class DensityChain(DensityEstimator):
             Of the same kind as `X`.
         """
         values = self._inputs(X)
-        filled = self.model_.imputed(values)
+        filled = particles.imputed(self.model_, values)
         filled = np.column_stack(
             [self._on_steps(filled, j) for j in range(len(self._names))]
         )
-        return self._schema.filled(as_table(X), np.isnan(values), filled)
+        return self.schema_.filled(as_table(X), np.isnan(values), filled)
 
     def log_density_by_column(self, X: ArrayLike) -> np.ndarray:
         """Return log p(x_j | parents of j) for each column: the terms of `log_density`.
@@ -301,7 +298,7 @@ class DensityChain(DensityEstimator):
         ndarray of shape (rows, columns)
         """
         inputs = self._inputs(X)
-        return self.model_.terms(inputs)
+        return particles.terms(self.model_, inputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

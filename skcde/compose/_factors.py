@@ -1,7 +1,6 @@
-"""What a `DensityChain` asks of a factor, and the factor of a category.
+"""The factors of a `DensityChain` that are no stack: a category's, and a user's.
 
-Like a conditional estimator, each has `log_density`, and `predict_distribution` with
-`ppf` and `quantile`.
+Each has `log_density`, and `predict_distribution` with `ppf` and `quantile`.
 """
 
 from collections.abc import Callable
@@ -10,17 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data import (
-    FeatureEncoder,
-    fit_encoder,
-    partition,
-    read_columns,
-    tuning_folds,
-)
-from .._learners import fit_classifier
+from .._data import Compression, FeatureEncoder, Responses
+from .._engine import Table, coded
+from .._members import Classifier, Features, Sample, fit_classifier
 from .._persistence import saved
 from ..base import fit_weighted
-from ..distributions import choose_parts
+from ..distributions import Support, choose_parts
 
 _MAX_CLASSES = 30  # Rarer categories are one class, shared out by their frequencies.
 UNSEEN = 1e-9  # The probability of a category that training did not have.
@@ -56,61 +50,48 @@ def chosen_parts(
     return chosen, rest[..., 0].clip(1e-9, 1 - 1e-9)
 
 
-@saved("CategoryFactor")
+@saved("EstimatorFactor")
 @dataclass(frozen=True)
-class CategoryFactor:
-    """A classifier of a column's codes, each of which is a share of a class."""
+class EstimatorFactor:
+    """A user's `estimator`, which gets the parents that are `categorical` as text."""
 
-    encoder: FeatureEncoder
-    classifier: Any
+    estimator: Any
+    categorical: list[int]
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        if not values.shape[1]:
+            return np.zeros((len(values), 1))
+        features = values.astype(object if self.categorical else float)
+        for j in self.categorical:
+            codes, places = np.unique(values[:, j], return_inverse=True)
+            texts = [None if np.isnan(code) else f"code {code:.0f}" for code in codes]
+            features[:, j] = np.array(texts, dtype=object)[places]
+        return features
+
+    def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.estimator.log_density(self.features(values), y)
+
+    def predict_distribution(self, values: np.ndarray) -> Any:
+        return self.estimator.predict_distribution(self.features(values))
+
+
+class Categories:
+    """The law of codes that are each a share of a class."""
+
     classes: np.ndarray  # (categories,)
     shares: np.ndarray  # (categories,)
 
-    @classmethod
-    def of(
-        cls,
-        classifier: Any,
-        X: np.ndarray,
-        codes: np.ndarray,
-        weights: np.ndarray,
-        groups: np.ndarray | None,
-    ) -> "CategoryFactor":
-        """Fit the user's `classifier`, or with None a kernel logistic regression."""
-        codes, rng = codes.astype(np.intp), np.random.RandomState(0)
-        totals = np.bincount(codes, weights)
-        classes = np.argsort(np.argsort(-totals, kind="stable")).clip(
-            max=_MAX_CLASSES - 1
-        )
-        labels, n_classes = classes[codes], classes.max() + 1
-        commonest = 1.0 * (labels[:, None] == np.arange(min(max(n_classes - 1, 1), 3)))
-        folds = partition(len(X), groups, 10, rng)
-        encoder, F = fit_encoder(read_columns(X), commonest, weights, folds, True)
-        if classifier is None:
-            folds = tuning_folds(len(X), groups, rng, 10_000, 3000)
-            classifier = fit_classifier(F, labels, n_classes, weights, folds)
-        else:
-            fit_weighted(classifier, F, labels, weights, groups)
-        return cls(
-            encoder, classifier, classes, totals / np.bincount(classes, totals)[classes]
-        )
+    def of_classes(self, values: np.ndarray) -> np.ndarray:
+        """Return the probabilities (rows, classes)."""
+        raise NotImplementedError
 
-    def _of_classes(self, X: np.ndarray) -> np.ndarray:
-        F = np.nan_to_num(self.encoder(read_columns(X, self.encoder.categories)))
-        return getattr(self.classifier, "predict_proba", self.classifier)(F)
-
-    def probabilities(self, X: np.ndarray) -> np.ndarray:
-        return self._of_classes(X)[:, self.classes] * self.shares
-
-    def log_density(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    def log_density(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
         known = codes.astype(np.intp)
-        own = (
-            self._of_classes(X)[np.arange(len(X)), self.classes[known]]
-            * self.shares[known]
-        )
-        return np.log(np.where(codes < 0, UNSEEN, own.clip(UNSEEN)))
+        own = self.of_classes(values)[np.arange(len(values)), self.classes[known]]
+        return np.log(np.where(codes < 0, UNSEEN, (own * self.shares[known]).clip(UNSEEN)))
 
-    def predict_distribution(self, X: np.ndarray) -> Quantiles:
-        masses, order = self._of_classes(X), np.argsort(self.classes, kind="stable")
+    def predict_distribution(self, values: np.ndarray) -> Quantiles:
+        masses, order = self.of_classes(values), np.argsort(self.classes, kind="stable")
         within = np.cumsum(self.shares[order])
 
         def quantiles(levels: np.ndarray) -> np.ndarray:
@@ -118,3 +99,43 @@ class CategoryFactor:
             return 1.0 * order[np.searchsorted(within, chosen + rest)]
 
         return Quantiles(quantiles)
+
+
+@saved("ClassFactor")
+@dataclass(frozen=True)
+class CategoryFactor(Categories):
+    """A classifier of a column's codes, given parents with categories of `sizes`."""
+
+    sizes: dict[int, int]
+    encoder: FeatureEncoder
+    compression: Compression
+    classifier: Any
+    classes: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, classifier: Any, table: Table) -> "CategoryFactor":
+        """Fit the user's `classifier`, or with None the engine's."""
+        codes, weights = table.low[:, 0].astype(np.intp), table.weights
+        totals = np.bincount(codes, weights)
+        classes = np.argsort(np.argsort(-totals, kind="stable")).clip(max=_MAX_CLASSES - 1)
+        labels, n_classes = classes[codes], classes.max() + 1
+        commonest = 1.0 * (labels[:, None] == np.arange(min(max(n_classes - 1, 1), 3)))
+        encoder, X = table.encoded(commonest, extra_indicators=0)
+        compression, y = Compression.of(X, unskew=True), 1.0 * labels
+        U = compression(X)
+        if classifier is None:
+            features = Features(X, U, table.parents.values, 0 * y)
+            rows = Responses(y, y, y, weights, table.groups).regrouped()
+            sample = Sample(features, rows, Support.unbounded(1))
+            classifier = fit_classifier(sample, labels, n_classes)[0]
+        else:
+            fit_weighted(classifier, U, labels, weights, table.groups)
+        shares = totals / np.bincount(classes, totals)[classes]
+        return cls(table.sizes, encoder, compression, classifier, classes, shares)
+
+    def of_classes(self, values: np.ndarray) -> np.ndarray:
+        U = self.compression(np.nan_to_num(self.encoder(coded(values, self.sizes))))
+        if isinstance(self.classifier, Classifier):
+            return self.classifier(U, values)
+        return self.classifier.predict_proba(U)

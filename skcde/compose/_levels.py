@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data import row_counts, tally
 from .._persistence import saved
 from ._factors import UNSEEN, Quantiles, at_levels
 
@@ -32,14 +31,14 @@ class Levels:
 
 
 def find_levels(
-    y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+    y: np.ndarray, groups: np.ndarray | None
 ) -> Levels | None:
     """Return the values of `y`, if they are few and a new row would repeat one.
 
     The chance of a new value is about the share of those that only one row or group has
     (Good 1953).
     """
-    values, counts = tally(y, row_counts(weights))
+    values, counts = np.unique(y, return_counts=True)
     if len(values) > min(_MAX_LEVELS, counts.sum() / _ROWS_PER_LEVEL):
         return None
     units = np.arange(len(y)) if groups is None else groups

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._data import Columns, read_columns
+from .._data import read_columns
 from .._optional import optional_module
 from .._persistence import saved
 from .._tables import as_frame, column_of
@@ -99,21 +99,9 @@ class Schema:
         names = list(range(d)) if frame is None else frame.columns
         return cls(names, library, [ColumnType.of(c) for c in own], labels, originals)
 
-    @classmethod
-    def of_floats(cls, names: list[Any]) -> "Schema":
-        return cls(names, "pandas", [ColumnType("")] * len(names), {}, {})
-
     def read(self, table: Any) -> np.ndarray:
         """Return numbers and codes: NaN for a gap, and -1 for an unseen category."""
-        columns: Columns = read_columns(table, self.labels)
-        values = columns.values.copy()
-        for j, labels in self.labels.items():
-            places = {label: code for code, label in enumerate(labels)}
-            codes = np.array(
-                [*(places.get(label, -1) for label in columns.labels[j]), np.nan]
-            )
-            values[:, j] = codes[np.nan_to_num(values[:, j], nan=-1).astype(np.intp)]
-        return values
+        return read_columns(table, self.labels).recoded(self.labels)
 
     def decoded(
         self, values: np.ndarray, j: int, is_integer: bool = False

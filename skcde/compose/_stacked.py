@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.parallel import Parallel, delayed
@@ -14,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._compat import BaseComposition
 from .._data import without_tie_warnings
+from .._engine import Scores, fit_weights
 from .._persistence import saved
 from .._wrappers import final_estimator, log_density, predict_distribution
 from ..base import (
     ConditionalDensityEstimator,
     Dataset,
     Needs,
+    effective_rows,
     fit_rows,
     innermost,
     time_ordered_clone,
@@ -29,25 +30,6 @@ from ..distributions import Distribution, kind_of, mixture_of
 
 _PRIOR_ROWS = 2.0  # Each member starts with the credit of this many rows.
 _KIND = "resolution", "atoms"
-
-
-def stacking_weights(
-    logs: np.ndarray, weights: np.ndarray, prior_rows: float = _PRIOR_ROWS
-) -> np.ndarray:
-    """Return the likeliest mixture of members with these log densities (rows, members).
-
-    A Dirichlet prior draws the weights together, by less the more rows there are.
-    """
-    is_possible = np.isfinite(logs).any(1)
-    logs, weights = logs[is_possible], weights[is_possible]
-    weights = weights * weights.sum() / max(weights @ weights, 1e-300)
-    shares, ratios = np.full(logs.shape[1], 1 / logs.shape[1]), softmax(logs, axis=1)
-    for _ in range(1000):
-        credit = shares * (weights / (ratios @ shares) @ ratios) + prior_rows
-        before, shares = shares, credit / credit.sum()
-        if np.abs(shares - before).max() < 1e-9:
-            break
-    return shares
 
 
 def _fitted(name: str, member: Any, data: Dataset) -> Any:
@@ -169,7 +151,7 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
         kind = kind_of(self._mixture(data[:1].raw_X()))
         self._keep(
             replace(
-                data.target, support=kind.support, steps=kind.steps, atoms=kind.atoms
+                data.outcome, support=kind.support, steps=kind.steps, atoms=kind.atoms
             )
         )
 
@@ -188,7 +170,8 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
         )
         held_out = np.hstack([test for _, test in folds])
         table = np.hstack(logs).reshape(len(members), -1).T
-        self.weights_ = stacking_weights(table, data.weights[held_out])
+        weights = data.weights[held_out] * effective_rows(data.weights[held_out]) / data.weights[held_out].sum()
+        self.weights_ = fit_weights(Scores(table), weights, np.full(len(members), _PRIOR_ROWS))
 
     def _mixture(self, X: Any) -> Distribution:
         parts = [predict_distribution(member, X) for member in self.estimators_]

@@ -39,7 +39,7 @@ from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps
 from ._support import Support
 from ._tilted import Tilted, TiltedFamily
-from ._transformed import LogWarp, Transformed
+from ._transformed import LogWarp, ScoreWarp, Transformed
 from ._units import Units, constant_columns
 
 __all__ = [
@@ -60,6 +60,7 @@ __all__ = [
     "Observations",
     "Proposal",
     "Rows",
+    "ScoreWarp",
     "Steps",
     "Support",
     "Tilted",

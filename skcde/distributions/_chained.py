@@ -31,15 +31,17 @@ def _kernel_widths(points: np.ndarray) -> np.ndarray:
     reach = np.minimum(rank, rank[::-1]).clip(2, _NEIGHBOURS)
     padded = np.pad(points, ((0, 0), (2, 2)), constant_values=(-np.inf, np.inf))
     below, above = padded[:, rank + 2 - reach], padded[:, rank + 2 + reach]
-    return np.minimum(points - below, above - points) / 2 + 1e-9
+    return np.minimum(points - below, above - points) / 2
 
 
 def _kernel_estimate(points: np.ndarray, support: Support) -> GaussianMixtures:
     """Return a density with heavy tails for each row of sorted points (rows, m)."""
     n, m = points.shape
-    tails = points.std(1, keepdims=True) * _TAIL_WIDTHS + 1e-9
+    spread = points.std(1, keepdims=True)
+    tails = spread * _TAIL_WIDTHS
     middles = np.broadcast_to(points[:, m // 2, None], tails.shape)
     widths = np.hstack([_kernel_widths(points), np.minimum(tails, support.length / 4)])
+    widths += 1e-9 * spread + 1e-300
     logs = np.tile(np.log(np.append(np.full(m, 1 / m), _TAIL_SHARES)), (n, 1))
     means = np.hstack([points, middles])
     return GaussianMixtures(logs, means[..., None], widths[..., None], support)

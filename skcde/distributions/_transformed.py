@@ -62,6 +62,35 @@ class LogWarp:
         return self.units.log_jacobian - np.log(self._nearest(values))[..., 0]
 
 
+@saved("ScoreWarp")
+@dataclass(frozen=True)
+class ScoreWarp:
+    """A piecewise linear map of one column, from `knots` to their `scores`.
+
+    Beyond the knots it goes on at its mean slope.
+    """
+
+    knots: np.ndarray
+    scores: np.ndarray
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        return _interpolated(values, self.knots, self.scores)
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        return _interpolated(values, self.scores, self.knots)
+
+    def log_slope(self, values: np.ndarray) -> np.ndarray:
+        outer = np.ptp(self.scores) / np.ptp(self.knots)
+        slopes = np.r_[outer, np.diff(self.scores) / np.diff(self.knots), outer]
+        return np.log(slopes)[np.searchsorted(self.knots, values[..., 0])]
+
+
+def _interpolated(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    beyond = x - x.clip(knots[0], knots[-1])
+    with np.errstate(over="ignore"):
+        return np.interp(x, knots, values) + beyond * np.ptp(values) / np.ptp(knots)
+
+
 class Transformed(Densities):
     """The densities of y on `support`, where ``warp.standardise(y)`` has `inner`."""
 

@@ -252,7 +252,7 @@ class MetaLearner(ConditionalDensityEstimator):
         self, models: list[TaskModel], task: np.ndarray, X: np.ndarray
     ) -> Distribution:
         observed = [model.observed() for model in models]
-        return distribution_of(observed, task, (X,), self.encoder_.donors)
+        return distribution_of(observed, task, (X,), self.encoder_)
 
     def _tasks(
         self, X: ArrayLike

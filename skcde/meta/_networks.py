@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.special import expit
 
-from .._data import Dataset, FeatureEncoder, Target, row_labels
+from .._data import Dataset, FeatureEncoder, Outcome, row_labels
 from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
@@ -68,9 +68,9 @@ def context_weights(data: Dataset) -> np.ndarray:
 
     Copies of a row are one row of more weight, unless y's steps or atoms explain them.
     """
-    if data.target.steps is not None or not len(data):
+    if data.outcome.steps is not None or not len(data):
         return effective_weights(data.weights)
-    own = (data.atom < len(data.target.atoms)) * np.arange(1, len(data) + 1)
+    own = (data.atom < len(data.outcome.atoms)) * np.arange(1, len(data) + 1)
     totals = np.bincount(row_labels(np.c_[data.X, data.Y, own]), data.weights)
     return data.weights * totals.sum() / (totals @ totals)
 
@@ -87,7 +87,7 @@ class Networks:
     learner: Learner
     max_context: int
     encoder: FeatureEncoder
-    target: Target
+    target: Outcome
     feature_names: np.ndarray | None
     atoms: TaskAtoms | None = None
     marginal: MarginalTable | None = None  # if a context may be censored

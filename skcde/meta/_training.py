@@ -153,7 +153,7 @@ def fit_networks(
         learner,
         sampler.max_context,
         encoder,
-        data.target,
+        data.outcome,
         None,
         marginal=marginal,
         mixed_model=mixed_model,

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Dataset, Folds, winsorized
+from .._data import Dataset, Folds, Responses, winsorized
 from .._learners import fit_forest, fit_linear_ridge
 from ..base import fit_weighted
-from ._intervals import expected_values
-from ._pilot import fit_line
-from ._responses import Responses
+from .._members import expected_values, fit_line
 
 # Set on simulated fits of trees, forests and boosting to seen and to unseen rows.
 _SEEN_CORRELATION, _SEEN_ERROR_RATIO, _EXACT_ERROR_RATIO = 0.5, 0.7, 1e-6
@@ -58,9 +56,10 @@ def cross_fit(
 ) -> tuple[Any, np.ndarray]:
     """Return a clone fitted to all rows, and out-of-fold predictions in y's units.
 
-    A row that no fold holds out gets the former's prediction.
+    Rows at atoms teach it nothing. A row that no fold holds out gets the former's
+    prediction.
     """
-    y, restore = data.raw_y[:, column], data.target.transform.restore
+    y, restore = data.raw_y[:, column], data.outcome.transform.restore
     is_open = np.isinf(data.high - data.low)[:, column]
     if is_open.any():  # A censored value stands in as its mean under a linear model.
         rows = Responses(data.Y[:, 0], data.low[:, 0], data.high[:, 0], data.weights)
@@ -68,6 +67,8 @@ def cross_fit(
         y = np.where(is_open, restore(means[:, None])[:, 0], y)
 
     def fitted(rows: np.ndarray) -> Any:
+        is_used = data.atom[rows] == len(data.outcome.atoms)
+        rows = rows[is_used] if is_used.any() else rows
         part = data[rows]
         return fit_weighted(
             clone(regressor), part.raw_X(), y[rows], part.weights, part.groups

@@ -1,29 +1,30 @@
 """A kernel conditional exponential family around a regressor."""
 
 from copy import deepcopy
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from .._compat import HasMethods
-from .._data import rounded
-from .._persistence import saved
-from ..base import ConditionalDensityEstimator, Dataset, Needs, seeded_clone
-from ._chain import Chain, Factor, fit_chain
+from .._engine import Chain, Factor, Recipe, fit_chain
+from .._members import AROUND_A_REGRESSOR, QUICK
+from .._persistence import FORMAT_VERSION, saved
+from ..base import Dataset, Needs, Preset, seeded_clone
 from ._regressor import checked_predictions, cross_fit
 
 
 @saved("ResidualKCEF")
-class ResidualKCEF(ConditionalDensityEstimator):
+class ResidualKCEF(Preset):
     """A kernel conditional exponential family, located and scaled by a regressor.
 
     With z = (y - m(x)) / s(x), the density is q0(z) exp f(x, z) / (s(x) Z(x)). The
     location m and the scale s are regressions, q0 is a mixture fitted to their held-out
     residuals, and the kernel tilt f, which gives skew and modes that change with x, is
-    fitted by penalised maximum likelihood. The result is averaged with the same family
-    on y itself, by weights chosen on held-out rows. There is nothing to tune.
+    fitted by penalised maximum likelihood. The result is mixed with the same family
+    on y itself and with plain models, by weights chosen on held-out rows. There is
+    nothing to tune.
 
     Several columns of y are modelled in order, each given x and those before it.
 
@@ -107,32 +108,40 @@ class ResidualKCEF(ConditionalDensityEstimator):
         self.verbose = verbose
 
     def _needs(self) -> Needs:
-        # Trends are linear in x as it was given, and a regressor predicts y unwarped.
-        return Needs(
-            unskewed_features=False,
-            warped_target=self.estimator is None,
-            bulk_units=True,
-            takes_censoring=True,
-        )
+        # A regressor predicts y unwarped, and is checked against the encoded features.
+        is_own = self.estimator is None
+        needs = replace(super()._needs(), unskewed_features=False)
+        return replace(needs, warped_target=is_own, encoded_features=not is_own)
 
-    def _fit(self, data: Dataset) -> Factor | Chain:
-        # A fresh seed, since the rows were shuffled by the commonest one.
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        rng, offset = np.random.RandomState(seed), None
+    def _fit(self, data: Dataset) -> Chain:
+        rng, offsets = self._rng(), None
         self.estimators_: list[Any] = []
         if self.estimator is not None:
-            folds, predictions = data.partition(rng), np.empty(data.Y.shape)
+            folds, offsets = data.partition(rng), np.empty(data.Y.shape)
             for j in range(data.Y.shape[1]):
                 regressor = seeded_clone(self.estimator, rng)
-                regressor, predictions[:, j] = cross_fit(regressor, data, j, folds)
+                regressor, offsets[:, j] = cross_fit(regressor, data, j, folds)
                 self.estimators_.append(regressor)
-            offset = data.target.transform.standardise(predictions)
-        return fit_chain(data, offset, rng, self.verbose)
 
-    def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
-        (encoded,) = super()._inputs(X)
-        if not self.estimators_:
-            return encoded, np.zeros((len(encoded), self.support_.n_columns))
-        predictions = [checked_predictions(r, deepcopy(X)) for r in self.estimators_]
-        offset = self.target_.transform.standardise(np.column_stack(predictions))
-        return encoded, rounded(offset, self.model_.offset_bits)
+        def recipe_of(column: int) -> Recipe:
+            # The regressor never sees earlier columns of y, so ours refine a later one.
+            stages = QUICK if offsets is None or column else AROUND_A_REGRESSOR
+            return Recipe(stages, warps=offsets is None, verbose=self.verbose)
+
+        return fit_chain(data, recipe_of, rng, offsets)
+
+    def _holding(self, factor: Factor) -> Self:
+        """Return it as if its own fit had made `factor`, as a `DensityChain` does."""
+        outcome, d = factor.outcome, factor.encoder.n_features
+        labels = {j: np.array([str(k) for k in range(n)], object) for j, n in factor.sizes.items()}
+        self.model_ = Chain([factor], [list(range(d))], [0], labels, outcome.kind)
+        self.estimators_, self.kept_features_ = [], None
+        self.n_features_in_, self.format_version_ = max(d, 1), FORMAT_VERSION
+        self._keep(outcome)
+        steps, ends = self.resolution_, (outcome.support.low[0], outcome.support.high[0])
+        support = ends if outcome.support.is_bounded else None
+        return self.set_params(support=support, resolution=steps, atoms=self.atoms_.tolist() or None)
+
+    def _offsets(self, X: ArrayLike) -> np.ndarray | None:
+        each = [checked_predictions(model, deepcopy(X)) for model in self.estimators_]
+        return np.column_stack(each) if each else None

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 
-from skcde._data import Target
+from skcde._data import Outcome
 from skcde.base import ObservedModel, distribution_of
 from skcde.distributions import (
     GaussianMixtures,
@@ -56,7 +56,7 @@ class Tilt:
 def distribution(model, d=1, support=None, rows=ROWS):
     units = Units(np.full(d, 1000.0), np.full(d, 50.0))
     support = support or Support.unbounded(d)
-    target = Target(support, units)
+    target = Outcome(support, units)
     models = [ObservedModel(model(target.model_support), target)]
     return distribution_of(models, np.zeros(len(rows), int), (rows,), np.empty(0))
 

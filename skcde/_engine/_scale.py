@@ -20,10 +20,10 @@ from .._learners import (
 from .._persistence import saved
 from .._runtime import parallel_map
 from ..distributions import Support
-from ._location import Predictions, TreeInputs
-from ._mixture import fit_mixture
-from ._responses import Responses
-from ._stacking import TREE_HANDICAP, log_sizes
+from ._ensemble import Summary
+from ._base_measure import fit_mixture
+from .._data import Responses
+from .._members import TREE_HANDICAP, TreeInputs, log_sizes
 
 # These constants were tuned on the tables of doc/accuracy.rst.
 _BUDGET, _N_FEATURES = Budget(2500, 60, 10, 10), 200
@@ -52,14 +52,13 @@ def _scale_features(
     smooth: np.ndarray,
     forest: np.ndarray,
     location: np.ndarray,
-    predictions: Predictions,
-    log_scales: np.ndarray,
+    summary: Summary,
     typical: float,
 ) -> np.ndarray:
-    spreads = np.log(predictions.per_tree.std(2, ddof=1) / typical + _LEAST_SPREAD)
+    spreads = np.log(summary.per_tree.std(2, ddof=1) / typical + _LEAST_SPREAD)
     radial = np.exp(-0.5 * np.square((location[:, None] - _LEVELS) / _LEVEL_WIDTH))
-    variance = np.log1p(predictions.variance)
-    return np.column_stack([smooth, forest, spreads, variance, radial, log_scales])
+    variance = np.log1p(summary.variance)
+    return np.column_stack([smooth, forest, spreads, variance, radial, summary.log_scales])
 
 
 def student_loss(rows: Responses, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,29 +140,27 @@ class Scale:
         self,
         X: np.ndarray,
         location: np.ndarray,
-        predictions: Predictions,
-        log_scales: np.ndarray,
+        summary: Summary,
     ) -> np.ndarray:
         forest = self.forest.predict_per_tree(self.tree_inputs(X)).mean(1)
         features = _scale_features(
-            self.smoother(X), forest, location, predictions, log_scales, self.typical
+            self.smoother(X), forest, location, summary, self.typical
         )
         logs = (features @ self.slopes + self.intercept).clip(*self.limits)
-        logs += self.growth * predictions.log_stretch
+        logs += self.growth * summary.log_stretch
         return self.widening * self.typical * np.exp(logs)
 
 
 def fit_scale(
     X: np.ndarray,
     location: np.ndarray,
-    predictions: Predictions,
-    log_scales: np.ndarray,
+    summary: Summary,
     residuals: Responses,
     tree_inputs: TreeInputs,
     rng: np.random.RandomState,
 ) -> tuple[Scale, np.ndarray]:
     """Return the scale of out-of-fold `residuals`, and its value without each."""
-    units = np.exp(predictions.log_unit)
+    units = np.exp(summary.log_unit)
     residuals = residuals.moved_to(residuals.y / units, units)
     target, typical = log_sizes(residuals.y)
     weights, groups = residuals.weights / residuals.weights.mean(), residuals.groups
@@ -182,17 +179,17 @@ def fit_scale(
         min_leaf=_MIN_LEAF,
         column_share=_COLUMN_SHARE,
     )
-    known = np.ma.masked_invalid(log_scales)
-    log_scales = np.where(known.mask, known.mean(0).filled(0), log_scales)
+    known = np.ma.masked_invalid(summary.log_scales)
+    log_scales = np.where(known.mask, known.mean(0).filled(0), known.data)
     features = _scale_features(
-        smooth, per_tree.mean(1), location, predictions, log_scales, typical
+        smooth, per_tree.mean(1), location, summary._replace(log_scales=log_scales), typical
     )
-    are_forecasts = np.median(predictions.log_stretch) > 0.5
+    are_forecasts = np.median(summary.log_stretch) > 0.5
     growth_prior = _FORECAST_GROWTH_PRIOR if are_forecasts else _GROWTH_PRIOR
     priors = np.array([*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1], growth_prior])
     without_trees = priors.copy()
     without_trees[_FROM_TREES] = 0
-    design = np.column_stack([features, predictions.log_stretch])
+    design = np.column_stack([features, summary.log_stretch])
     rows = residuals.moved_to(residuals.y / typical, typical)
     (free, loss), smooth_fit = (
         student_slopes(design, rows, p) for p in (priors, without_trees)
@@ -202,7 +199,7 @@ def fit_scale(
     slopes, growth, intercept = free[:-2], free[-2], free[-1]
 
     logs = features @ slopes + intercept
-    stretch = np.exp(growth * predictions.log_stretch)
+    stretch = np.exp(growth * summary.log_stretch)
     middle = np.average(logs, weights=weights)
     power = _best_power(rows.moved_to(rows.y / stretch, stretch), logs - middle)
     slopes, intercept = power * slopes, middle + power * (intercept - middle)

@@ -18,7 +18,7 @@ from .._kernels import Kernel
 from .._persistence import saved
 from .._runtime import jit
 from ..distributions import BaseMeasure, Support, TiltedFamily
-from ._responses import Responses
+from .._data import Responses
 
 # Tuned on the tables of doc/accuracy.rst. Saved models depend on all but the first.
 _N_CELLS = 80

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from .._data import Folds
 from .._learners import (
@@ -24,14 +25,15 @@ from .._learners import (
     principal_axes,
 )
 from .._persistence import saved
+from .._quadrature import box_rule
 from .._runtime import parallel_map
 from ..distributions import Densities, Support
 from ._basis import Basis
 from ._descent import minimise
 from ._mesh import fitted_edges
-from ._mixture import fit_base_measure
-from ._responses import Responses
-from ._stacking import TREE_HANDICAP
+from ._base_measure import fit_base_measure
+from .._data import Responses
+from .._members import TREE_HANDICAP
 
 # These constants were tuned on the tables of doc/accuracy.rst.
 _BUDGET, _N_CENTRES = Budget(2500, 60, 10, 10), 250
@@ -185,13 +187,23 @@ class Tilt:
     a: np.ndarray
     shift: np.ndarray
 
-    def densities(self, X: np.ndarray, per_tree: np.ndarray) -> Densities:
+    def _weights(self, X: np.ndarray, per_tree: np.ndarray) -> np.ndarray:
         weights = np.zeros((len(X), len(self.shift))) - self.shift
         if self.W.any():
             weights += self.features(X) @ self.W
         if self.a.any():
             weights += self.basis.mixed_tree_tilts(per_tree, self.a)
-        return self.basis.family.members(weights)
+        return weights
+
+    def densities(self, X: np.ndarray, per_tree: np.ndarray) -> Densities:
+        return self.basis.family.members(self._weights(X, per_tree))
+
+    def quadrature(self, X: np.ndarray, per_tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return nodes (1, m) that all rows share, and the rows' masses (rows, m)."""
+        family = self.basis.family
+        lengths = (family.mesh.size * box_rule(1).weights).ravel()
+        logs = family.on_nodes(self._weights(X, per_tree)) + np.log(lengths)
+        return family.nodes.T, softmax(np.maximum(logs, logs.max() - 600), axis=1)
 
 
 def _features(

@@ -11,6 +11,7 @@ from ..distributions import (
     Discretised,
     Kind,
     LogWarp,
+    ScoreWarp,
     Steps,
     Support,
     Transformed,
@@ -25,7 +26,7 @@ _OUT_OF_REACH = 1e6
 
 @saved("Target")
 @dataclass(frozen=True)
-class Target:
+class Outcome:
     """y's declared `support`, `steps` and `atoms`, all in the user's units.
 
     A model sees a continuous *latent* y, through `transform`. A recorded value is the
@@ -33,7 +34,7 @@ class Target:
     """
 
     support: Support
-    transform: Units | LogWarp
+    transform: Units | LogWarp | ScoreWarp
     names: list[str] | None = None
     steps: Steps | None = None
     atoms: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -88,9 +89,17 @@ class Target:
         )
         return point, low, high
 
+    def encoding_targets(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return what categories are encoded by: y, and whether it is at an atom."""
+        Y = self.to_model(typical_points(low, high, self.support))
+        if not len(self.atoms):
+            return Y
+        return np.column_stack([Y, self.atom_of(low, high) < len(self.atoms)])
+
     def atom_of(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Return each row's position in `atoms`, or their number if it is at none."""
-        return atom_positions(low[:, 0], high[:, 0], self.atoms, self.steps)
+        low, high = (self.support.wrap(end)[:, 0] for end in (low, high))
+        return atom_positions(low, high, self.atoms, self.steps)
 
     def wrap(self, densities: Densities, masses: np.ndarray | None = None) -> Densities:
         """Return a model's densities as those of y as it is recorded.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from ._responses import LEAST_ERROR
+from .._data import LEAST_ERROR
 
 #: The nats, summed over the rows, that trees must gain to be used. They vary abruptly
 #: with x, so on few rows a chance gain would put streaks in the density.
@@ -30,7 +30,7 @@ def student_weights(residuals: np.ndarray) -> np.ndarray:
     return 1 / (_unit(residuals) ** 2 + np.square(residuals))
 
 
-def stacking_weights(
+def convex_weights(
     errors: np.ndarray, weights: np.ndarray, ridge: float = 0.0
 ) -> np.ndarray:
     """Return the convex weights of `errors` (rows, k) with the least robust sum.
@@ -48,12 +48,12 @@ def stacking_weights(
     return stack
 
 
-def sparing_stack(
+def sparing_weights(
     errors: np.ndarray, weights: np.ndarray, is_smooth: np.ndarray
 ) -> np.ndarray:
-    """Return the stack of all predictions, or of the smooth ones if nearly as good."""
-    whole, smooth = stacking_weights(errors, weights), np.zeros(len(is_smooth))
-    smooth[is_smooth] = stacking_weights(errors[:, is_smooth], weights)
+    """Return the weights of all predictions, or of the smooth ones if as good."""
+    whole, smooth = convex_weights(errors, weights), np.zeros(len(is_smooth))
+    smooth[is_smooth] = convex_weights(errors[:, is_smooth], weights)
     squares = np.square(errors @ np.column_stack([smooth, whole]))
     sizes = weights * student_weights(np.sqrt(squares.mean(1))) @ squares + 1e-300
     gain = weights.sum() / 2 * np.log(sizes[0] / sizes[1])

@@ -7,15 +7,16 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_ndtr, ndtri_exp
 
-from ._responses import Responses
+from .._data import Responses
 
 _LOG_ROOT_TAU = np.log(2 * np.pi) / 2
 _NARROW = 1e-4  # In standard deviations: such an interval acts as a point.
 _FAR = 1e3  # Farther out, a normal tail has no digits left.
 _LEAST_INFORMATION = 0.01  # Of an exact value's.
+_MAX_STEPS, _ROWS_PER_STEP = 64, 4  # For each step to be a class of its own.
 
 
-class Truncated(NamedTuple):
+class TruncatedNormal(NamedTuple):
     """Of a standard normal in an interval; `log_mass` is a log density at a point."""
 
     log_mass: np.ndarray
@@ -31,7 +32,7 @@ def _lower_tail(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
     return signs, np.minimum(np.maximum(a, -2 * _FAR), b - _NARROW), b
 
 
-def truncated_normal(low: np.ndarray, high: np.ndarray) -> Truncated:
+def truncated_normal(low: np.ndarray, high: np.ndarray) -> TruncatedNormal:
     signs, a, b = _lower_tail(low, high)
     top = log_ndtr(b)
     log_mass = top + np.log(-np.expm1(log_ndtr(a) - top))
@@ -39,7 +40,7 @@ def truncated_normal(low: np.ndarray, high: np.ndarray) -> Truncated:
     mean = (at_a - at_b).clip(a, b)
     variance = (1 + a * at_a - b * at_b - mean**2).clip(0, 1)
     log_mass -= np.where(low == high, np.log(_NARROW), 0)
-    return Truncated(log_mass, signs * mean, variance)
+    return TruncatedNormal(log_mass, signs * mean, variance)
 
 
 def normal_scale(rows: Responses, location: np.ndarray) -> float:
@@ -102,3 +103,28 @@ def imputed(
     logs = np.logaddexp(log_ndtr(a) + np.log1p(-share), log_ndtr(b) + np.log(share))
     y = location + scale * signs * ndtri_exp(logs)
     return replace(rows, y=y.clip(rows.low, rows.high))
+
+
+def completed(
+    rows: Responses, location: np.ndarray, rng: np.random.RandomState
+) -> Responses:
+    """Return the rows with a value drawn for each that is open at an end."""
+    if rows.are_closed:
+        return rows
+    return imputed(rows, location, normal_scale(rows, location), rng)
+
+
+def few_steps(rows: Responses) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return each row's step and the steps' edges (2, steps), if y takes only a few."""
+    lows, first, labels = np.unique(rows.low, return_index=True, return_inverse=True)
+    if not 1 < len(lows) <= min(_MAX_STEPS, len(rows) / _ROWS_PER_STEP):
+        return None
+    highs = rows.high[first]
+    are_steps = (highs[labels] == rows.high).all() and rows.are_closed
+    are_apart = (lows < highs).all() and (highs[:-1] <= lows[1:] + 1e-5).all()
+    return (labels, np.array([lows, highs])) if are_steps and are_apart else None
+
+
+def step_components(edges: np.ndarray) -> np.ndarray:
+    """Return the means and log scales (2, steps) of Gaussians that stay in the steps."""
+    return np.array([edges.mean(0), np.log((edges[1] - edges[0]) / 12)])

@@ -1,19 +1,18 @@
-"""What one column's model is given: its inputs, and what is known of each row's y."""
+"""What is known of each row's y, in one standardised column."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from .._data import Folds
 from .._learners import intraclass_correlation
-from ..distributions import Support
+from ..distributions import Densities, Support
+from ._folds import Folds
 
 #: The narrowest density, in robust standard deviations.
 LEAST_ERROR = 1e-8
 _MAX_OUT_OF_FOLD = 40_000
-_N_FOLDS = 5
 _HELD_OUT_ROWS, _HELD_OUT_GROUPS = 1200, 200  # Enough to choose a penalty.
 
 
@@ -31,34 +30,7 @@ def differences(y: np.ndarray, centre: np.ndarray, support: Support) -> np.ndarr
 
 
 @dataclass(frozen=True)
-class _Rows:
-    def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        arrays: dict[str, Any] = {f.name: getattr(self, f.name) for f in fields(self)}
-        return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
-
-
-@dataclass(frozen=True)
-class Inputs(_Rows):
-    """Standardised features, and other learners' predictions, out-of-fold in training.
-
-    `offset` is the user's regressor, or zero. `locations` join the location's stack,
-    and `log_scales` the scale's features; in training either may hold NaN.
-    """
-
-    X: np.ndarray  # (rows, features)
-    offset: np.ndarray  # (rows,)
-    locations: np.ndarray  # (rows, learners)
-    log_scales: np.ndarray  # (rows, learners)
-
-    @classmethod
-    def of(cls, X: np.ndarray, offset: np.ndarray) -> Self:
-        """Return the inputs of a model with no further learners."""
-        none = np.empty((len(X), 0))
-        return cls(X, offset, none, none)
-
-
-@dataclass(frozen=True)
-class Responses(_Rows):
+class Responses:
     """Values known to lie from `low` to `high`, of which `y` is one."""
 
     y: np.ndarray
@@ -69,6 +41,16 @@ class Responses(_Rows):
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Responses":
+        groups = None if self.groups is None else self.groups[rows]
+        y, low, high = self.y[rows], self.low[rows], self.high[rows]
+        return Responses(y, low, high, self.weights[rows], groups)
+
+    @cached_property
+    def are_closed(self) -> bool:
+        """Whether no interval is open at an end."""
+        return bool(np.isfinite(self.high - self.low).all())
 
     @cached_property
     def are_exact(self) -> bool:
@@ -98,11 +80,30 @@ class Responses(_Rows):
             weights /= 1 + others * correlation**2
         return replace(self, weights=weights)
 
-    def tuning_folds(self) -> Folds:
-        """Return enough of five folds of rows in random order, with groups whole."""
-        labels = np.arange(len(self)) if self.groups is None else self.groups
-        labels = np.unique(labels, return_inverse=True)[1]
-        share = max(_HELD_OUT_ROWS / len(self), _HELD_OUT_GROUPS / (labels.max() + 1))
-        n_folds = min(int(np.ceil(share * _N_FOLDS)), _N_FOLDS, labels.max() + 1)
-        held_out = [labels % _N_FOLDS == fold for fold in range(n_folds)]
+    @property
+    def units(self) -> np.ndarray:
+        """A number for each row's group, or for the row itself without groups."""
+        if self.groups is None:
+            return np.arange(len(self))
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    def folds(self, n_folds: int = 5) -> Folds:
+        """Return folds of rows in random order, with groups whole."""
+        units = self.units
+        held_out = [units % n_folds == k for k in range(min(n_folds, units.max() + 1))]
         return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out]
+
+    def tuning_folds(self) -> Folds:
+        """Return as many of the `folds` as it takes to choose a penalty."""
+        share = max(_HELD_OUT_ROWS / len(self), _HELD_OUT_GROUPS / (self.units.max() + 1))
+        return self.folds()[: int(np.ceil(5 * share))]
+
+    def log_likelihoods(self, densities: Densities) -> np.ndarray:
+        """Return log densities of exact rows, and log probabilities of the others."""
+        is_exact, logs = self.low == self.high, np.zeros((len(self), 1))
+        if is_exact.any():
+            logs = densities.logpdf(densities.support.fold(self.y[:, None, None]))
+        if is_exact.all():
+            return logs[:, 0]
+        masses = densities.log_mass(self.low[:, None], self.high[:, None])
+        return np.where(is_exact, logs[:, 0], masses[:, 0])

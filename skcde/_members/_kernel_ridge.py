@@ -1,28 +1,26 @@
-"""The smooth learners of the location: a line and a kernel ridge regression."""
+"""A kernel ridge regression under a learned metric, robust to uneven noise."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data import winsorized
+from .._data import Responses, n_out_of_fold, winsorized
 from .._learners import (
     Budget,
     KernelRidge,
     KernelRidgeFit,
-    LinearRidge,
     Metric,
     Noise,
     fit_kernel_ridge,
-    fit_linear_ridge,
     intraclass_correlation,
     learned_metric,
 )
 from .._persistence import saved
 from ..distributions import Support
 from ._intervals import working_response
-from ._responses import Responses, n_out_of_fold
-from ._stacking import log_sizes, student_weights
+from ._errors import log_sizes, student_weights
+from ._member import Features, Fit, Prediction, Sample
 
 # Tuned on the tables of doc/accuracy.rst: the work on each metric, and the number of
 # features of the regression that follows it.
@@ -33,8 +31,6 @@ _UTMOST = Budget(4000, 400, 4, 20), 1500
 _VARIANCE_FEATURES = 200
 _STILL_GAINING = 0.88  # An error under this share of the first pass's asks for more.
 _MAX_LOG_NOISE = 4.0
-_NEWTON_STEPS = 5
-_MAX_LINEAR_COLUMNS = 1000
 
 
 @saved("AngleRegression")
@@ -57,22 +53,6 @@ class SmootherFit(NamedTuple):
     model: KernelRidge | AngleRegression
     out_of_fold: np.ndarray
     variance: np.ndarray
-
-
-def fit_line(X: np.ndarray, rows: Responses) -> tuple[LinearRidge, np.ndarray]:
-    """Return a robust linear regression, and its out-of-fold predictions."""
-    fitted = np.full(len(rows), np.median(rows.y))
-    if X.shape[1] > _MAX_LINEAR_COLUMNS:
-        return LinearRidge(np.zeros(X.shape[1]), fitted[0]), fitted
-    for step in range(2 if rows.are_exact else _NEWTON_STEPS):
-        y, weights = working_response(rows, fitted)
-        if step:
-            residuals = (y - fitted) * np.sqrt(weights / rows.weights)
-            weights = weights * student_weights(residuals)
-        else:
-            y = winsorized(y)
-        line, fitted = fit_linear_ridge(X, y, weights / weights.mean(), rows.groups)
-    return line, fitted
 
 
 def _weighted_smoother(
@@ -108,7 +88,7 @@ def _weighted_smoother(
     y, noise = targets(first.out_of_fold)
     residuals = (y - first.out_of_fold) * np.sqrt(noise.weights / rows.weights)
     weights = noise.weights
-    if np.isfinite(rows.high - rows.low).all():
+    if rows.are_closed:
         sizes = regression(log_sizes(residuals)[0], noise, _NOISE)[0].model(X)
         scale = np.exp(sizes.clip(-_MAX_LOG_NOISE, _MAX_LOG_NOISE))
         residuals, weights = residuals / scale, weights / scale**2
@@ -125,7 +105,7 @@ def _weighted_smoother(
     return SmootherFit(*fit)
 
 
-def fit_smoother(
+def _regression(
     X: np.ndarray, rows: Responses, start: np.ndarray, support: Support
 ) -> SmootherFit:
     """Return the kernel regression of `rows`, given a line's predictions `start`."""
@@ -141,3 +121,25 @@ def fit_smoother(
     return SmootherFit(
         AngleRegression(cosine.model, sine.model, turn), angles, sine.variance
     )
+
+
+@saved("KernelRidgeMember")
+@dataclass(frozen=True)
+class Smoother:
+    """A `regression` of y less the offset."""
+
+    regression: KernelRidge | AngleRegression
+
+    def __call__(self, features: Features, earlier: dict) -> Prediction:
+        mean, variance = self.regression.with_variance(features.U)
+        return Prediction((features.offset + mean)[:, None], variance=variance)
+
+
+def fit_smoother(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
+    if "ridge" not in earlier:
+        return None
+    (_, U, _, offset), rows = sample.features, sample.rows
+    start = earlier["ridge"].held_out.location - offset
+    fit = _regression(U, rows.moved_to(rows.y - offset), start, sample.support)
+    held_out = Prediction((offset + fit.out_of_fold)[:, None], variance=fit.variance)
+    return Fit(Smoother(fit.model), held_out)

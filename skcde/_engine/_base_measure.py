@@ -7,8 +7,8 @@ import numpy as np
 from .._data import NORMAL_INTERDECILE_RANGE
 from .._linalg import log_sum_exp
 from ..distributions import BaseMeasure, Support
-from ._intervals import truncated_normal
-from ._responses import Responses
+from .._members import truncated_normal
+from .._data import Responses
 
 _MAX_COMPONENTS, _MAX_INTERVAL_COMPONENTS = 8, 4
 _MAX_VALUES, _MAX_INTERVALS = 600, 1500  # EM runs on this many summaries of the rows.
@@ -16,16 +16,14 @@ _MAX_STEPS, _TOLERANCE = 100, 0.03  # The latter in nats, over all rows.
 _PARAMETERS = 3  # Of a component.
 _LEAST_SCALE = 1e-4
 _GAP_DEPTH = 2.0  # Nats below the lower of the two modes.
-# Values this many robust standard deviations out are taken for errors, if so few.
-_WILD, _MAX_WILD_ROWS = 1000.0, 3
 # The tails, as (standard deviations, weight in rows), round each mode and round all the
 # values. All but the first fade beyond `_FEW_ROWS`, as surprises become less likely.
 _MODE_TAILS, _OVERALL_TAILS = ((2.0, 1.6), (6.0, 0.35)), ((3.0, 0.03), (18.0, 0.02))
 _FEW_ROWS = 20.0
 
 
-class Mixture(NamedTuple):
-    """Components, each array (k,), and their log-likelihood less a price for each."""
+class Components(NamedTuple):
+    """Each array (k,), and their log-likelihood less a price for each."""
 
     weights: np.ndarray
     means: np.ndarray
@@ -97,13 +95,9 @@ def _seeds(values: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
     return options[chosen]
 
 
-def fit_mixture(rows: Responses, support: Support) -> Mixture:
+def fit_mixture(rows: Responses, support: Support) -> Components:
     """Return the mixture of as many components as BIC chooses; weights count rows."""
-    low, middle, high = np.quantile(rows.y, [0.1, 0.5, 0.9])
-    bulk = (high - low) / NORMAL_INTERDECILE_RANGE
-    is_wild = np.abs(rows.y - middle) > _WILD * bulk
-    if bulk > 0 and is_wild.sum() <= _MAX_WILD_ROWS:
-        rows = rows[~is_wild]
+    bulk = np.ptp(np.quantile(rows.y, [0.1, 0.9])) / NORMAL_INTERDECILE_RANGE
     steps = np.diff(np.unique(rows.y))
     widths = (rows.high - rows.low)[np.isfinite(rows.high - rows.low)]
     least = max(np.median(steps) / 2 if len(steps) else 0.5, _LEAST_SCALE)
@@ -126,7 +120,7 @@ def fit_mixture(rows: Responses, support: Support) -> Mixture:
         likelihood, sizes, means, scales = _em(
             images, rows.weights, shares, bounds, least, bulk
         )
-        fits.append(Mixture(sizes, means, scales, likelihood - _PARAMETERS * k))
+        fits.append(Components(sizes, means, scales, likelihood - _PARAMETERS * k))
         scores.append(likelihood - price * k)
         if k > np.argmax(scores) + 2:
             break

@@ -14,14 +14,13 @@ from .._learners import LinearRidge
 from .._persistence import saved
 
 _OUTER_SHARE = 1 / 3  # Of the rows, which give the slope near an end of a column.
-# Bins tell which column a curve lies in; the rest is put down to all. A curve has about
-# the second times the variance that its bins explain.
+# Binning underestimates a curve's variance; multiply by 1.2.
 _N_BINS, _BINNED_OUT = 12, 1.2
 _CLEAR = 2.0  # Standard errors.
 _CLEARLY_WORSE = 1.05  # The ratio of errors from which a line misses something.
-# Over one more range of a column, the mean is taken to stray by this many standard
-# deviations of the noise, and of the curves that a line misses. Set by judgement.
-_NOISE_STRAY, _CURVE_STRAY = 0.5, 3.0
+# The extrapolation error over one more range of a column, in standard deviations of the
+# noise, and of the curves that a line misses.
+_NOISE_ERROR, _CURVE_ERROR = 0.5, 3.0
 
 
 class Beyond(NamedTuple):
@@ -105,8 +104,8 @@ def fit_trend(
     curves = np.minimum(
         own + matters * max(curves - _BINNED_OUT * own.sum(), 0), curves
     )
-    stray = (_NOISE_STRAY * noise) ** 2 + _CURVE_STRAY**2 * curves
+    squared_error = (_NOISE_ERROR * noise) ** 2 + _CURVE_ERROR**2 * curves
     drifts = (
-        np.square(bends) + stray / ranges**2 + np.isfinite(ranges) * slope_variances
+        np.square(bends) + squared_error / ranges**2 + np.isfinite(ranges) * slope_variances
     )
     return Trend(box, slopes, np.sqrt(drifts) / noise, matters / ranges)

@@ -1,0 +1,9 @@
+"""The engine under the presets: a `Chain` of factors, each an `Outcome` and a `Stack`."""
+
+from . import _particles as particles
+from ._atoms import AtomModel
+from ._chain import Chain, fit_chain
+from ._factor import Factor, Recipe, Table, coded, fit_factor
+from ._weights import Scores, fit_weights
+
+__all__ = ["AtomModel", "Chain", "Factor", "Recipe", "Scores", "Table", "coded", "fit_chain", "fit_factor", "fit_weights", "particles"]

@@ -1,0 +1,191 @@
+"""One column given others: from a user's values down to a stack, and back up."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data import (
+    Columns,
+    Compression,
+    FeatureEncoder,
+    Folds,
+    Outcome,
+    Responses,
+    fit_encoder,
+    renumbered,
+    rounded,
+    spread_out,
+)
+from .._members import MIN_ROWS, QUICK, THOROUGH, Features, Sample, Stages
+from .._persistence import saved
+from ..distributions import Densities, Distribution, Rows, Units
+from ._atoms import AtomModel, fit_atoms
+from ._stack import Stack, fit_stack
+from ._warp import best_warp
+
+# A kernel needs to tell levels apart, which their effects on y may not do.
+_EXTRA_INDICATORS = 64
+_BITS, _FINE_BITS = 20, 36
+
+
+class Recipe(NamedTuple):
+    """What a preset asks of the engine."""
+
+    stages: Stages = QUICK
+    effort: float = 1.0
+    warps: bool = True
+    verbose: bool = False
+
+    @property
+    def is_thorough(self) -> bool:
+        return self.stages is THOROUGH
+
+
+class Table(NamedTuple):
+    """The training rows of a factor, in random order and in the user's units."""
+
+    parents: Columns
+    low: np.ndarray  # (rows, 1), and equal to `high` unless it is censored.
+    high: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+    splits: Folds | None = None
+    offset: np.ndarray | None = None  # (rows,): a regressor's predictions, out of fold.
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return the `rows` that a mask selects."""
+        groups, offset = (a if a is None else a[rows] for a in (self.groups, self.offset))
+        splits = self.splits and (renumbered(self.splits, np.flatnonzero(rows)) or None)
+        low, weights = self.low[rows], self.weights[rows]
+        high = low if self.high is self.low else self.high[rows]
+        return Table(self.parents[rows], low, high, weights / weights.mean(), groups, splits, offset)
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        """How many categories each categorical parent has."""
+        return {j: len(labels) for j, labels in self.parents.labels.items()}
+
+    def encoded(self, Y: np.ndarray, extra_indicators: int = _EXTRA_INDICATORS) -> tuple[FeatureEncoder, np.ndarray]:
+        """Return the encoder of the parents for these targets, and their encoding."""
+        rows = self.weights, self.groups, self.splits
+        return fit_encoder(coded(self.parents.values, self.sizes), Y, *rows, False, extra_indicators)
+
+
+def coded(values: np.ndarray, sizes: dict[int, int]) -> Columns:
+    """Return `values` whose categories, of these `sizes`, are named by their codes."""
+    values = values.copy()
+    for j, size in sizes.items():
+        values[values[:, j] < 0, j] = size  # One that training did not have.
+    return Columns(values, {j: np.arange(size + 1) for j, size in sizes.items()})
+
+
+def _precision(X: np.ndarray, y: np.ndarray) -> int:
+    """Return the bits to keep of standardised values; more if a line is nearly exact.
+
+    Rounding keeps a change of the user's units from leading to other trees.
+    """
+    design, y = np.column_stack([np.ones(len(X)), X])[:1000], y[:1000]
+    if 2 * design.shape[1] < len(design):
+        y = y - design @ np.linalg.lstsq(design, y)[0]
+    is_fine = np.median(np.abs(y - np.median(y))) < 100 * 2.0**-_BITS
+    return _FINE_BITS if is_fine else _BITS
+
+
+@saved("Factor")
+@dataclass(frozen=True)
+class Factor:
+    """p(y | parents). Parents are numbers, codes of categories of `sizes`, or NaN."""
+
+    sizes: dict[int, int]
+    encoder: FeatureEncoder
+    outcome: Outcome
+    stack: Stack
+    atoms: AtomModel | None
+    bits: int
+
+    @property
+    def floats_per_row(self) -> int:
+        return self.stack.floats_per_row + 1000 * (self.atoms is not None)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The members' weights, largest first, with the two tilts as one."""
+        is_plain = isinstance(self.outcome.transform, Units)
+        weights, tilts = dict(self.stack.weights), self.stack.tilts
+        name = "residual" if is_plain else "warped_residual"
+        weights[name] = sum(weights.pop(tilt) for tilt in tilts)
+        return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
+
+    def inputs(self, values: np.ndarray, offset: np.ndarray | None = None) -> tuple:
+        """Return the arguments of `densities`. The first has NaN if it has a gap."""
+        X, shifts = self.encoder(coded(values, self.sizes)), np.zeros(len(values))
+        if offset is not None:
+            shifts = self.outcome.transform.standardise(offset[:, None])[:, 0]
+        return X, values, rounded(shifts, self.bits)
+
+    def densities(self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray) -> Densities:
+        X = rounded(X, self.bits)
+        masses = None if self.atoms is None else self.atoms(X, raw)
+        return self.outcome.wrap(self.stack.densities(X, raw, offset), masses)
+
+    def predict_distribution(
+        self, values: np.ndarray, offset: np.ndarray | None = None
+    ) -> Distribution:
+        inputs = self.inputs(values, offset)
+        has_gap = np.isnan(inputs[0]).any(1).astype(int)
+        rows = Rows([self, self.encoder.imputing(self)], has_gap, inputs)
+        return Distribution(rows, self.outcome.kind)
+
+    def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.predict_distribution(values).logpdf(y)
+
+
+def _warped(table: Table, outcome: Outcome, X: np.ndarray, recipe: Recipe) -> Outcome:
+    is_fixed = not recipe.warps or outcome.support.periodic[0] or len(X) < MIN_ROWS
+    if is_fixed or not np.array_equal(table.low, table.high):
+        return outcome
+    work = (750, max(round(25 * recipe.effort), 6)) if recipe.is_thorough else (400, 6)
+    return best_warp(outcome, X, table.low[:, 0], table.weights, work)
+
+
+def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Factor:
+    """Return the model of one column, which is recorded as `outcome` says."""
+    atom = outcome.atom_of(table.low, table.high)
+    rest = atom == len(outcome.atoms)
+    encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
+    outcome = _warped(table.take(rest), outcome, X[rest], recipe)
+    if table.sizes:
+        encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
+
+    Y, low, high = outcome.bounds(table.low, table.high)
+    offset = np.zeros(len(Y))
+    if table.offset is not None:
+        offset = outcome.transform.standardise(table.offset[:, None])[:, 0]
+    bits, atoms = _precision(X[rest], (Y[:, 0] - offset)[rest]), None
+    X, offset = rounded(X, bits), rounded(offset, bits)
+
+    def sample_of(part: Table, rows: np.ndarray, Y: np.ndarray) -> tuple[Sample, Compression]:
+        ends = (Y, Y) if np.array_equal(low, high) else (low[rows], high[rows])
+        columns = (rounded(a[:, 0], bits) for a in (Y, *ends))
+        responses = Responses(*columns, part.weights, part.groups).regrouped()  # type: ignore[call-arg]
+        compression = Compression.of(X[rows], unskew=True)
+        features = Features(X[rows], compression(X[rows]), part.parents.values, offset[rows])
+        support = outcome.model_support
+        return Sample(features, responses, support, part.splits, recipe.effort, seed), compression
+
+    if len(outcome.atoms):
+        sample, compression = sample_of(table, np.ones(len(Y), bool), Y)
+        atoms = fit_atoms(sample, compression, atom, outcome.atoms, table.low[:, 0] if recipe.is_thorough else None)
+    part = table.take(rest)
+    points = spread_out(Y[rest], low[rest], high[rest], part.weights, outcome.model_support)
+    unit = np.ptp(outcome.transform.restore(np.array([[-1.0], [1.0]])))
+    origin = outcome.transform.restore(np.zeros((1, 1)))[0, 0]
+
+    def restore(z: np.ndarray) -> np.ndarray:
+        if isinstance(outcome.transform, Units):
+            return z
+        return (outcome.transform.restore(z[..., None])[..., 0] - origin) / unit
+
+    stack = fit_stack(*sample_of(part, rest, points), recipe.stages, restore, recipe.verbose)
+    return Factor(table.sizes, encoder, outcome, stack, atoms, bits)

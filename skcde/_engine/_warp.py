@@ -1,0 +1,119 @@
+"""Choose the scale on which y is modelled, by the likelihood of rows left out.
+
+The candidates are y's own scale, shifted logarithms and their mirror images, and for a
+y on steps its normal scores, under which a heap is a wide step (Hoff 2007).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr
+from scipy.stats import rankdata
+
+from .._data import Outcome, bulk_units, rounded, tally, winsorized
+from .._learners import leave_one_out_errors
+from ..distributions import LogWarp, ScoreWarp, Steps, Units
+
+_SHIFTS = (0.03, 0.1, 0.3, 1.0, 3.0)  # From y's extreme to the logarithm's pole.
+_MIN_GAIN = 0.02  # Nats per row. Tuned on tables of 750 rows.
+_DEGREES = 8.0
+_N_KNOTS = 100
+
+
+def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
+    """Return logarithms that go on as lines beyond the range of `y`, less outliers."""
+    warps = []
+    for sign, end in (1.0, bulk.min()), (-1.0, bulk.max()):
+        sizes = sign * (y - end)
+        reach = min(sizes.max(), 4 * np.ptp(bulk))
+        near = np.quantile(sizes[sizes > 0], 0.05)  # For a y that spans decades.
+        shifts = [*np.multiply(_SHIFTS, unit), *[near] * bool(near < _SHIFTS[0] * unit / 2)]
+        plain = Units.identity(1)
+        warps += [LogWarp(sign, end - sign * s, s, s + reach, plain) for s in shifts]
+    return warps
+
+
+def normal_scores(y: np.ndarray, weights: np.ndarray, steps: Steps) -> ScoreWarp:
+    """Return the map from y to its normal score.
+
+    Each repeated value gets a range of scores as wide as its frequency. The others are
+    smoothed, so that no rare value is copied.
+    """
+    values, counts = tally(y, np.ones(len(y)))
+    masses, half = tally(y, weights)[1] / weights.sum(), steps.size / 2
+    is_heap = counts > 1
+    heaps, others = values[is_heap], values[~is_heap]
+    every = max(len(others) // _N_KNOTS, 4)
+    ends = [values[0] - half, values[-1] + half]
+    smooth = np.unique(np.r_[ends, others[every::every] - half])
+    below = np.append(0, np.cumsum(masses[~is_heap]))[np.searchsorted(others, smooth)]
+    knots = np.unique(steps.nearest(np.r_[smooth, heaps - half, heaps + half] + half)) - half
+    levels = np.interp(knots, smooth, below)
+    levels += np.append(0, np.cumsum(masses[is_heap]))[np.searchsorted(heaps, knots)]
+    # One row's worth is spread evenly, so that every step has some mass.
+    even = 0.25 + 0.5 * (knots - knots[0]) / np.ptp(knots)
+    return ScoreWarp(knots, ndtri((levels * len(y) + even) / (len(y) + 1)))
+
+
+def _score_optimism(y: np.ndarray, weights: np.ndarray, steps: Steps) -> float:
+    """Return the nats per row that normal scores gain by having seen the rows."""
+
+    def logs(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        warp = normal_scores(y[train], weights[train], steps)
+        ends = warp.standardise(y[test, None] + steps.size * np.r_[-0.5, 0.5])
+        return np.log(np.ptp(ndtr(ends), axis=1) + 1e-12)
+
+    folds, everything = np.arange(len(y)) % 5, np.ones(len(y), bool)
+    held_out = np.hstack([logs(folds != k, folds == k) for k in range(5)])
+    return logs(everything, everything).mean() - held_out.mean()
+
+
+def _log_likelihoods(errors: np.ndarray, widths: np.ndarray | None) -> np.ndarray:
+    """Return each column's mean under Student-t laws, as densities of its intervals."""
+    scales = 1.1 * np.abs(errors).mean(0) + 1e-12
+    z = errors / scales
+    logs = -np.log(scales) - (_DEGREES + 1) / 2 * np.log1p(np.square(z) / _DEGREES)
+    if widths is None:
+        return logs.mean(0)
+    half, peak = widths / scales / 2, (stdtr(_DEGREES, 1e-6) - 0.5) / 1e-6
+    masses = stdtr(_DEGREES, half - np.abs(z)) - stdtr(_DEGREES, -half - np.abs(z))
+    return np.where(half > 0.01, np.log(masses / widths / peak + 1e-300), logs).mean(0)
+
+
+def best_warp(
+    outcome: Outcome, X: np.ndarray, y: np.ndarray, weights: np.ndarray, work: tuple[int, int]
+) -> Outcome:
+    """Return the outcome on the scale of likeliest leave-one-out errors.
+
+    `y` holds recorded values in random order. The errors are a Gaussian process's, with
+    the rows and the training steps that `work` allows.
+    """
+    own, steps, first = bulk_units(y[:, None], weights), outcome.steps, slice(work[0])
+    bulk = own.restore(winsorized(own.standardise(y[:, None])))[:, 0]
+    if np.ptp(bulk[first]) < 1e-6 * own.scale[0] or not 1e-100 < np.abs(y).max() < 1e100:
+        return outcome
+    logs = _logarithms(y, bulk, own.scale[0])
+    logs += [outcome.transform] * isinstance(outcome.transform, LogWarp)  # type: ignore[list-item]
+    logs = [warp.with_units(Units.identity(1)) for warp in logs]
+    logs = [w.with_units(Units.of(w.standardise(bulk[first, None]))) for w in logs]
+    warps, Y = [own, *logs], bulk[first, None]
+    prices = np.r_[0, np.full(len(logs), max(_MIN_GAIN, 2 / len(Y)))]
+    if steps is None:
+        targets, widths = np.hstack([warp.standardise(Y) for warp in warps]), None
+        gains = np.array([np.mean(warp.log_slope(Y)) for warp in warps])
+    else:
+        warps.append(normal_scores(y, weights, steps))
+        prices = np.append(prices, prices[-1] + _score_optimism(y, weights, steps))
+        edges = steps.nearest(Y)[..., None] + steps.size * np.r_[-0.5, 0.5][:, None]
+        ends = np.dstack([warp.standardise(edges) for warp in warps])
+        targets, widths = ends.mean(1), np.ptp(ends, axis=1) + 1e-300
+        gains = np.log(widths).mean(0)
+    errors = targets - targets.mean(0)
+    if X.any():
+        scores = ndtri((rankdata(Y) - 0.5) / len(Y))
+        errors = leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1], 0)
+    best = warps[np.argmax(gains + _log_likelihoods(errors, widths) - prices)]
+    if isinstance(best, LogWarp):
+        best = best.with_units(Units.identity(1))
+        best = best.with_units(bulk_units(best.standardise(y[:, None]), weights))
+    return replace(outcome, transform=best)

@@ -1,0 +1,50 @@
+"""The members of a stack. Each is fitted to a `Sample` and predicts it out of fold.
+
+A preset is a list of stages. The members of one stage run side by side, and may read
+those of the stages before.
+"""
+
+from ._cells import fit_cells
+from ._classifier import Classifier, fit_classifier, fit_step_classifier
+from ._errors import TREE_HANDICAP, log_sizes, sparing_weights
+from ._forests import TreeInputs, fit_quantile_forest, fit_residual_forest
+from ._intervals import (
+    expected_values,
+    imputed,
+    normal_scale,
+    truncated_normal,
+    working_response,
+)
+from ._kernel_ridge import fit_smoother
+from ._marginal import fit_marginal, fit_uniform
+from ._member import Features, Fit, Member, Model, Prediction, Sample, densities_of
+from ._networks import fit_mixture_networks
+from ._pilot import fit_pilot, fit_regressor
+from ._process import MIN_ROWS, fit_process
+from ._ridge import fit_line, fit_ridge
+
+Stages = list[dict[str, Member]]
+
+_PLAIN: dict[str, Member] = {
+    "marginal": fit_marginal,
+    "uniform": fit_uniform,
+    "cells": fit_cells,
+    "ridge": fit_ridge,
+}
+_COSTLY: dict[str, Member] = {
+    "gaussian_process": fit_process,
+    "networks": fit_mixture_networks,
+    "classifier": fit_step_classifier,
+}
+_TREES: Stages = [{"forest": fit_quantile_forest}, {"residual_forest": fit_residual_forest}]
+_LOCATION: Stages = [{"kernel_ridge": fit_smoother}, {"pilot": fit_pilot}, *_TREES]
+
+QUICK: Stages = [_PLAIN, *_LOCATION]
+THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
+AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]
+
+__all__ = [
+    "AROUND_A_REGRESSOR", "MIN_ROWS", "QUICK", "THOROUGH", "TREE_HANDICAP", "Classifier", "Features", "Fit", "Model",
+    "Prediction", "Sample", "Stages", "TreeInputs", "densities_of", "expected_values", "fit_classifier", "fit_line",
+    "imputed", "log_sizes", "normal_scale", "sparing_weights", "truncated_normal", "working_response",
+]

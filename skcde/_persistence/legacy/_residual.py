@@ -1,0 +1,140 @@
+"""The containers of `ResidualKCEF`'s model."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data import differences, rounded
+from ..._engine._chain import with_earlier
+from ..._engine._ensemble import Summary
+from ...base import ObservedModel, distribution_of
+from ...distributions import Chained, Densities, Distribution, Located, Mixture
+from .._registry import saved
+
+
+class Inputs(NamedTuple):
+    X: np.ndarray
+    offset: np.ndarray
+    locations: np.ndarray
+    log_scales: np.ndarray
+
+
+@saved("Location")
+class Location:
+    smoother: Any
+    line: Any
+    pilot_stack: np.ndarray
+    tree_inputs: Any
+    forests: Any
+    stack: np.ndarray
+    support: Any
+    trend: Any = None
+    offset_range = (-np.inf, np.inf)
+
+    def __call__(self, inputs: Inputs, compression: Any) -> tuple[np.ndarray, Summary]:
+        X = inputs.X if self.trend is None else inputs.X.clip(*self.trend.box)
+        offset = inputs.offset.clip(*self.offset_range)
+        U, members, variance = compression(X), [offset], np.zeros(len(X))
+        if self.smoother is not None:
+            smooth, variance = self.smoother.with_variance(U)
+            members = [offset + smooth]
+        if self.line is not None:
+            members += [offset + self.line(X), *inputs.locations.T]
+        stacked = np.column_stack(members)
+        pilot, tree_inputs = stacked @ self.pilot_stack, self.tree_inputs(U)
+        per_tree = np.stack([f.predict_per_tree(tree_inputs) for f in self.forests], 1)
+        per_tree[:, 1] += pilot[:, None]
+        columns = np.column_stack([pilot, per_tree.mean(2), stacked])
+        candidates = self.support.wrap(columns[..., None], pilot[:, None, None])[..., 0]
+        beyond = np.zeros((3, len(X))) if self.trend is None else self.trend(inputs.X)
+        shift, scales = beyond[0] + (inputs.offset - offset), inputs.log_scales
+        return U, Summary(candidates, per_tree, variance, scales, shift, beyond[1], beyond[2], 0 * shift)
+
+
+@saved("LocatedTilt")
+class LocatedTilt:
+    """Holds a `location`, a `scale`, a `tilt` and its `share`."""
+
+
+@saved("ResidualColumn")
+class Column:
+    compression: Any
+    direct: Any
+    located: Any
+
+    @property
+    def floats_per_row(self) -> int:
+        return 2 * self.direct.basis.family.floats_per_row + 1200 + len(self.compression.gain)
+
+    def densities(self, inputs: Inputs) -> Densities:
+        if self.located is None:
+            X = self.compression(inputs.X)
+            return self.direct.densities(X, np.empty((len(X), 0, 1)))
+        model, support = self.located, self.direct.basis.support
+        X, summary = model.location(inputs, self.compression)
+        location = summary.candidates @ model.location.stack
+        scale = model.scale(X, location, summary)
+        trees = differences(summary.per_tree, location[:, None, None], support)
+        standard = model.tilt.densities(X, trees / scale[:, None, None])
+        located = Located(standard, location + summary.shift, scale, support)
+        if model.share == 1:
+            return located
+        parts = [located, self.direct.densities(X, summary.per_tree)]
+        moved = summary.shift / scale * np.exp(summary.log_stretch)
+        gate = np.exp(-np.square(moved) - np.square(summary.distance / 0.25))
+        direct = (1 - model.share) * gate
+        return Mixture(parts, np.column_stack([1 - direct, direct]))
+
+
+@saved("ResidualFactor")
+class Factor:
+    column: Any
+    index: int
+    support: Any
+    offset_bits = 20
+
+    @property
+    def floats_per_row(self) -> int:
+        return self.column.floats_per_row
+
+    def densities(self, X: np.ndarray, offset: np.ndarray, earlier: Any = None) -> Densities:
+        if earlier is not None:
+            X = with_earlier(X, offset, earlier, self.support)
+        return self.column.densities(Inputs(X, offset[:, self.index], X[:, :0], X[:, :0]))
+
+
+@saved("ResidualChain")
+class Chain:
+    factors: Any
+    support: Any
+
+    @property
+    def floats_per_row(self) -> int:
+        return Chained.floats_per_row(self.factors)
+
+    def densities(self, X: np.ndarray, offset: np.ndarray) -> Densities:
+        return Chained(self.factors, (X, offset), self.support)
+
+
+@saved("RetiredModel")
+@dataclass(frozen=True)
+class RetiredModel:
+    """An old `Factor` or `Chain`, answering as the engine's chain does."""
+
+    model: Any
+    encoder: Any
+    target: Any
+    atoms: Any
+
+    @property
+    def labels(self) -> dict:
+        return self.encoder.categories
+
+    def distribution(self, X: Any, offsets: np.ndarray | None) -> Distribution:
+        shifts = np.zeros((len(X.values), self.target.support.n_columns))
+        if offsets is not None:
+            bits = getattr(self.model, "factors", [self.model])[0].offset_bits
+            shifts = rounded(self.target.transform.standardise(offsets), bits)
+        model, owner = ObservedModel(self.model, self.target, self.atoms), np.zeros(len(shifts), int)
+        return distribution_of([model], owner, (self.encoder(X), shifts), self.encoder)
