@@ -11,7 +11,6 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 from estimators import hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +23,7 @@ from skcde._persistence import FORMAT_VERSION
 FOLDER = Path(__file__).parent / "saved_models"
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
 answers = runpy.run_path(str(FOLDER / "objects.py"))["answers"]
+QUESTIONS = runpy.run_path(str(FOLDER / "questions.py"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -102,7 +102,8 @@ def loaded_whole(blob, data, expected, tolerance=1e-9):
     thing = pickle.loads(blob)
     for copy in thing, pickle.loads(pickle.dumps(thing)):
         assert_allclose(answers(copy, data), expected, rtol=0, atol=tolerance)
-    assert type(thing).__name__ in repr(thing) or isinstance(thing, skcde.Comparison)
+    kind = type(thing).__name__
+    assert kind in repr(thing) or kind in ("Comparison", "Scorer")
     assert own_names_in(thing) == {("skcde._persistence", "restore")}
     return thing
 
@@ -110,12 +111,31 @@ def loaded_whole(blob, data, expected, tolerance=1e-9):
 @pytest.mark.parametrize("name", FORMAT_2)
 def test_an_object_of_format_2_is_whole(name):
     blob, data, expected = FORMAT_2[name]
-    data = [pd.DataFrame(part) if isinstance(part, dict) else part for part in data]
+    data = QUESTIONS["tables"](data)
     # Some learners compute in single precision, whose rounding varies with the BLAS.
     thing = loaded_whole(blob, data, expected, 1e-4)
-    assert len(expected) and np.isfinite(expected).all()
+    assert (len(expected) or "unfitted" in name) and np.isfinite(expected).all()
     if hasattr(thing, "fit"):
         assert clone(thing).get_params(False).keys() == thing.get_params(False).keys()
+
+
+@pytest.mark.parametrize("name", fixtures("answers_of_format_2")["replies"])
+def test_a_model_of_format_2_gives_every_answer_as_before(name):
+    thing = pickle.loads(FORMAT_2[name][0])
+    replies = fixtures("answers_of_format_2")["replies"][name]
+    for question, (data, expected) in replies.items():
+        result = QUESTIONS["reply"](thing, question, data)
+        assert result.keys() == expected.keys()
+        for method, values in expected.items():
+            where = f"{question}: {method}"
+            assert_allclose(result[method], values, rtol=1e-4, atol=1e-4, err_msg=where)
+
+
+def test_format_2_has_every_tag_of_its_release():
+    tags = set(fixtures("answers_of_format_2")["tags"])
+    held = set().union(*(QUESTIONS["tags_in"](blob) for blob, *_ in FORMAT_2.values()))
+    assert len(tags) == 121
+    assert not tags - held
 
 
 def test_format_2_has_every_estimator():

@@ -153,6 +153,11 @@ def answers(thing, data):
         return np.ravel([list(each.values()) for each in thing.scores.values()])
     if isinstance(thing, mcmc.MCMCResult):
         return np.r_[thing.samples.ravel(), thing.ess, thing.acceptance_rate]
+    if type(thing).__name__ == "Scorer":
+        return np.array(list(repr(thing).encode()))
+    if type(thing).__name__.endswith("Display"):
+        arrays = [v for v in vars(thing).values() if isinstance(v, np.ndarray)]
+        return np.hstack([a.ravel()[:: a.size // 50 + 1] for a in arrays])
     if not hasattr(thing, "fit"):
         arrays = [np.ravel(v) for v in vars(thing).values() if v is not None]
         return np.hstack([a for a in arrays if a.dtype.kind in "if"])
