@@ -1,17 +1,14 @@
-"""Speed on default settings: beside an earlier release, peers, threads and sizes.
+"""Speed on default settings: fits, predictions, peers, threads and sizes.
 
-    python examples/benchmarks/speed_defaults.py [--old PYTHON] [NAME ...]
+    python examples/benchmarks/speed_defaults.py [NAME ...] [--models MODEL ...]
 
-PYTHON is the interpreter of an environment that has the earlier release and pandas.
+``fits`` and ``predictions`` print lines that ``two_commits.py`` can compare.
 Run it on an idle machine, with no thread variable set. Compiling is not counted.
 The data are read from the folder in SKCDE_DATA.
 """
 
 import argparse
-import json
 import pickle
-import subprocess
-import sys
 import time
 import tracemalloc
 import warnings
@@ -29,6 +26,7 @@ OF_X = "KernelExpFamily", "NystromKEF", "RNADE", "DensityChain"
 OF_TASKS = "MetaCDE", "MetaNN", "NeuralProcess"
 OF_Y = "KCEF", "LSCDE", "EpsilonKDE", "ResidualKCEF", "AutoCDE", "MixtureDensityNetwork"
 ESTIMATORS = *OF_X, *OF_Y, "DDE", *OF_TASKS
+FITS = *OF_X[:2], "KCEF", "LSCDE", "ResidualKCEF", "AutoCDE", "DensityChain"
 
 
 def default(name, **settings):
@@ -58,52 +56,51 @@ def prediction_seconds(model, X, y):
     }
 
 
-def figures():
-    """Return ``{work: (seconds or MB, held-out score)}``, by 0.1.0's API alone."""
-    found, concrete = {}, conditional_split("concrete", 0)
-    shapes = {
-        "ring": skcde.datasets.make_ring(2500, random_state=0)[0],
-        "two moons": make_moons(2500, noise=0.1, random_state=0)[0],
-    }
-    fits = [(name, shape, [X[:500]], [X[500:]])
-            for name in OF_X[:2] for shape, X in shapes.items()]  # fmt: skip
-    for name in "KCEF", "LSCDE", "ResidualKCEF":
-        fits.append((name, "concrete", concrete[:2], concrete[2:]))
-    large = conditional_split("protein_casp", 0)
-    fits.append(("ResidualKCEF", "8,000 rows", large[:2], large[2:]))
-    for name, data, train, test in fits:
-        model, elapsed = timed_fit(name, train)
-        found[f"{name}(), {data}"] = elapsed, model.log_density(*test).mean()
-        if name == "LSCDE":
-            X = np.tile(test[0], (10, 1))
-            (elapsed,) = seconds(
-                lambda model=model, X=X: model.predict_distribution(X).interval()
-            )
-            found["  interval, per row"] = elapsed / len(X), None
-    for name, elapsed in prediction_seconds(model, *test).items():
-        found[f"  {name}"] = elapsed, None
-    found["  saved, MB"] = len(pickle.dumps(model)) / 1e6, None
-    model = default("ResidualKCEF", support=(train[1].min() - 0.01, np.inf)).fit(*train)
-    (elapsed,) = seconds(lambda: model.predict(test[0][:300]))
-    found["  mean under a bounded support"] = elapsed / 300, None
-    return found
+def tasks(name):
+    """Yield a label, and the arguments of `fit` and of `log_density`."""
+    if name in OF_X[:2]:
+        ring = skcde.datasets.make_ring(2500, random_state=0)[0]
+        moons = make_moons(2500, noise=0.1, random_state=0)[0]
+        for label, X in ("ring", ring), ("two moons", moons):
+            yield label, [X[:500]], [X[500:]]
+        return
+    has_large = name in ("ResidualKCEF", "AutoCDE")
+    for label in ["concrete", "protein_casp"][: 1 + has_large]:
+        X, y, X_test, y_test = conditional_split(label, 0)
+        if name in OF_X:
+            yield label, [np.c_[X, y]], [np.c_[X_test, y_test]]
+        else:
+            yield label, [X, y], [X_test, y_test]
 
 
-def release(old):
-    if old is None:
-        return print("release: skipped, give --old")
-    before = json.loads(subprocess.check_output([old, "-E", __file__, "--figures"]))
-    print(f"{'seconds':<36}{'earlier':>10}{'now':>10}{'ratio':>8}  held-out")
-    for work, (now, score) in figures().items():
-        then, earlier_score = before[work]
-        scores = "" if score is None else f"{earlier_score:.3f} to {score:.3f}"
-        print(f"{work:<36}{then:>10.3g}{now:>10.3g}{then / now:>8.1f}  {scores}")
-    now = timed_fit("AutoCDE", conditional_split("concrete", 0)[:2])[1]
-    ratio = now / before["ResidualKCEF(), concrete"][0]
-    print(f"AutoCDE(), concrete: {now:.1f} s, {ratio:.2f} x the earlier ResidualKCEF")
+def fits(models):
+    for name in models or FITS:
+        for label, train, test in tasks(name):
+            model, elapsed = timed_fit(name, train)
+            score = model.log_density(*test).mean()
+            print(f"{name}, {label}: {elapsed:.3g} s, held-out {score:.3f}", flush=True)
 
 
-def peers(_):
+def predictions(models):
+    """Print the times per row, for each model's largest table."""
+    for name in models or ("LSCDE", "ResidualKCEF"):
+        *_, (_, train, test) = tasks(name)
+        model = default(name).fit(*train)
+        print(f"{name}, saved: {len(pickle.dumps(model)) / 1e6:.3g} MB")
+        if name in OF_X:
+            (elapsed,) = seconds(partial(model.log_density, *test))
+            print(f"{name}, log_density: {1e3 * elapsed / len(test[0]):.3g} ms")
+            continue
+        X, y = (np.resize(a, (2000, *a.shape[1:])) for a in test)
+        times, X = prediction_seconds(model, X, y), X[:300]
+        model = default(name, support=(train[1].min() - 0.01, np.inf)).fit(*train)
+        (elapsed,) = seconds(partial(model.predict, X))
+        times["mean under a bounded support"] = elapsed / len(X)
+        for work, elapsed in times.items():
+            print(f"{name}, {work}: {1e3 * elapsed:.3g} ms", flush=True)
+
+
+def peers(models):
     from _peers import NGBoost
     from quantile_forest import RandomForestQuantileRegressor
 
@@ -126,6 +123,8 @@ def peers(_):
     }
     default("AutoCDE").fit(X[:40], y[:40])
     for name, (model, interval) in methods.items():
+        if name in ESTIMATORS and models and name not in models:
+            continue
         (fit,) = seconds(partial(model.fit, X, y), repeats=1)
         (many,) = seconds(partial(interval, model, X_test))
         (one,) = seconds(partial(interval, model, X_test[:1]), repeats=30)
@@ -147,8 +146,8 @@ def problem(name, n_rows, n_columns):
     return ((np.c_[y, X[:, 1:]],) if name in OF_X else (X, y)), {}
 
 
-def threads(_):
-    for name in ESTIMATORS:
+def threads(models):
+    for name in models or ESTIMATORS:
         train, settings = problem(name, 800, 2 if name in OF_X else 5)
         model, two = timed_fit(name, train, **settings)
         with threadpool_limits(1):
@@ -156,9 +155,9 @@ def threads(_):
         print(f"{name:<22} one thread {one:5.2f} s, two {two:5.2f} s: {one / two:.2f}")
 
 
-def growth(_):
+def growth(models):
     print("Processor seconds and peak MB: 300 rows, 10 x the rows, 10 x the columns")
-    for name in ESTIMATORS:
+    for name in models or ESTIMATORS:
         d, cells = 2 if name in OF_X else 5, []
         for size in (100, d), (300, d), (3000, d), (300, 10 * d):
             train, settings = problem(name, *size)
@@ -172,14 +171,11 @@ def growth(_):
 
 
 if __name__ == "__main__":
-    measurements = {f.__name__: f for f in (release, peers, threads, growth)}
+    measurements = {f.__name__: f for f in (fits, predictions, peers, threads, growth)}
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("names", nargs="*", help=", ".join(measurements))
-    parser.add_argument("--old", metavar="PYTHON")
-    parser.add_argument("--figures", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--models", nargs="+", choices=ESTIMATORS, metavar="MODEL")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    if arguments.figures:
-        sys.exit(print(json.dumps(figures())))
     for name in arguments.names or measurements:
-        measurements[name](arguments.old)
+        measurements[name](arguments.models)
