@@ -1,7 +1,6 @@
-"""The public names and signatures, which programs rely on.
+"""The public names and signatures, so that none changes by accident.
 
-A line of public_api.txt may be added, or gain an optional argument at its end. No
-other change is allowed. ``python tests/test_public_api.py`` prints the current lines.
+``python tests/test_public_api.py`` prints the lines of public_api.txt anew.
 """
 
 import inspect

@@ -94,15 +94,17 @@ def test_weights_arrive_through_pipelines_and_searches(routing):
     assert_allclose(skcde.log_density(search, X, y), expected)
 
 
-def test_programs_that_route_groups_or_score_weights_still_run():
+def test_routing_asks_for_groups_by_default_but_not_for_weights():
     (X, y, groups), w = clusters(8), np.linspace(1, 9, 80)
     with config_context(enable_metadata_routing=True):
         cross_val_score(QUICK, X, y, cv=GroupKFold(2), params={"groups": groups})
-        model = skcde.EpsilonKDE(epsilon=1, bandwidth=1).set_score_request(
-            sample_weight=True
-        )
-        with pytest.warns(UserWarning, match="set_fit_request"):
-            scores = cross_val_score(model, X, y, cv=2, params={"sample_weight": w})
+        model = skcde.EpsilonKDE(epsilon=1, bandwidth=1)
+        assert model.get_metadata_routing().fit.requests["groups"] is True
+        model.set_score_request(sample_weight=True)
+        with pytest.raises(ValueError, match="set_fit_request"):
+            cross_val_score(model, X, y, cv=2, params={"sample_weight": w})
+        model.set_fit_request(sample_weight=False)
+        scores = cross_val_score(model, X, y, cv=2, params={"sample_weight": w})
     assert_allclose(scores[0], model.fit(X[40:], y[40:]).score(X[:40], y[:40], w[:40]))
 
 

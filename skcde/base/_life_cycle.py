@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.utils import metadata_routing
 
 from .._compat import validate_parameter_constraints
 from .._persistence import FORMAT_VERSION, saved
@@ -22,8 +21,7 @@ class Estimator(BaseEstimator):
     """
 
     _parameter_constraints: dict[str, Any] = {}
-    # Programs that route groups to a splitter, or weights to `score` alone, still run.
-    __metadata_request__fit = {"groups": True, "sample_weight": metadata_routing.WARN}
+    __metadata_request__fit = {"groups": True}
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
