@@ -3,10 +3,13 @@
 import gzip
 import io
 import pickle
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import joblib
@@ -18,7 +21,7 @@ from sklearn import config_context
 from sklearn.base import clone
 
 import skcde
-from skcde._persistence import FORMAT_VERSION
+from skcde._persistence import FORMAT_VERSION, _format_1
 
 FOLDER = Path(__file__).parent / "saved_models"
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
@@ -51,8 +54,8 @@ FORMAT_2 = {
 }
 
 
-def names_in(thing):
-    """Return the modules and names that a pickle of `thing` refers to."""
+def names_of(blob):
+    """Return the modules and names that a pickle refers to."""
     names = set()
 
     class Recorder(pickle.Unpickler):
@@ -60,8 +63,12 @@ def names_in(thing):
             names.add((module, name))
             return super().find_class(module, name)
 
-    Recorder(io.BytesIO(pickle.dumps(thing))).load()
+    Recorder(io.BytesIO(blob)).load()
     return names
+
+
+def names_in(thing):
+    return names_of(pickle.dumps(thing))
 
 
 def own_names_in(thing):
@@ -157,6 +164,36 @@ def test_format_1_opens_before_skcde_is_imported(tmp_path):
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer))"
     output = subprocess.check_output([sys.executable, "-c", program], input=blob)
     assert b"Distribution(rows=3, columns=2)" in output
+
+
+def test_every_name_of_format_1_is_listed_and_none_is_taken_by_another_class():
+    listed = {(m, name) for m, names in _format_1._MODULES.items() for name in names}
+    for file in "format_1", "format_1_objects":
+        for blob, _, _ in fixtures(file).values():
+            assert {p for p in names_of(blob) if p[0].startswith("skcde")} <= listed
+    for module, name in listed:
+        found = getattr(import_module(module), name)
+        assert repr(found) == repr(_format_1._resolve(module, name))
+
+
+def test_format_1_opens_after_a_package_and_a_class_are_renamed(tmp_path):
+    skipped = shutil.ignore_patterns("__pycache__")
+    package = tmp_path / "skcde"
+    shutil.copytree(Path(skcde.__file__).parent, package, ignore=skipped)
+    (package / "conformal").rename(package / "elsewhere")
+    for path in set(package.rglob("*.py")) - {package / "_persistence/_format_1.py"}:
+        text = re.sub(
+            r'(?<=[."])conformal(?=[ "])', "elsewhere", path.read_text("utf-8")
+        )
+        path.write_text(re.sub(r'(?<!")\bRing\b(?!")', "Hoop", text), "utf-8")
+    program = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)))"
+    for name, expected in [
+        ("ConformalRegion, unfitted", b"skcde.elsewhere."),
+        ("truth of a ring", b"Hoop"),
+    ]:
+        blob, command = fixtures("format_1_objects")[name][0], [sys.executable, "-c"]
+        output = subprocess.check_output([*command, program], input=blob, cwd=tmp_path)
+        assert expected in output
 
 
 def test_a_newer_format_is_refused():

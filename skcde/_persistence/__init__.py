@@ -11,16 +11,10 @@ from . import (
     _networks_from_1,  # noqa: F401
     _residual_from_1,  # noqa: F401
 )
-from ._format_1 import install_retired_modules, retired_names
+from ._format_1 import install_retired_modules
 from ._registry import FORMAT_VERSION, class_of, saved
 
-__all__ = [
-    "FORMAT_VERSION",
-    "install_retired_modules",
-    "restore",
-    "retired_names",
-    "saved",
-]
+__all__ = ["FORMAT_VERSION", "install_retired_modules", "restore", "saved"]
 
 
 def restore(tag: str, version: int, subclass: type | None = None) -> Any:

@@ -10,15 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
 from .._optional import optional_module
-from .._persistence import retired_names, saved
+from .._persistence import saved
 from .._runtime import row_blocks, serial_blas
 from . import _summaries
 from ._densities import Densities
 from ._kind import Kind, check_coverage, checked_levels
 from ._observations import is_censored, read_observations
 from ._rows import KNOT_FLOATS, MarginalModel, Rows, without_nan
-
-__getattr__ = retired_names(__name__)
 
 _FLOATS_PER_DRAW = 32
 

@@ -5,7 +5,7 @@ import numpy as np
 from .._data import median_gap, quantiles, robust_scale, row_labels
 from .._linalg import log_sum_exp
 from ..base import effective_rows
-from ..distributions import BaseMeasure  # Pickles of format 1 look for it here.
+from ..distributions import BaseMeasure
 from ._gaussian_mixture import gaussian_mixture
 
 BASE_MEASURES = {"auto", "gaussian", "student", "mixture"}

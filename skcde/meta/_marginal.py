@@ -6,12 +6,10 @@ import numpy as np
 
 from .._data import rounded
 from .._nn import folded_log_likelihood, softmax_and_log_sum
-from .._persistence import retired_names, saved
+from .._persistence import saved
 from ..distributions import BaseMeasure, Support
 from ._encoding import Encoding
 from ._episodes import Rows
-
-__getattr__ = retired_names(__name__)
 
 _OVERLAPS = (0.6, 1.0, 2.0, 4.0)  # a component's width over its basis function's
 _TAIL_WIDTHS = np.array([1.5, 6.0])

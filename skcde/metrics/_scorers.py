@@ -6,14 +6,12 @@ from typing import Any, Self
 import sklearn.metrics
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._persistence import retired_names, saved
+from .._persistence import saved
 from .._wrappers import final_estimator, log_density, predict_distribution, unwrap
 from ..base import mean_score
 from ._calibration import interval_coverage, interval_width
 from ._losses import cde_loss, crps
 from ._score_matching import score_matching_loss
-
-__getattr__ = retired_names(__name__)
 
 
 def _log_likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

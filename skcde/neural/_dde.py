@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .. import distributions
 from .._data import bulk_units, row_labels
 from .._nn import cosine_decay
-from .._persistence import retired_names, saved
+from .._persistence import saved
 from .._runtime import check_memory, progress
 from ..base import (
     AUTO,
@@ -22,7 +23,7 @@ from ..base import (
     is_auto,
     layer_sizes,
 )
-from ..distributions import BaseMeasure, Densities, Support, TiltedFamily, Units
+from ..distributions import Densities, Support, TiltedFamily, Units
 from ._adversary import Adversary
 from ._bandwidths import exponent_bandwidths
 from ._saddle import BATCH_SIZE, N_POINTS, RadialBasis, saddle_coefficients
@@ -33,8 +34,6 @@ _ALPHA_TIMES_ROWS = 0.005  # tuned on mcycle and faithful
 _BASE_SHARES = 0.93, 0.06, 0.01  # of the kernel estimate, and of its two tails
 _NEAR_TAIL, _FAR_TAIL = 1.5, 4.0  # their scales: in y's bulk, and in its deviations
 
-__getattr__ = retired_names(__name__)
-
 
 def base_measure(
     centres: np.ndarray,
@@ -42,14 +41,14 @@ def base_measure(
     bandwidth: np.ndarray,
     bulk: Units,
     support: Support,
-) -> BaseMeasure:
+) -> distributions.BaseMeasure:
     """Return q0: mostly a smooth kernel estimate of p(y), and two Gaussian tails.
 
     Under one Gaussian, f would have to empty the gaps between far modes, where it
     has no kernels.
     """
     scales = [bandwidth, _NEAR_TAIL * bulk.scale, np.full(len(bandwidth), _FAR_TAIL)]
-    return BaseMeasure.gaussians(
+    return distributions.BaseMeasure.gaussians(
         np.r_[_BASE_SHARES[0] * weights / weights.sum(), _BASE_SHARES[1:]],
         np.vstack([centres, bulk.mean, bulk.mean]),
         np.repeat(scales, [len(centres), 1, 1], axis=0),

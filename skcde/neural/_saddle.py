@@ -9,15 +9,13 @@ from scipy.special import softmax
 
 from .._kernels import Kernel
 from .._nn import circle_columns, circle_features
-from .._persistence import retired_names, saved
+from .._persistence import saved
 from ..distributions import Support
 from ._adversary import Adversary
 
 BATCH_SIZE, N_POINTS = 256, 16  # Rows of an f step, and values of y for each.
 _STEP = 0.5  # of a full preconditioned step
 _JITTER = 1e-6
-
-__getattr__ = retired_names(__name__)
 
 
 @saved("RadialBasis")
