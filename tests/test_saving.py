@@ -3,15 +3,17 @@
 import gzip
 import io
 import pickle
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 from estimators import hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,11 +21,12 @@ from sklearn import config_context
 from sklearn.base import clone
 
 import skcde
-from skcde._persistence import FORMAT_VERSION
+from skcde._persistence import FORMAT_VERSION, _format_1
 
 FOLDER = Path(__file__).parent / "saved_models"
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
 answers = runpy.run_path(str(FOLDER / "objects.py"))["answers"]
+QUESTIONS = runpy.run_path(str(FOLDER / "questions.py"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -51,8 +54,8 @@ FORMAT_2 = {
 }
 
 
-def names_in(thing):
-    """Return the modules and names that a pickle of `thing` refers to."""
+def names_of(blob):
+    """Return the modules and names that a pickle refers to."""
     names = set()
 
     class Recorder(pickle.Unpickler):
@@ -60,8 +63,12 @@ def names_in(thing):
             names.add((module, name))
             return super().find_class(module, name)
 
-    Recorder(io.BytesIO(pickle.dumps(thing))).load()
+    Recorder(io.BytesIO(blob)).load()
     return names
+
+
+def names_in(thing):
+    return names_of(pickle.dumps(thing))
 
 
 def own_names_in(thing):
@@ -102,7 +109,8 @@ def loaded_whole(blob, data, expected, tolerance=1e-9):
     thing = pickle.loads(blob)
     for copy in thing, pickle.loads(pickle.dumps(thing)):
         assert_allclose(answers(copy, data), expected, rtol=0, atol=tolerance)
-    assert type(thing).__name__ in repr(thing) or isinstance(thing, skcde.Comparison)
+    kind = type(thing).__name__
+    assert kind in repr(thing) or kind in ("Comparison", "Scorer")
     assert own_names_in(thing) == {("skcde._persistence", "restore")}
     return thing
 
@@ -110,12 +118,31 @@ def loaded_whole(blob, data, expected, tolerance=1e-9):
 @pytest.mark.parametrize("name", FORMAT_2)
 def test_an_object_of_format_2_is_whole(name):
     blob, data, expected = FORMAT_2[name]
-    data = [pd.DataFrame(part) if isinstance(part, dict) else part for part in data]
+    data = QUESTIONS["tables"](data)
     # Some learners compute in single precision, whose rounding varies with the BLAS.
     thing = loaded_whole(blob, data, expected, 1e-4)
-    assert len(expected) and np.isfinite(expected).all()
+    assert (len(expected) or "unfitted" in name) and np.isfinite(expected).all()
     if hasattr(thing, "fit"):
         assert clone(thing).get_params(False).keys() == thing.get_params(False).keys()
+
+
+@pytest.mark.parametrize("name", fixtures("answers_of_format_2")["replies"])
+def test_a_model_of_format_2_gives_every_answer_as_before(name):
+    thing = pickle.loads(FORMAT_2[name][0])
+    replies = fixtures("answers_of_format_2")["replies"][name]
+    for question, (data, expected) in replies.items():
+        result = QUESTIONS["reply"](thing, question, data)
+        assert result.keys() == expected.keys()
+        for method, values in expected.items():
+            where = f"{question}: {method}"
+            assert_allclose(result[method], values, rtol=1e-4, atol=1e-4, err_msg=where)
+
+
+def test_format_2_has_every_tag_of_its_release():
+    tags = set(fixtures("answers_of_format_2")["tags"])
+    held = set().union(*(QUESTIONS["tags_in"](blob) for blob, *_ in FORMAT_2.values()))
+    assert len(tags) == 121
+    assert not tags - held
 
 
 def test_format_2_has_every_estimator():
@@ -137,6 +164,36 @@ def test_format_1_opens_before_skcde_is_imported(tmp_path):
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer))"
     output = subprocess.check_output([sys.executable, "-c", program], input=blob)
     assert b"Distribution(rows=3, columns=2)" in output
+
+
+def test_every_name_of_format_1_is_listed_and_none_is_taken_by_another_class():
+    listed = {(m, name) for m, names in _format_1._MODULES.items() for name in names}
+    for file in "format_1", "format_1_objects":
+        for blob, _, _ in fixtures(file).values():
+            assert {p for p in names_of(blob) if p[0].startswith("skcde")} <= listed
+    for module, name in listed:
+        found = getattr(import_module(module), name)
+        assert repr(found) == repr(_format_1._resolve(module, name))
+
+
+def test_format_1_opens_after_a_package_and_a_class_are_renamed(tmp_path):
+    skipped = shutil.ignore_patterns("__pycache__")
+    package = tmp_path / "skcde"
+    shutil.copytree(Path(skcde.__file__).parent, package, ignore=skipped)
+    (package / "conformal").rename(package / "elsewhere")
+    for path in set(package.rglob("*.py")) - {package / "_persistence/_format_1.py"}:
+        text = re.sub(
+            r'(?<=[."])conformal(?=[ "])', "elsewhere", path.read_text("utf-8")
+        )
+        path.write_text(re.sub(r'(?<!")\bRing\b(?!")', "Hoop", text), "utf-8")
+    program = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)))"
+    for name, expected in [
+        ("ConformalRegion, unfitted", b"skcde.elsewhere."),
+        ("truth of a ring", b"Hoop"),
+    ]:
+        blob, command = fixtures("format_1_objects")[name][0], [sys.executable, "-c"]
+        output = subprocess.check_output([*command, program], input=blob, cwd=tmp_path)
+        assert expected in output
 
 
 def test_a_newer_format_is_refused():
