@@ -20,6 +20,8 @@ from ._folds import (
     trimmed,
     uses_groups,
 )
+from ._gaps import ImputingModel
+from ._outcome import Outcome
 from ._prepare import (
     Arguments,
     Needs,
@@ -28,7 +30,6 @@ from ._prepare import (
     warn_of_ties,
     without_tie_warnings,
 )
-from ._gaps import ImputingModel
 from ._responses import LEAST_ERROR, Responses, differences, n_out_of_fold
 from ._rows import resampled, row_labels, validated_weights
 from ._scaling import (
@@ -40,11 +41,10 @@ from ._scaling import (
     rounded,
     winsorized,
 )
-from ._outcome import Outcome
 from ._ties import find_heaps, find_steps, is_discrete, median_gap, spread_out, tally
 
 __all__ = [
-"ImputingModel","LEAST_ERROR","Responses","differences","n_out_of_fold","fit_outcome","spread_out","renumbered",
+    "LEAST_ERROR",
     "NORMAL_INTERDECILE_RANGE",
     "Arguments",
     "Columns",
@@ -53,31 +53,38 @@ __all__ = [
     "Declaration",
     "FeatureEncoder",
     "Folds",
+    "ImputingModel",
     "Needs",
     "Outcome",
+    "Responses",
     "assembled",
     "bulk_units",
     "censored",
     "check_values",
+    "differences",
     "factorized",
     "find_heaps",
     "find_steps",
     "fit_encoder",
+    "fit_outcome",
     "fold_labels",
     "is_auto",
     "is_discrete",
     "is_missing",
     "median_gap",
+    "n_out_of_fold",
     "parsed_support",
     "partition",
     "per_column",
     "prepared",
     "quantiles",
     "read_columns",
+    "renumbered",
     "resampled",
     "robust_scale",
     "rounded",
     "row_labels",
+    "spread_out",
     "tally",
     "trimmed",
     "uses_groups",

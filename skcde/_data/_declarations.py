@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..distributions import LogWarp, Steps, Support, Units, constant_columns
-from ._scaling import bulk_units, quantiles, standard_units
 from ._outcome import Outcome, atom_positions, latent_support, typical_points
+from ._scaling import bulk_units, quantiles, standard_units
 from ._ties import find_heaps, find_steps, is_discrete, tally
 
 # Nats per row by which a normal law must fit log y better than y, for y to be warped.

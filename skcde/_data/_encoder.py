@@ -145,7 +145,9 @@ def fit_encoder(
         counts = np.bincount(levels)
         is_mostly_rare = np.median(counts[levels]) < MIN_ROWS_TO_LEARN < len(counts)
         if j in by_target or is_mostly_rare:
-            categories[j], X = target_codes(labels, levels, Y, numbers[0], weights, folds)
+            categories[j], X = target_codes(
+                labels, levels, Y, numbers[0], weights, folds
+            )
             if j in both and not is_mostly_rare:
                 indicators, own = indicator_codes(labels, levels, weights)
                 codes = np.hstack([categories[j].codes, indicators.codes])

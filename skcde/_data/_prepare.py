@@ -21,8 +21,14 @@ from ._declarations import (
 )
 from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import renumbered, splitter_folds
-from ._rows import DistinctRows, fold_roles, rows_meant, validated_groups, validated_weights
 from ._outcome import Outcome, atom_positions, typical_points
+from ._rows import (
+    DistinctRows,
+    fold_roles,
+    rows_meant,
+    validated_groups,
+    validated_weights,
+)
 
 _WARNS_OF_TIES = ContextVar("warns_of_ties", default=True)
 
@@ -137,7 +143,9 @@ def prepared(
     labels = [groups, given.tasks, splits and fold_roles(splits, n)]
     others = np.column_stack([np.empty((n, 0)), *(v for v in labels if v is not None)])
     bounds = np.hstack([low, high]) if is_censored else low
-    distinct = DistinctRows.of(given.columns, bounds, others, weights, rows_meant(given.sample_weight, weights))
+    distinct = DistinctRows.of(
+        given.columns, bounds, others, weights, rows_meant(given.sample_weight, weights)
+    )
     ends = low[distinct.rows], high[distinct.rows]
     steps, atoms = declared.discreteness(*ends, distinct.counts, support)
     check_values(low[used], high[used], used, support, steps, atoms)
@@ -164,7 +172,9 @@ def prepared(
     encoder, X = None, np.empty((len(rows), 0))
     if given.columns.values.shape[1] and needs.encoded_features and not needs.delegates:
         Y, unskew = outcome.encoding_targets(low, high), needs.unskewed_features
-        encoder, X = fit_encoder(given.columns[rows], Y, weights, groups, splits, unskew)
+        encoder, X = fit_encoder(
+            given.columns[rows], Y, weights, groups, splits, unskew
+        )
     data = assembled(given, rows, X, weights, outcome, encoder)
     return replace(data, groups=groups, splits=splits), encoder
 

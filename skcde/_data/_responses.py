@@ -95,7 +95,9 @@ class Responses:
 
     def tuning_folds(self) -> Folds:
         """Return as many of the `folds` as it takes to choose a penalty."""
-        share = max(_HELD_OUT_ROWS / len(self), _HELD_OUT_GROUPS / (self.units.max() + 1))
+        share = max(
+            _HELD_OUT_ROWS / len(self), _HELD_OUT_GROUPS / (self.units.max() + 1)
+        )
         return self.folds()[: int(np.ceil(5 * share))]
 
     def log_likelihoods(self, densities: Densities) -> np.ndarray:

@@ -127,7 +127,9 @@ def _counts(totals: np.ndarray, n_rows: float, n_given: int) -> np.ndarray | Non
     counts = _whole_multiples(totals, max(n_given, _MAX_SPLIT_ROWS))
     if counts is None:
         return None
-    return counts * max(int(min(n_rows, _FEW_ROWS + counts.sum() - 1) // counts.sum()), 1)
+    return counts * max(
+        int(min(n_rows, _FEW_ROWS + counts.sum() - 1) // counts.sum()), 1
+    )
 
 
 @dataclass(frozen=True)

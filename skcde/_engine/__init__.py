@@ -6,4 +6,16 @@ from ._chain import Chain, fit_chain
 from ._factor import Factor, Recipe, Table, coded, fit_factor
 from ._weights import Scores, fit_weights
 
-__all__ = ["AtomModel", "Chain", "Factor", "Recipe", "Scores", "Table", "coded", "fit_chain", "fit_factor", "fit_weights", "particles"]
+__all__ = [
+    "AtomModel",
+    "Chain",
+    "Factor",
+    "Recipe",
+    "Scores",
+    "Table",
+    "coded",
+    "fit_chain",
+    "fit_factor",
+    "fit_weights",
+    "particles",
+]

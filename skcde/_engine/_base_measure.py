@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import NORMAL_INTERDECILE_RANGE
+from .._data import NORMAL_INTERDECILE_RANGE, Responses
 from .._linalg import log_sum_exp
-from ..distributions import BaseMeasure, Support
 from .._members import truncated_normal
-from .._data import Responses
+from ..distributions import BaseMeasure, Support
 
 _MAX_COMPONENTS, _MAX_INTERVAL_COMPONENTS = 8, 4
 _MAX_VALUES, _MAX_INTERVALS = 600, 1500  # EM runs on this many summaries of the rows.

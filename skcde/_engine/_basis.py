@@ -14,11 +14,11 @@ from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr, ndtri
 
+from .._data import Responses
 from .._kernels import Kernel
 from .._persistence import saved
 from .._runtime import jit
 from ..distributions import BaseMeasure, Support, TiltedFamily
-from .._data import Responses
 
 # Tuned on the tables of doc/accuracy.rst. Saved models depend on all but the first.
 _N_CELLS = 80

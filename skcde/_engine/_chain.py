@@ -35,11 +35,15 @@ class Chain:
     def given_parents(self, table: np.ndarray, j: int) -> Any:
         return self.factors[j].predict_distribution(table[:, self.parents[j]])
 
-    def distribution(self, X: Columns, offsets: np.ndarray | None = None) -> Distribution:
+    def distribution(
+        self, X: Columns, offsets: np.ndarray | None = None
+    ) -> Distribution:
         """Return that of all factors. `offsets` (rows, factors) are a regressor's."""
         values, first = X.recoded(self.labels), self.factors[0]
         if len(self.factors) == 1:
-            return first.predict_distribution(values, None if offsets is None else offsets[:, 0])
+            return first.predict_distribution(
+                values, None if offsets is None else offsets[:, 0]
+            )
         assert self.kind is not None
         has_gap = np.isnan(first.inputs(values)[0]).any(1).astype(int)
         offsets = values[:, :0] if offsets is None else offsets
@@ -79,9 +83,16 @@ class _GivenEarlier(NamedTuple):
     def floats_per_row(self) -> int:
         return self.factor.floats_per_row
 
-    def densities(self, values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray) -> Densities:
-        factor, parents = self.factor, with_earlier(values, offsets, earlier, self.support)
-        inputs = factor.inputs(parents, offsets[:, earlier.shape[1]] if offsets.size else None)
+    def densities(
+        self, values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray
+    ) -> Densities:
+        factor, parents = (
+            self.factor,
+            with_earlier(values, offsets, earlier, self.support),
+        )
+        inputs = factor.inputs(
+            parents, offsets[:, earlier.shape[1]] if offsets.size else None
+        )
         model = factor.encoder.imputing(factor) if np.isnan(inputs[0]).any() else factor
         return model.densities(*inputs)
 
@@ -93,7 +104,10 @@ def _outcomes(data: Dataset, warp: bool) -> list[Outcome]:
         return [whole]
     kinds = [(whole.support.column(j), None, whole.atoms) for j in range(d)]
     columns = zip(data.raw_y.T[..., None], kinds, strict=True)
-    return [fit_outcome(y, y, data.weights, kind, None, warp=warp, bulk=True) for y, kind in columns]
+    return [
+        fit_outcome(y, y, data.weights, kind, None, warp=warp, bulk=True)
+        for y, kind in columns
+    ]
 
 
 def fit_chain(
@@ -109,11 +123,20 @@ def fit_chain(
     X, outcomes = data.columns, _outcomes(data, recipe_of(0).warps)
     offsets, factors = data.raw_y[:, :0] if offsets is None else offsets, []
     for j, outcome in enumerate(outcomes):
-        parents = with_earlier(X.values, offsets, data.raw_y[:, :j], data.outcome.support)
+        parents = with_earlier(
+            X.values, offsets, data.raw_y[:, :j], data.outcome.support
+        )
         low = data.raw_low[:, [j]]
         high = low if np.array_equal(data.raw_low, data.raw_high) else data.raw_high
-        rows = data.weights, data.groups, data.splits, offsets[:, j] if offsets.size else None
+        rows = (
+            data.weights,
+            data.groups,
+            data.splits,
+            offsets[:, j] if offsets.size else None,
+        )
         table = Table(Columns(parents, X.labels), low, high, *rows)
         factors.append(fit_factor(table, outcome, recipe_of(j), rng.randint(2**31 - 1)))
     d, order = X.values.shape[1], list(range(len(factors)))
-    return Chain(factors, [list(range(d + j)) for j in order], order, X.labels, data.outcome.kind)
+    return Chain(
+        factors, [list(range(d + j)) for j in order], order, X.labels, data.outcome.kind
+    )

@@ -54,7 +54,9 @@ def summary_of(predictions: dict[str, Prediction], support: Support) -> Summary:
         support.wrap(table[..., None], table[:, :1, None])[..., 0],
         per_tree,
         sum((p.variance for p in each if p.variance is not None), np.zeros(n)),
-        np.hstack([table[:, :0], *(p.log_scales for p in each if p.log_scales is not None)]),
+        np.hstack(
+            [table[:, :0], *(p.log_scales for p in each if p.log_scales is not None)]
+        ),
         *np.zeros((4, n)),
     )
 
@@ -94,7 +96,9 @@ class Ensemble:
         )
         return features, predictions, summary
 
-    def reweighted(self, summary: Summary, rows: Responses, n_used: int | None) -> "Ensemble":
+    def reweighted(
+        self, summary: Summary, rows: Responses, n_used: int | None
+    ) -> "Ensemble":
         """Return it with the best average of the first `n_used` held-out candidates."""
         if "kernel_ridge" not in self.members:  # The location is the user's regressor.
             return self
@@ -104,11 +108,15 @@ class Ensemble:
         is_smooth = ~np.isin(np.arange(candidates.shape[1]), (1, 2))
         errors = (candidates - y) * np.sqrt(weights / rows.weights)[:, None]
         weights, shares = rows.counted(errors[:, 0]).weights, np.zeros(len(is_smooth))
-        shares[:n_used] = sparing_weights(errors[:, :n_used], weights, is_smooth[:n_used])
+        shares[:n_used] = sparing_weights(
+            errors[:, :n_used], weights, is_smooth[:n_used]
+        )
         return replace(self, weights=shares)
 
 
-def _fitted_members(sample: Sample, stages: Stages, given: dict[str, Fit]) -> dict[str, Fit]:
+def _fitted_members(
+    sample: Sample, stages: Stages, given: dict[str, Fit]
+) -> dict[str, Fit]:
     fits: dict[str, Fit] = {}
 
     def fit(job: tuple) -> Fit | None:
@@ -133,7 +141,12 @@ def _trend(sample: Sample, fits: dict[str, Fit], location: np.ndarray) -> Trend:
     curves = winsorized(differences(y, line.held_out.location, sample.support)) * roots
     columns, counted = fits["forest"].model.inputs.columns, rows.counted(curves).weights
     trend = fit_trend(
-        sample.features.X, line.model.line, curves, counted, max(noise, LEAST_ERROR), columns
+        sample.features.X,
+        line.model.line,
+        curves,
+        counted,
+        max(noise, LEAST_ERROR),
+        columns,
     )
     is_followed = "ridge" in fits["pilot"].model.names
     return replace(trend, slopes=trend.slopes * is_followed)
@@ -145,7 +158,9 @@ def fit_ensemble(
     """Return the ensemble, and its members' fits and summary on rows left out."""
     fits, offset = _fitted_members(sample, stages, given), sample.features.offset
     members = {name: fit.model for name, fit in fits.items()}
-    locating = [name for name, fit in fits.items() if fit.held_out.locations is not None]
+    locating = [
+        name for name, fit in fits.items() if fit.held_out.locations is not None
+    ]
     ensemble = Ensemble(members, locating, compression, sample.support, np.empty(0))
     if "forest" not in fits:
         return ensemble, fits, None
@@ -156,4 +171,8 @@ def fit_ensemble(
     ensemble = replace(ensemble, weights=np.eye(summary.candidates.shape[1])[0])
     ensemble = ensemble.reweighted(summary, sample.rows[sample.first], n_used)
     trend = _trend(sample, fits, summary.candidates @ ensemble.weights)
-    return replace(ensemble, trend=trend, offset_range=(offset.min(), offset.max())), fits, summary
+    return (
+        replace(ensemble, trend=trend, offset_range=(offset.min(), offset.max())),
+        fits,
+        summary,
+    )

@@ -55,21 +55,35 @@ class Table(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return the `rows` that a mask selects."""
-        groups, offset = (a if a is None else a[rows] for a in (self.groups, self.offset))
+        groups, offset = (
+            a if a is None else a[rows] for a in (self.groups, self.offset)
+        )
         splits = self.splits and (renumbered(self.splits, np.flatnonzero(rows)) or None)
         low, weights = self.low[rows], self.weights[rows]
         high = low if self.high is self.low else self.high[rows]
-        return Table(self.parents[rows], low, high, weights / weights.mean(), groups, splits, offset)
+        return Table(
+            self.parents[rows],
+            low,
+            high,
+            weights / weights.mean(),
+            groups,
+            splits,
+            offset,
+        )
 
     @property
     def sizes(self) -> dict[int, int]:
         """How many categories each categorical parent has."""
         return {j: len(labels) for j, labels in self.parents.labels.items()}
 
-    def encoded(self, Y: np.ndarray, extra_indicators: int = _EXTRA_INDICATORS) -> tuple[FeatureEncoder, np.ndarray]:
+    def encoded(
+        self, Y: np.ndarray, extra_indicators: int = _EXTRA_INDICATORS
+    ) -> tuple[FeatureEncoder, np.ndarray]:
         """Return the encoder of the parents for these targets, and their encoding."""
         rows = self.weights, self.groups, self.splits
-        return fit_encoder(coded(self.parents.values, self.sizes), Y, *rows, False, extra_indicators)
+        return fit_encoder(
+            coded(self.parents.values, self.sizes), Y, *rows, False, extra_indicators
+        )
 
 
 def coded(values: np.ndarray, sizes: dict[int, int]) -> Columns:
@@ -124,7 +138,9 @@ class Factor:
             shifts = self.outcome.transform.standardise(offset[:, None])[:, 0]
         return X, values, rounded(shifts, self.bits)
 
-    def densities(self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray) -> Densities:
+    def densities(
+        self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray
+    ) -> Densities:
         X = rounded(X, self.bits)
         masses = None if self.atoms is None else self.atoms(X, raw)
         return self.outcome.wrap(self.stack.densities(X, raw, offset), masses)
@@ -165,20 +181,34 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     bits, atoms = _precision(X[rest], (Y[:, 0] - offset)[rest]), None
     X, offset = rounded(X, bits), rounded(offset, bits)
 
-    def sample_of(part: Table, rows: np.ndarray, Y: np.ndarray) -> tuple[Sample, Compression]:
+    def sample_of(
+        part: Table, rows: np.ndarray, Y: np.ndarray
+    ) -> tuple[Sample, Compression]:
         ends = (Y, Y) if np.array_equal(low, high) else (low[rows], high[rows])
         columns = (rounded(a[:, 0], bits) for a in (Y, *ends))
         responses = Responses(*columns, part.weights, part.groups).regrouped()  # type: ignore[call-arg]
         compression = Compression.of(X[rows], unskew=True)
-        features = Features(X[rows], compression(X[rows]), part.parents.values, offset[rows])
+        features = Features(
+            X[rows], compression(X[rows]), part.parents.values, offset[rows]
+        )
         support = outcome.model_support
-        return Sample(features, responses, support, part.splits, recipe.effort, seed), compression
+        return Sample(
+            features, responses, support, part.splits, recipe.effort, seed
+        ), compression
 
     if len(outcome.atoms):
         sample, compression = sample_of(table, np.ones(len(Y), bool), Y)
-        atoms = fit_atoms(sample, compression, atom, outcome.atoms, table.low[:, 0] if recipe.is_thorough else None)
+        atoms = fit_atoms(
+            sample,
+            compression,
+            atom,
+            outcome.atoms,
+            table.low[:, 0] if recipe.is_thorough else None,
+        )
     part = table.take(rest)
-    points = spread_out(Y[rest], low[rest], high[rest], part.weights, outcome.model_support)
+    points = spread_out(
+        Y[rest], low[rest], high[rest], part.weights, outcome.model_support
+    )
     unit = np.ptp(outcome.transform.restore(np.array([[-1.0], [1.0]])))
     origin = outcome.transform.restore(np.zeros((1, 1)))[0, 0]
 
@@ -187,5 +217,7 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
             return z
         return (outcome.transform.restore(z[..., None])[..., 0] - origin) / unit
 
-    stack = fit_stack(*sample_of(part, rest, points), recipe.stages, restore, recipe.verbose)
+    stack = fit_stack(
+        *sample_of(part, rest, points), recipe.stages, restore, recipe.verbose
+    )
     return Factor(table.sizes, encoder, outcome, stack, atoms, bits)

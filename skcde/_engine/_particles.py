@@ -22,7 +22,9 @@ def _needed(chain: Chain, is_known: np.ndarray) -> np.ndarray:
         needed[:, chain.parents[j]] |= needed[:, [j]]
     return needed
 
-def _particles(chain: Chain, X: np.ndarray, drawn: np.ndarray, levels: np.ndarray
+
+def _particles(
+    chain: Chain, X: np.ndarray, drawn: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw the cells marked `drawn`, and weigh each draw by the known cells.
 
@@ -41,17 +43,17 @@ def _particles(chain: Chain, X: np.ndarray, drawn: np.ndarray, levels: np.ndarra
                 levels[:, j]
             )
         if (rows := varies & is_known[:, j]).any():
-            logs[rows, :, j] = chain.logs(np.vstack(particles[rows]), j).reshape(
-                -1, k
-            )
+            logs[rows, :, j] = chain.logs(np.vstack(particles[rows]), j).reshape(-1, k)
         if (rows := varies & drawn[:, j]).any():
             laws = chain.given_parents(np.vstack(particles[rows]), j)
-            particles[rows, :, j] = laws.ppf(
-                np.tile(levels[:, j], rows.sum())
-            ).reshape(-1, k)
+            particles[rows, :, j] = laws.ppf(np.tile(levels[:, j], rows.sum())).reshape(
+                -1, k
+            )
     return particles, logs
 
-def _completions(chain: Chain, X: np.ndarray, drawn: np.ndarray
+
+def _completions(
+    chain: Chain, X: np.ndarray, drawn: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield blocks of the rows that have cells to draw, with their `_particles`."""
     levels = (
@@ -59,8 +61,7 @@ def _completions(chain: Chain, X: np.ndarray, drawn: np.ndarray
     ) / _N_PARTICLES
     todo, n_rough = np.flatnonzero(drawn.any(1)), 0
     for block in row_blocks(len(todo), 16 * levels.size):
-        particles, logs = _particles(chain, X[todo[block]], drawn[todo[block]], levels
-        )
+        particles, logs = _particles(chain, X[todo[block]], drawn[todo[block]], levels)
         n_rough += (effective_size(_weights(logs)) < 1.5).sum()
         yield todo[block], particles, logs
     if n_rough:
@@ -70,6 +71,7 @@ def _completions(chain: Chain, X: np.ndarray, drawn: np.ndarray
             "unusual, or nearly fix a missing one.",
             stacklevel=5,
         )
+
 
 def terms(chain: Chain, X: np.ndarray) -> np.ndarray:
     """Return each cell's log density given the known ones before it; 0 at a gap."""
@@ -84,6 +86,7 @@ def terms(chain: Chain, X: np.ndarray) -> np.ndarray:
         terms[rows[:, None], chain.order] = so_far - before
     return terms
 
+
 def imputed(chain: Chain, X: np.ndarray) -> np.ndarray:
     """Return `X` with each gap at its mean or, for a category, at its mode."""
     gaps, filled = np.isnan(X), X.copy()
@@ -92,14 +95,14 @@ def imputed(chain: Chain, X: np.ndarray) -> np.ndarray:
         guesses = np.einsum("nk,nkd->nd", weights, particles)
         for j in chain.labels:
             codes = particles[..., j]
-            votes = np.einsum(
-                "nk,nkl->nl", weights, codes[..., None] == codes[:, None]
-            )
+            votes = np.einsum("nk,nkl->nl", weights, codes[..., None] == codes[:, None])
             guesses[:, j] = codes[np.arange(len(codes)), votes.argmax(1)]
         filled[rows] = np.where(gaps[rows], guesses, X[rows])
     return filled
 
-def _chosen(chain: Chain, row: np.ndarray, n: int, rng: np.random.RandomState
+
+def _chosen(
+    chain: Chain, row: np.ndarray, n: int, rng: np.random.RandomState
 ) -> np.ndarray:
     """Return `n` draws of the ancestors of the known cells of `row`."""
     drawn = _needed(chain, ~np.isnan(row)) & np.isnan(row)
@@ -110,9 +113,7 @@ def _chosen(chain: Chain, row: np.ndarray, n: int, rng: np.random.RandomState
         more, own = _particles(chain, row, drawn, levels)
         pool, logs = np.vstack([pool, more[0]]), np.append(logs, own[0].sum(1))
         if np.isneginf(logs).all():
-            raise ValueError(
-                "The condition in given is impossible under this model."
-            )
+            raise ValueError("The condition in given is impossible under this model.")
         if not drawn.any():
             return pool.repeat(n, axis=0)
         weights = softmax(logs)
@@ -139,7 +140,12 @@ def _chosen(chain: Chain, row: np.ndarray, n: int, rng: np.random.RandomState
         )
     return pool[rng.permutation(chosen.clip(max=len(pool) - 1))]
 
-def sample(chain: Chain, n_samples: int, rng: np.random.RandomState, row: np.ndarray | None = None
+
+def sample(
+    chain: Chain,
+    n_samples: int,
+    rng: np.random.RandomState,
+    row: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return draws that agree with the known cells of `row` (1, columns)."""
     X = np.full((n_samples, len(chain.order)), np.nan)

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import stdtr
 from scipy.stats import t as student
 
+from .._data import Responses
 from .._learners import (
     Budget,
     Forest,
@@ -17,13 +18,12 @@ from .._learners import (
     intraclass_correlation,
     learned_metric,
 )
+from .._members import TREE_HANDICAP, TreeInputs, log_sizes
 from .._persistence import saved
 from .._runtime import parallel_map
 from ..distributions import Support
-from ._ensemble import Summary
 from ._base_measure import fit_mixture
-from .._data import Responses
-from .._members import TREE_HANDICAP, TreeInputs, log_sizes
+from ._ensemble import Summary
 
 # These constants were tuned on the tables of doc/accuracy.rst.
 _BUDGET, _N_FEATURES = Budget(2500, 60, 10, 10), 200
@@ -58,7 +58,9 @@ def _scale_features(
     spreads = np.log(summary.per_tree.std(2, ddof=1) / typical + _LEAST_SPREAD)
     radial = np.exp(-0.5 * np.square((location[:, None] - _LEVELS) / _LEVEL_WIDTH))
     variance = np.log1p(summary.variance)
-    return np.column_stack([smooth, forest, spreads, variance, radial, summary.log_scales])
+    return np.column_stack(
+        [smooth, forest, spreads, variance, radial, summary.log_scales]
+    )
 
 
 def student_loss(rows: Responses, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -182,7 +184,11 @@ def fit_scale(
     known = np.ma.masked_invalid(summary.log_scales)
     log_scales = np.where(known.mask, known.mean(0).filled(0), known.data)
     features = _scale_features(
-        smooth, per_tree.mean(1), location, summary._replace(log_scales=log_scales), typical
+        smooth,
+        per_tree.mean(1),
+        location,
+        summary._replace(log_scales=log_scales),
+        typical,
     )
     are_forecasts = np.median(summary.log_stretch) > 0.5
     growth_prior = _FORECAST_GROWTH_PRIOR if are_forecasts else _GROWTH_PRIOR

@@ -69,9 +69,19 @@ def _joined(parts: list[Prediction]) -> Prediction:
     """Return the splits' densities and gates in turn, padded to one width."""
     mixtures = [np.array(part.mixtures) for part in parts]
     width = max(each.shape[2] for each in mixtures)
-    table = np.hstack([np.pad(m, [(0, 0), (0, 0), (0, width - m.shape[2])], "edge") for m in mixtures])
-    table[0][np.vstack([np.tile(np.arange(width) >= m.shape[2], (m.shape[1], 1)) for m in mixtures])] = -700
-    gates = None if parts[0].gate is None else np.hstack([np.asarray(part.gate) for part in parts])
+    table = np.hstack(
+        [np.pad(m, [(0, 0), (0, 0), (0, width - m.shape[2])], "edge") for m in mixtures]
+    )
+    table[0][
+        np.vstack(
+            [np.tile(np.arange(width) >= m.shape[2], (m.shape[1], 1)) for m in mixtures]
+        )
+    ] = -700
+    gates = (
+        None
+        if parts[0].gate is None
+        else np.hstack([np.asarray(part.gate) for part in parts])
+    )
     return Prediction(mixtures=Mixtures(*table), gate=gates)
 
 
@@ -84,27 +94,41 @@ class _Split(NamedTuple):
     summary: Summary
 
 
-def _recent_noise(model: Ensemble, summary: Summary, sample: Sample, leads: np.ndarray) -> float:
+def _recent_noise(
+    model: Ensemble, summary: Summary, sample: Sample, leads: np.ndarray
+) -> float:
     recent = _latest(sample.features.X[sample.first], leads)
     return _typical_error(model, summary.take(recent), sample.rows[recent])
 
 
 def _on_splits(
-    sample: Sample, model: Ensemble, fits: dict[str, Fit], left_out: Summary, stages: Stages
+    sample: Sample,
+    model: Ensemble,
+    fits: dict[str, Fit],
+    left_out: Summary,
+    stages: Stages,
 ) -> tuple[Ensemble, HeldOut] | None:
     """Return the ensemble as the user's splits weigh it, and their held-out rows.
 
     The rows that one split holds out err alike, so they come back as a group.
     """
-    splits = [(np.sort(a), b[b < sample.first.stop]) for a, b in _few_splits(sample.splits or [])]
+    splits = [
+        (np.sort(a), b[b < sample.first.stop])
+        for a, b in _few_splits(sample.splits or [])
+    ]
     splits = [(a, b) for a, b in splits if len(b)]
     leads = _leads(sample.features.X, splits)
     kept = {name: fit for name, fit in fits.items() if fit.follows_splits}
-    stages = [{n: member for n, member in stage.items() if n in fits} for stage in stages]
+    stages = [
+        {n: member for n, member in stage.items() if n in fits} for stage in stages
+    ]
 
     def fit(split: tuple[np.ndarray, np.ndarray]) -> _Split | None:
         part, (X, _, raw, offset) = sample[split[0]], sample.features.take(split[1])
-        given = {n: f._replace(held_out=f.held_out._replace(mixtures=None).take(split[0])) for n, f in kept.items()}
+        given = {
+            n: f._replace(held_out=f.held_out._replace(mixtures=None).take(split[0]))
+            for n, f in kept.items()
+        }
         own, _, summary = fit_ensemble(part, model.compression, stages, given)
         if summary is None:
             return None
@@ -112,15 +136,22 @@ def _on_splits(
         noise = _recent_noise(own, summary, part, leads)
         return _Split(own, noise, *own(X, raw, offset, known)[1:])  # type: ignore[arg-type]
 
-    results = [pair for pair in zip(parallel_map(fit, splits), splits, strict=True) if pair[0]]
+    results = [
+        pair for pair in zip(parallel_map(fit, splits), splits, strict=True) if pair[0]
+    ]
     if not results:
         return None
-    parts, tests = [part for part, _ in results if part], [test for _, (_, test) in results]
+    parts, tests = (
+        [part for part, _ in results if part],
+        [test for _, (_, test) in results],
+    )
     numbers = np.hstack(tests)
     used, places = np.unique(numbers[::-1], return_index=True)  # Each row's last split.
     places = len(numbers) - 1 - places
     n_trees = min(part.summary.per_tree.shape[2] for part in parts)
-    each = [p.summary._replace(per_tree=p.summary.per_tree[..., :n_trees]) for p in parts]
+    each = [
+        p.summary._replace(per_tree=p.summary.per_tree[..., :n_trees]) for p in parts
+    ]
     summary = Summary(*(np.concatenate(a)[places] for a in zip(*each, strict=True)))
     predictions = {
         name: _joined([part.predictions[name] for part in parts]).take(places)
@@ -149,13 +180,17 @@ def _on_splits(
         if (trend := each.trend)
     ]
     pairs = zip(trends[1:], tests, strict=True)
-    logs = np.hstack([trend(sample.features.X[test]).log_stretch for trend, test in pairs])
+    logs = np.hstack(
+        [trend(sample.features.X[test]).log_stretch for trend, test in pairs]
+    )
     summary = summary._replace(log_stretch=logs[places], log_unit=np.log(units))
     return replace(model, trend=trends[0]), HeldOut(rows, used, summary, predictions)
 
 
 def _with_densities(fits: dict[str, Fit]) -> dict[str, Prediction]:
-    return {n: fit.held_out for n, fit in fits.items() if fit.held_out.mixtures is not None}
+    return {
+        n: fit.held_out for n, fit in fits.items() if fit.held_out.mixtures is not None
+    }
 
 
 def cross_fitted(
@@ -167,4 +202,7 @@ def cross_fitted(
     if sample.splits is not None and summary is not None:
         found = _on_splits(sample, model, fits, summary, stages)
     numbers = np.arange(sample.first.stop)
-    return found or (model, HeldOut(sample.rows[numbers], numbers, summary, _with_densities(fits)))
+    return found or (
+        model,
+        HeldOut(sample.rows[numbers], numbers, summary, _with_densities(fits)),
+    )

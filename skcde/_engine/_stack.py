@@ -64,7 +64,11 @@ class Stack:
     def floats_per_row(self) -> int:
         """The floats that a row takes: the tilts' cells, trees and features."""
         cells = sum(tilt.basis.family.floats_per_row for tilt in self.tilts.values())
-        return cells + 400 * len(self.ensemble.members) + len(self.ensemble.compression.gain)
+        return (
+            cells
+            + 400 * len(self.ensemble.members)
+            + len(self.ensemble.compression.gain)
+        )
 
     def parts(
         self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray
@@ -89,7 +93,9 @@ class Stack:
                 parts[name] = own, _gate(prediction, fading)
         return parts  # type: ignore[return-value]
 
-    def densities(self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray) -> Densities:
+    def densities(
+        self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray
+    ) -> Densities:
         parts = self.parts(X, raw, offset)
         weights = np.column_stack([self.weights[n] * g for n, (_, g) in parts.items()])
         laws = [law for law, _ in parts.values()]
@@ -173,7 +179,10 @@ def _tilts(
 
     jobs: list[Callable] = [located_part, lambda: direct_part(summary.per_tree)]
     (located, own, scale, scales), (direct, other) = parallel_map(lambda f: f(), jobs)
-    entries = {"located": own, "direct": other._replace(gate=_fading(summary, scales)[scored])}
+    entries = {
+        "located": own,
+        "direct": other._replace(gate=_fading(summary, scales)[scored]),
+    }
     return scale, {"located": located, "direct": direct}, entries, rows
 
 
@@ -186,10 +195,14 @@ def _scores(
     low, high = restore(rows.low), restore(rows.high)
     errors, variances = np.empty((2, *logs.shape))
     for k, (_, _, points, masses) in enumerate(entries):
-        offsets = restore(support.fold(points[..., None])[..., 0]) - (low + high)[:, None] / 2
+        offsets = (
+            restore(support.fold(points[..., None])[..., 0]) - (low + high)[:, None] / 2
+        )
         errors[:, k] = np.vecdot(masses, offsets)
         variances[:, k] = np.vecdot(masses, np.square(offsets - errors[:, [k]]))
-    return Scores(logs, gates, errors, variances + np.square(high - low)[:, None] / 12 + 1e-20)
+    return Scores(
+        logs, gates, errors, variances + np.square(high - low)[:, None] / 12 + 1e-20
+    )
 
 
 def stack_weights(scores: Scores, weights: np.ndarray) -> np.ndarray:
@@ -240,17 +253,27 @@ def fit_stack(
     next(steps)
     ensemble, held = cross_fitted(sample, compression, stages)
     next(steps)
-    scale, tilts, entries, rows = _tilts(ensemble, held, sample.features.U[held.numbers], rng)
+    scale, tilts, entries, rows = _tilts(
+        ensemble, held, sample.features.U[held.numbers], rng
+    )
     next(steps, None)
     scored = np.hstack([test for _, test in rows.tuning_folds()])
     rows, fading = rows[scored], entries["direct"].gate
     for name, prediction in held.predictions.items():
-        entries[name] = _member_entry(prediction.take(scored), fading, rows, sample.support)
+        entries[name] = _member_entry(
+            prediction.take(scored), fading, rows, sample.support
+        )
     scores = _scores(list(entries.values()), rows, sample.support, restore)
     known = ~np.isnan(scores.logs).any(1)
     scores = Scores(*(None if part is None else part[known] for part in scores))  # type: ignore[index, arg-type]
-    shares = zip(entries, stack_weights(scores, rows.weights[known]).tolist(), strict=True)
+    shares = zip(
+        entries, stack_weights(scores, rows.weights[known]).tolist(), strict=True
+    )
     weights = {name: share for name, share in shares if share}
-    members = {n: m for n, m in ensemble.members.items() if n in weights or n in ensemble.locating}
+    members = {
+        n: m
+        for n, m in ensemble.members.items()
+        if n in weights or n in ensemble.locating
+    }
     tilts = {name: tilt for name, tilt in tilts.items() if name in weights}
     return Stack(replace(ensemble, members=members), scale, tilts, weights)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from .._data import Folds
+from .._data import Folds, Responses
 from .._learners import (
     Budget,
     Noise,
@@ -24,16 +24,15 @@ from .._learners import (
     learned_metric,
     principal_axes,
 )
+from .._members import TREE_HANDICAP
 from .._persistence import saved
 from .._quadrature import box_rule
 from .._runtime import parallel_map
 from ..distributions import Densities, Support
+from ._base_measure import fit_base_measure
 from ._basis import Basis
 from ._descent import minimise
 from ._mesh import fitted_edges
-from ._base_measure import fit_base_measure
-from .._data import Responses
-from .._members import TREE_HANDICAP
 
 # These constants were tuned on the tables of doc/accuracy.rst.
 _BUDGET, _N_CENTRES = Budget(2500, 60, 10, 10), 250
@@ -198,7 +197,9 @@ class Tilt:
     def densities(self, X: np.ndarray, per_tree: np.ndarray) -> Densities:
         return self.basis.family.members(self._weights(X, per_tree))
 
-    def quadrature(self, X: np.ndarray, per_tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(
+        self, X: np.ndarray, per_tree: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return nodes (1, m) that all rows share, and the rows' masses (rows, m)."""
         family = self.basis.family
         lengths = (family.mesh.size * box_rule(1).weights).ravel()

@@ -106,6 +106,8 @@ def fit_trend(
     )
     squared_error = (_NOISE_ERROR * noise) ** 2 + _CURVE_ERROR**2 * curves
     drifts = (
-        np.square(bends) + squared_error / ranges**2 + np.isfinite(ranges) * slope_variances
+        np.square(bends)
+        + squared_error / ranges**2
+        + np.isfinite(ranges) * slope_variances
     )
     return Trend(box, slopes, np.sqrt(drifts) / noise, matters / ranges)

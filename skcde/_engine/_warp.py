@@ -27,7 +27,10 @@ def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
         sizes = sign * (y - end)
         reach = min(sizes.max(), 4 * np.ptp(bulk))
         near = np.quantile(sizes[sizes > 0], 0.05)  # For a y that spans decades.
-        shifts = [*np.multiply(_SHIFTS, unit), *[near] * bool(near < _SHIFTS[0] * unit / 2)]
+        shifts = [
+            *np.multiply(_SHIFTS, unit),
+            *[near] * bool(near < _SHIFTS[0] * unit / 2),
+        ]
         plain = Units.identity(1)
         warps += [LogWarp(sign, end - sign * s, s, s + reach, plain) for s in shifts]
     return warps
@@ -47,7 +50,10 @@ def normal_scores(y: np.ndarray, weights: np.ndarray, steps: Steps) -> ScoreWarp
     ends = [values[0] - half, values[-1] + half]
     smooth = np.unique(np.r_[ends, others[every::every] - half])
     below = np.append(0, np.cumsum(masses[~is_heap]))[np.searchsorted(others, smooth)]
-    knots = np.unique(steps.nearest(np.r_[smooth, heaps - half, heaps + half] + half)) - half
+    knots = (
+        np.unique(steps.nearest(np.r_[smooth, heaps - half, heaps + half] + half))
+        - half
+    )
     levels = np.interp(knots, smooth, below)
     levels += np.append(0, np.cumsum(masses[is_heap]))[np.searchsorted(heaps, knots)]
     # One row's worth is spread evenly, so that every step has some mass.
@@ -81,7 +87,11 @@ def _log_likelihoods(errors: np.ndarray, widths: np.ndarray | None) -> np.ndarra
 
 
 def best_warp(
-    outcome: Outcome, X: np.ndarray, y: np.ndarray, weights: np.ndarray, work: tuple[int, int]
+    outcome: Outcome,
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    work: tuple[int, int],
 ) -> Outcome:
     """Return the outcome on the scale of likeliest leave-one-out errors.
 
@@ -90,7 +100,10 @@ def best_warp(
     """
     own, steps, first = bulk_units(y[:, None], weights), outcome.steps, slice(work[0])
     bulk = own.restore(winsorized(own.standardise(y[:, None])))[:, 0]
-    if np.ptp(bulk[first]) < 1e-6 * own.scale[0] or not 1e-100 < np.abs(y).max() < 1e100:
+    if (
+        np.ptp(bulk[first]) < 1e-6 * own.scale[0]
+        or not 1e-100 < np.abs(y).max() < 1e100
+    ):
         return outcome
     logs = _logarithms(y, bulk, own.scale[0])
     logs += [outcome.transform] * isinstance(outcome.transform, LogWarp)  # type: ignore[list-item]
@@ -111,7 +124,9 @@ def best_warp(
     errors = targets - targets.mean(0)
     if X.any():
         scores = ndtri((rankdata(Y) - 0.5) / len(Y))
-        errors = leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1], 0)
+        errors = leave_one_out_errors(
+            rounded(X[first], 20), scores, targets, work[1], 0
+        )
     best = warps[np.argmax(gains + _log_likelihoods(errors, widths) - prices)]
     if isinstance(best, LogWarp):
         best = best.with_units(Units.identity(1))

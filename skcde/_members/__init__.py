@@ -36,7 +36,10 @@ _COSTLY: dict[str, Member] = {
     "networks": fit_mixture_networks,
     "classifier": fit_step_classifier,
 }
-_TREES: Stages = [{"forest": fit_quantile_forest}, {"residual_forest": fit_residual_forest}]
+_TREES: Stages = [
+    {"forest": fit_quantile_forest},
+    {"residual_forest": fit_residual_forest},
+]
 _LOCATION: Stages = [{"kernel_ridge": fit_smoother}, {"pilot": fit_pilot}, *_TREES]
 
 QUICK: Stages = [_PLAIN, *_LOCATION]
@@ -44,7 +47,27 @@ THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
 AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]
 
 __all__ = [
-    "AROUND_A_REGRESSOR", "MIN_ROWS", "QUICK", "THOROUGH", "TREE_HANDICAP", "Classifier", "Features", "Fit", "Model",
-    "Prediction", "Sample", "Stages", "TreeInputs", "densities_of", "expected_values", "fit_classifier", "fit_line",
-    "imputed", "log_sizes", "normal_scale", "sparing_weights", "truncated_normal", "working_response",
+    "AROUND_A_REGRESSOR",
+    "MIN_ROWS",
+    "QUICK",
+    "THOROUGH",
+    "TREE_HANDICAP",
+    "Classifier",
+    "Features",
+    "Fit",
+    "Model",
+    "Prediction",
+    "Sample",
+    "Stages",
+    "TreeInputs",
+    "densities_of",
+    "expected_values",
+    "fit_classifier",
+    "fit_line",
+    "imputed",
+    "log_sizes",
+    "normal_scale",
+    "sparing_weights",
+    "truncated_normal",
+    "working_response",
 ]

@@ -60,8 +60,12 @@ def _others(cells: np.ndarray, units: np.ndarray, weights: np.ndarray) -> np.nda
     return rest.round(9)
 
 
-def _table(cells: np.ndarray, labels: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
-    return np.bincount(cells * k + labels, weights, (cells.max() + 1) * k).reshape(-1, k)
+def _table(
+    cells: np.ndarray, labels: np.ndarray, weights: np.ndarray, k: int
+) -> np.ndarray:
+    return np.bincount(cells * k + labels, weights, (cells.max() + 1) * k).reshape(
+        -1, k
+    )
 
 
 class _Choice(NamedTuple):
@@ -83,9 +87,13 @@ def _chosen_depths(
         keys = _keys(raw, columns)
         alike = _others(keys + labels.astype(np.uint64), units, weights)
         prior = _PRIOR_ROWS[:, None]
-        each = (alike + prior * chosen[-1].chances) / (_others(keys, units, weights) + prior)
+        each = (alike + prior * chosen[-1].chances) / (
+            _others(keys, units, weights) + prior
+        )
         scores = np.log(each) @ weights
-        return _Choice(scores.max(), columns, prior[scores.argmax(), 0], each[scores.argmax()])
+        return _Choice(
+            scores.max(), columns, prior[scores.argmax(), 0], each[scores.argmax()]
+        )
 
     options = [[j] for j in tied] + [tied] * (len(tied) > 1)  # For pure interactions.
     while options and len(chosen) <= _MAX_DEPTH:

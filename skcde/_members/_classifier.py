@@ -32,7 +32,9 @@ from ._member import Features, Fit, Prediction, Sample, as_mixtures
 from ._networks import networks_of
 from ._process import MIN_ROWS, process_ranks, processes_of
 
-_SOFTENING = 0.02  # Added to a share before its log is taken. Saved models depend on it.
+_SOFTENING = (
+    0.02  # Added to a share before its log is taken. Saved models depend on it.
+)
 _N_PAIRS, _MIN_PAIRS = 100, 8
 _PRIOR_PRECISION = 2.0
 
@@ -54,9 +56,13 @@ def _forest_scores(shares: list[np.ndarray]) -> list[np.ndarray]:
     return [np.log(class_shares(shares) + _SOFTENING)]
 
 
-def _cell_scores(chances: np.ndarray, gate: np.ndarray, trees: np.ndarray) -> np.ndarray:
+def _cell_scores(
+    chances: np.ndarray, gate: np.ndarray, trees: np.ndarray
+) -> np.ndarray:
     """Return the cells' log probabilities, and those of the `trees` in a new cell."""
-    return np.log(gate[:, None] * chances + (1 - gate[:, None]) * softmax(trees, axis=1))
+    return np.log(
+        gate[:, None] * chances + (1 - gate[:, None]) * softmax(trees, axis=1)
+    )
 
 
 def _process_scores(predictions: np.ndarray) -> list[np.ndarray]:
@@ -128,7 +134,9 @@ class Classifier:
         if self.forest is not None:
             scores = _vote_scores(self.forest.predict_per_tree(U), k)
         elif self.forests:
-            scores = _forest_scores([f.predict_per_tree(U).mean(1) for f in self.forests])
+            scores = _forest_scores(
+                [f.predict_per_tree(U).mean(1) for f in self.forests]
+            )
         else:
             scores = [np.zeros((len(U), k))]
         if self.process is not None:
@@ -138,7 +146,9 @@ class Classifier:
         if self.kernel is not None:
             scores.append(self.kernel.logits(U))
         if self.cells is not None:
-            scores.append(_cell_scores(*self.cells(U if raw is None else raw), scores[0]))
+            scores.append(
+                _cell_scores(*self.cells(U if raw is None else raw), scores[0])
+            )
         return self.pooled(scores)
 
     def logits(self, U: np.ndarray) -> np.ndarray:
@@ -153,9 +163,17 @@ _Part = tuple[dict[str, Any], list[np.ndarray]]
 
 
 def _ranked_trees(sample: Sample, labels: np.ndarray, k: int) -> _Part:
-    rows, options = sample.rows, {"n_pairs": _N_PAIRS, "n_out_of_fold": sample.first.stop}
+    rows, options = (
+        sample.rows,
+        {"n_pairs": _N_PAIRS, "n_out_of_fold": sample.first.stop},
+    )
     forest, per_tree = fit_forest(
-        sample.features.U, 1.0 * labels, rows.weights, rows.groups, sample.rng(), **options
+        sample.features.U,
+        1.0 * labels,
+        rows.weights,
+        rows.groups,
+        sample.rng(),
+        **options,
     )
     return {"forest": forest}, _vote_scores(per_tree, k)
 
@@ -212,9 +230,15 @@ def fit_classifier(
     model = Classifier(None, None, None, shares, np.r_[0.0, 1], 1 / (len(labels) + 1))
     if not sample.has_features or not np.ptp(labels):
         return model, np.tile(shares, (first.stop, 1))
-    parts = [_ranked_trees, _process, _networks] if thorough else [_indicator_trees, _kernel]
+    parts = (
+        [_ranked_trees, _process, _networks]
+        if thorough
+        else [_indicator_trees, _kernel]
+    )
     fields, scores = {}, []
-    for own, held_out in parallel_map(lambda fit: fit(sample, labels, n_classes), parts):
+    for own, held_out in parallel_map(
+        lambda fit: fit(sample, labels, n_classes), parts
+    ):
         fields |= own
         scores += [each[first] for each in held_out]
     raw, labels = sample.features.raw[first], labels[first]
@@ -224,7 +248,10 @@ def fit_classifier(
     table = np.stack(np.broadcast_arrays(*scores, np.log(shares)), 2)
     known = np.isfinite(table).all((1, 2))
     powers = _pooling_powers(table[known], labels[known], weights[first][known])
-    model, chances = replace(model, powers=powers, **fields), np.full(table.shape[:2], np.nan)
+    model, chances = (
+        replace(model, powers=powers, **fields),
+        np.full(table.shape[:2], np.nan),
+    )
     chances[known] = model.pooled([each[known] for each in scores])
     return model, chances
 
@@ -238,7 +265,9 @@ class StepClassifier:
     steps: np.ndarray
 
     def prediction(self, chances: np.ndarray) -> Prediction:
-        return Prediction(mixtures=as_mixtures(len(chances), np.log(chances), *self.steps))
+        return Prediction(
+            mixtures=as_mixtures(len(chances), np.log(chances), *self.steps)
+        )
 
     def __call__(self, features: Features, earlier: dict) -> Prediction:
         return self.prediction(self.classifier(features.U, features.raw))

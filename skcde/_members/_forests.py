@@ -66,7 +66,9 @@ class Trees:
         mixtures = _smoothed(draws, *self.smoothing) if self.smoothing else None
         return Prediction(draws.mean(1, keepdims=True), draws=draws, mixtures=mixtures)
 
-    def __call__(self, features: Features, earlier: dict[str, Prediction]) -> Prediction:
+    def __call__(
+        self, features: Features, earlier: dict[str, Prediction]
+    ) -> Prediction:
         draws = self.forest.predict_per_tree(self.inputs(features.U))
         if not self.smoothing:
             draws += earlier["pilot"].locations
@@ -80,7 +82,11 @@ def _targets(sample: Sample, pilot: Fit) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 def _grown(
-    sample: Sample, inputs: TreeInputs, y: np.ndarray, weights: np.ndarray, **options: float
+    sample: Sample,
+    inputs: TreeInputs,
+    y: np.ndarray,
+    weights: np.ndarray,
+    **options: float,
 ) -> tuple[Forest, np.ndarray]:
     return fit_forest(
         inputs(sample.features.U),
@@ -99,7 +105,9 @@ def fit_quantile_forest(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
         return None
     (_, y, weights), U = _targets(sample, earlier["pilot"]), sample.features.U
     y, rows = winsorized(y), sample.rows[sample.first]
-    columns = np.flatnonzero(relevant_columns(U, y, weights, sample.rows.groups, sample.rng()))
+    columns = np.flatnonzero(
+        relevant_columns(U, y, weights, sample.rows.groups, sample.rng())
+    )
     inputs = _tree_inputs(U[sample.first], columns, earlier.get("kernel_ridge"))
     forest, draws = _grown(sample, inputs, y, weights)
     error = np.median(np.abs(y[sample.first] - draws.mean(1))) + 100 * LEAST_ERROR

@@ -18,8 +18,8 @@ from .._learners import (
 )
 from .._persistence import saved
 from ..distributions import Support
-from ._intervals import working_response
 from ._errors import log_sizes, student_weights
+from ._intervals import working_response
 from ._member import Features, Fit, Prediction, Sample
 
 # Tuned on the tables of doc/accuracy.rst: the work on each metric, and the number of

@@ -31,7 +31,9 @@ class Pilot:
     names: list[str]
     weights: np.ndarray
 
-    def __call__(self, features: Features, earlier: dict[str, Prediction]) -> Prediction:
+    def __call__(
+        self, features: Features, earlier: dict[str, Prediction]
+    ) -> Prediction:
         if not self.names:
             return Prediction(features.offset[:, None])
         table = _locations([earlier[name] for name in self.names])
@@ -49,7 +51,9 @@ def fit_pilot(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
         return None
     rows, first, names = sample.rows, sample.first, ["kernel_ridge"]
     if not sample.support.periodic[0]:  # The others know nothing of the seam.
-        locating = (n for n, fit in earlier.items() if fit.held_out.locations is not None)
+        locating = (
+            n for n, fit in earlier.items() if fit.held_out.locations is not None
+        )
         names += [name for name in locating if name not in names]
     table = _locations([earlier[name].held_out for name in names])
     y, weights = working_response(rows, table[:, 0])

@@ -68,7 +68,9 @@ class Processes:
         locations, log_scales = np.transpose(summaries)
         mean, log_scale = (a.mean(1, keepdims=True) for a in (locations, log_scales))
         parts = np.log(_SHARES), mean, log_scale + self.log_factor + np.log(_SCALES)
-        return Prediction(locations, log_scales, mixtures=as_mixtures(len(mean), *parts))
+        return Prediction(
+            locations, log_scales, mixtures=as_mixtures(len(mean), *parts)
+        )
 
     def __call__(self, features: Features, earlier: dict) -> Prediction:
         return self.prediction([process(features.X) for process in self.processes])
@@ -85,5 +87,7 @@ def fit_process(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
     known = np.isfinite(mean)
     sizes = (np.abs(rows.y - mean).clip(1e-5) / np.exp(log_scale))[known]
     size = np.average(np.minimum(sizes, 10 * np.median(sizes)), 0, rows.weights[known])
-    model = Processes(processes, np.log(size / np.sqrt(2 / np.pi) / (_SHARES @ _SCALES)))
+    model = Processes(
+        processes, np.log(size / np.sqrt(2 / np.pi) / (_SHARES @ _SCALES))
+    )
     return Fit(model, model.prediction(list(summaries)), follows_splits=True)

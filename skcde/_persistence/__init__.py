@@ -8,6 +8,7 @@ from typing import Any
 
 from . import (
     _core_from_1,  # noqa: F401  Registers its migrations.
+    _from_2,  # noqa: F401
     _networks_from_1,  # noqa: F401
     _residual_from_1,  # noqa: F401
 )

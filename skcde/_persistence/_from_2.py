@@ -37,5 +37,9 @@ def _density_chain(fields: Fields, build: Build) -> None:
         for estimator, parents in zip(old.estimators, old.parents, strict=True)
     ]
     fields["model_"] = build(
-        "Chain", factors=factors, parents=old.parents, order=old.order, labels=schema.labels
+        "Chain",
+        factors=factors,
+        parents=old.parents,
+        order=old.order,
+        labels=schema.labels,
     )

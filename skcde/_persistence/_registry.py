@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ._migrations import MIGRATIONS, Fields
 
 #: Raise this when a class that has been released changes its fields.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _CLASSES: dict[str, type] = {}
 Class = TypeVar("Class", bound=type)
@@ -79,6 +79,8 @@ def class_of(tag: str) -> type:
         if tag in _CLASSES:
             break
         getattr(package, name)
+    if tag not in _CLASSES:
+        import_module("skcde._persistence.legacy")
     if tag not in _CLASSES:
         raise ValueError(
             f"This pickle holds a {tag}, which the installed skcde does not have. "

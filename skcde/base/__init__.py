@@ -2,7 +2,6 @@
 
 from .._data import Dataset, Needs, is_auto
 from .._engine import AtomModel
-from ._preset import Preset
 from ._background import Background, effective_rows, least_share
 from ._bandwidth_search import Depth, best_bandwidths
 from ._conditional import ConditionalDensityEstimator
@@ -25,6 +24,7 @@ from ._parameters import (
     feature_bandwidths,
     layer_sizes,
 )
+from ._preset import Preset
 from ._search import (
     Choice,
     PenaltyPath,

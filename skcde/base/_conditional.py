@@ -58,7 +58,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _predicted(self, X: ArrayLike) -> Distribution:
         inputs = self._inputs(X)
         model = ObservedModel(self.model_, self.target_, self.atom_model_)
-        return distribution_of([model], np.zeros(len(inputs[0]), int), inputs, self.encoder_)
+        return distribution_of(
+            [model], np.zeros(len(inputs[0]), int), inputs, self.encoder_
+        )
 
     def _task_position(self, table: Any) -> int | None:
         """Return the column that is no feature, for a meta-learner."""

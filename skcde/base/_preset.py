@@ -23,7 +23,9 @@ class Preset(ConditionalDensityEstimator):
 
     def _rng(self) -> np.random.RandomState:
         # A fresh seed, since the rows were shuffled by the commonest one.
-        return np.random.RandomState(check_random_state(self.random_state).randint(2**31 - 1))
+        return np.random.RandomState(
+            check_random_state(self.random_state).randint(2**31 - 1)
+        )
 
     def _categorical(self) -> Collection[int] | None:
         return self.model_.labels if hasattr(self, "model_") else None

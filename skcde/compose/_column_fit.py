@@ -90,7 +90,9 @@ class ColumnPlan:
             seed = check_random_state(estimator.random_state).randint(2**31 - 1)
             return fit_factor(table, outcome, Recipe(), seed)
         groups = table.groups
-        if groups is None and not (declared.resolution or is_discrete(*_tally(y[:, 0]))):
+        if groups is None and not (
+            declared.resolution or is_discrete(*_tally(y[:, 0]))
+        ):
             groups = np.arange(len(y))  # Rows that agree here differ in other columns.
         factor = EstimatorFactor(estimator, list(table.sizes))
         X = factor.features(table.parents.values)
@@ -104,15 +106,26 @@ class ColumnPlan:
         table = table.take(~np.isnan(table.parents.values[:, floor]))
         y = table.low[:, 0]
         excess = y - table.parents.values[:, floor]
-        excesses = _with_y(table, Steps(steps.size, 0.0).nearest(excess) if steps else excess)
-        if len(y) < _MIN_ROWS_FOR_TWO or not (steps and len(find_heaps(*_tally(y), steps))):
+        excesses = _with_y(
+            table, Steps(steps.size, 0.0).nearest(excess) if steps else excess
+        )
+        if len(y) < _MIN_ROWS_FOR_TWO or not (
+            steps and len(find_heaps(*_tally(y), steps))
+        ):
             return ExcessFactor(self._typed(self.estimator, excesses), floor, steps)
         folds = partition(len(y), table.groups, 10, np.random.RandomState(0))
         is_held = np.isin(np.arange(len(y)), min((test for _, test in folds), key=len))
-        factor, total = (self._typed(self.estimator, t.take(~is_held)) for t in (excesses, table))
-        both, test = ExcessFactor(factor, floor, steps, total, 0.999), table.take(is_held)
+        factor, total = (
+            self._typed(self.estimator, t.take(~is_held)) for t in (excesses, table)
+        )
+        both, test = (
+            ExcessFactor(factor, floor, steps, total, 0.999),
+            table.take(is_held),
+        )
         each = replace(both, total=None), both
-        logs = np.column_stack([f.log_density(test.parents.values, y[is_held]) for f in each])
+        logs = np.column_stack(
+            [f.log_density(test.parents.values, y[is_held]) for f in each]
+        )
         shares = fit_weights(Scores(logs), test.weights, np.full(2, 2.0))
         return replace(both, share=both.share * shares[1])
 
@@ -125,15 +138,23 @@ class ColumnPlan:
         takes_steps = {"support", "resolution"} <= set(estimator.get_params(deep=False))
         if takes_steps and not steps and (levels := find_levels(y, table.groups)):
             ranked = clone(estimator).set_params(support=(0, len(levels.values) - 1))
-            return LevelFactor(self._typed(ranked, _with_y(table, levels.ranks(y))), levels)
+            return LevelFactor(
+                self._typed(ranked, _with_y(table, levels.ranks(y))), levels
+            )
         floor = find_floor(table.parents, y, steps, _steps)
-        return self._typed(estimator, table) if floor is None else self._above(floor, table, steps)
+        return (
+            self._typed(estimator, table)
+            if floor is None
+            else self._above(floor, table, steps)
+        )
 
     def fit(self, table: Table) -> Any:
         """Return the factor, fitted on the rows that have a value."""
         rows = ~np.isnan(table.low[:, 0])
         if rows.sum() < 2:
-            raise ValueError(f"Column {self.name!r} of X has {rows.sum()} value(s); it needs 2.")
+            raise ValueError(
+                f"Column {self.name!r} of X has {rows.sum()} value(s); it needs 2."
+            )
         table = table.take(rows)
         try:
             with without_tie_warnings():  # There has been one for all columns.
@@ -145,5 +166,7 @@ class ColumnPlan:
                     return self._inferred(table)
                 return self._plain(self.estimator, table)
         except ValueError as error:
-            error.add_note(f"This is the factor for column {self.name!r} of X, as its y.")
+            error.add_note(
+                f"This is the factor for column {self.name!r} of X, as its y."
+            )
             raise

@@ -168,10 +168,14 @@ class DensityChain(DensityEstimator):
             is_default = factor is None
             factor = ResidualKCEF() if is_default and not is_category else factor
             factor = None if factor is None else seeded_clone(factor, rng)
-            plans.append(ColumnPlan(name, factor, is_default, is_category, self.infer_types))
+            plans.append(
+                ColumnPlan(name, factor, is_default, is_category, self.infer_types)
+            )
         return plans
 
-    def _check_ties(self, data: Dataset, X: np.ndarray, plans: list[ColumnPlan]) -> None:
+    def _check_ties(
+        self, data: Dataset, X: np.ndarray, plans: list[ColumnPlan]
+    ) -> None:
         if len(data.user_X) < 2:
             raise ValueError("Found 1 sample, but a density needs at least 2.")
         if constant_columns(np.nan_to_num(X)).all():
@@ -180,28 +184,43 @@ class DensityChain(DensityEstimator):
         for j, plan in enumerate(plans):
             kind, y = Declaration.of(plan.estimator), X[~np.isnan(X[:, j]), j]
             is_open = kind.resolution is None and kind.atoms is None
-            is_open = is_open and not (plan.infer_types or plan.is_category) and len(y) > 0
+            is_open = (
+                is_open and not (plan.infer_types or plan.is_category) and len(y) > 0
+            )
             tied += [j] * bool(is_open and is_discrete(*tally(y, np.ones(len(y)))))
         has_types = self.infer_types or any(plan.is_category for plan in plans)
-        warn_of_ties("X", tied, X.shape[1], len(X), 0 if has_types else len(data.user_X))
+        warn_of_ties(
+            "X", tied, X.shape[1], len(X), 0 if has_types else len(data.user_X)
+        )
 
     def _fit(self, data: Dataset) -> Any:
         schema = Schema.of(data.user_X, data.rows, max_values=2 * self.infer_types)
         X, plans = schema.read(data.raw_X()), self._plans(schema)
         self._check_ties(data, X, plans)
-        self.schema_, self.parents_ = schema, parent_positions(self.parents, self._names)
+        self.schema_, self.parents_ = (
+            schema,
+            parent_positions(self.parents, self._names),
+        )
         order = ancestral_order(self.parents_, self._names)
 
         def table(j: int) -> Table:
             parents, y = self.parents_[j], X[:, [j]]
-            labels = {i: schema.labels[k] for i, k in enumerate(parents) if k in schema.labels}
-            return Table(Columns(X[:, parents], labels), y, y, data.weights, data.groups)
+            labels = {
+                i: schema.labels[k] for i, k in enumerate(parents) if k in schema.labels
+            }
+            return Table(
+                Columns(X[:, parents], labels), y, y, data.weights, data.groups
+            )
 
         columns = progress(range(X.shape[1]), "Factors", self.verbose)
         if self.estimator is None and self.n_jobs is None and not self.verbose:
-            factors = parallel_map(lambda j: plans[j].fit(table(j)), columns)  # Ours are safe in threads.
+            factors = parallel_map(
+                lambda j: plans[j].fit(table(j)), columns
+            )  # Ours are safe in threads.
         else:
-            factors = Parallel(self.n_jobs)(delayed(plans[j].fit)(table(j)) for j in columns)
+            factors = Parallel(self.n_jobs)(
+                delayed(plans[j].fit)(table(j)) for j in columns
+            )
         self.estimators_ = list(map(_as_estimator, factors, plans))
         return Chain(factors, self.parents_, order, schema.labels)
 
@@ -259,7 +278,9 @@ class DensityChain(DensityEstimator):
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         row = self._condition(given) if given else None
-        X = particles.sample(self.model_, n_samples, check_random_state(random_state), row)
+        X = particles.sample(
+            self.model_, n_samples, check_random_state(random_state), row
+        )
         return self.schema_.frame(X) if as_frame else self.schema_.array(X)
 
     def impute(self, X: ArrayLike) -> Any:

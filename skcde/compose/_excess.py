@@ -30,7 +30,12 @@ def find_floor(
     for k, x in enumerate(parents.values.T):
         known = ~np.isnan(x)
         x, excess = x[known], (y - x)[known]
-        if k in parents.labels or known.mean() < 0.9 or excess.min() < 0 or x.min() < 0 <= y.min():
+        if (
+            k in parents.labels
+            or known.mean() < 0.9
+            or excess.min() < 0
+            or x.min() < 0 <= y.min()
+        ):
             continue
         fits = steps.holds(x).all() if steps else steps_of(x) is None
         if fits and y.max() > 0 and not constant_columns(excess[:, None])[0]:
@@ -61,7 +66,9 @@ class ExcessFactor:
     def _total_above(self, X: np.ndarray) -> np.ndarray:
         """Return the mass that `total` has from the floor upwards."""
         assert self.steps is not None
-        return self.total.predict_distribution(X).sf(self._floors(X) - self.steps.size / 2)
+        return self.total.predict_distribution(X).sf(
+            self._floors(X) - self.steps.size / 2
+        )
 
     def log_density(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         logs = self.factor.log_density(X, y - self._floors(X))
@@ -76,7 +83,9 @@ class ExcessFactor:
         on_steps = np.asarray if self.steps is None else self.steps.nearest
         if self.total is None:
             excess = self.factor.predict_distribution(X)
-            return Quantiles(lambda levels: on_steps(floors + at_levels(excess, levels)))
+            return Quantiles(
+                lambda levels: on_steps(floors + at_levels(excess, levels))
+            )
         total, above = self.total, self._total_above(X)
         masses = np.column_stack([1 - self.share * above, self.share * above])
 

@@ -88,7 +88,9 @@ class Categories:
     def log_density(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
         known = codes.astype(np.intp)
         own = self.of_classes(values)[np.arange(len(values)), self.classes[known]]
-        return np.log(np.where(codes < 0, UNSEEN, (own * self.shares[known]).clip(UNSEEN)))
+        return np.log(
+            np.where(codes < 0, UNSEEN, (own * self.shares[known]).clip(UNSEEN))
+        )
 
     def predict_distribution(self, values: np.ndarray) -> Quantiles:
         masses, order = self.of_classes(values), np.argsort(self.classes, kind="stable")
@@ -118,7 +120,9 @@ class CategoryFactor(Categories):
         """Fit the user's `classifier`, or with None the engine's."""
         codes, weights = table.low[:, 0].astype(np.intp), table.weights
         totals = np.bincount(codes, weights)
-        classes = np.argsort(np.argsort(-totals, kind="stable")).clip(max=_MAX_CLASSES - 1)
+        classes = np.argsort(np.argsort(-totals, kind="stable")).clip(
+            max=_MAX_CLASSES - 1
+        )
         labels, n_classes = classes[codes], classes.max() + 1
         commonest = 1.0 * (labels[:, None] == np.arange(min(max(n_classes - 1, 1), 3)))
         encoder, X = table.encoded(commonest, extra_indicators=0)

@@ -30,9 +30,7 @@ class Levels:
         return np.isclose(y, self.nearest(y), rtol=_TOLERANCE, atol=0)
 
 
-def find_levels(
-    y: np.ndarray, groups: np.ndarray | None
-) -> Levels | None:
+def find_levels(y: np.ndarray, groups: np.ndarray | None) -> Levels | None:
     """Return the values of `y`, if they are few and a new row would repeat one.
 
     The chance of a new value is about the share of those that only one row or group has

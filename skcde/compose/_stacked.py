@@ -170,8 +170,14 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
         )
         held_out = np.hstack([test for _, test in folds])
         table = np.hstack(logs).reshape(len(members), -1).T
-        weights = data.weights[held_out] * effective_rows(data.weights[held_out]) / data.weights[held_out].sum()
-        self.weights_ = fit_weights(Scores(table), weights, np.full(len(members), _PRIOR_ROWS))
+        weights = (
+            data.weights[held_out]
+            * effective_rows(data.weights[held_out])
+            / data.weights[held_out].sum()
+        )
+        self.weights_ = fit_weights(
+            Scores(table), weights, np.full(len(members), _PRIOR_ROWS)
+        )
 
     def _mixture(self, X: Any) -> Distribution:
         parts = [predict_distribution(member, X) for member in self.estimators_]

@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from .._data import Dataset, Folds, Responses, winsorized
 from .._learners import fit_forest, fit_linear_ridge
-from ..base import fit_weighted
 from .._members import expected_values, fit_line
+from ..base import fit_weighted
 
 # Set on simulated fits of trees, forests and boosting to seen and to unseen rows.
 _SEEN_CORRELATION, _SEEN_ERROR_RATIO, _EXACT_ERROR_RATIO = 0.5, 0.7, 1e-6

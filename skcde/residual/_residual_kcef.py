@@ -133,14 +133,22 @@ class ResidualKCEF(Preset):
     def _holding(self, factor: Factor) -> Self:
         """Return it as if its own fit had made `factor`, as a `DensityChain` does."""
         outcome, d = factor.outcome, factor.encoder.n_features
-        labels = {j: np.array([str(k) for k in range(n)], object) for j, n in factor.sizes.items()}
+        labels = {
+            j: np.array([str(k) for k in range(n)], object)
+            for j, n in factor.sizes.items()
+        }
         self.model_ = Chain([factor], [list(range(d))], [0], labels, outcome.kind)
         self.estimators_, self.kept_features_ = [], None
         self.n_features_in_, self.format_version_ = max(d, 1), FORMAT_VERSION
         self._keep(outcome)
-        steps, ends = self.resolution_, (outcome.support.low[0], outcome.support.high[0])
+        steps, ends = (
+            self.resolution_,
+            (outcome.support.low[0], outcome.support.high[0]),
+        )
         support = ends if outcome.support.is_bounded else None
-        return self.set_params(support=support, resolution=steps, atoms=self.atoms_.tolist() or None)
+        return self.set_params(
+            support=support, resolution=steps, atoms=self.atoms_.tolist() or None
+        )
 
     def _offsets(self, X: ArrayLike) -> np.ndarray | None:
         each = [checked_predictions(model, deepcopy(X)) for model in self.estimators_]

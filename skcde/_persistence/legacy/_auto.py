@@ -32,11 +32,19 @@ class Learners:
         """Return the locations and log scales (rows, learners), and the mixtures."""
         features, each = Features(X, X, X, X), {"": Prediction(X[:, :0], X[:, :0])}
         if self.processes:
-            each["gaussian_process"] = Processes(self.processes, self.log_factor)(features, {})
+            each["gaussian_process"] = Processes(self.processes, self.log_factor)(
+                features, {}
+            )
         if self.networks is not None:
             each["networks"] = MixtureNetworks(self.networks)(features, {})
-        locations, log_scales = (np.hstack([p[k] for p in each.values()]) for k in (0, 1))  # type: ignore[misc]
-        return locations, log_scales, {name: p.mixtures for name, p in each.items() if name}
+        locations, log_scales = (
+            np.hstack([p[k] for p in each.values()]) for k in (0, 1)
+        )  # type: ignore[misc]
+        return (
+            locations,
+            log_scales,
+            {name: p.mixtures for name, p in each.items() if name},
+        )
 
 
 @saved("Blend")
@@ -55,7 +63,9 @@ class Blend:
     def floats_per_row(self) -> int:
         return sum(column.floats_per_row for column in self.columns.values()) + 4000
 
-    def _member(self, name: str, inputs: Inputs, X: np.ndarray, mixtures: dict) -> Densities:
+    def _member(
+        self, name: str, inputs: Inputs, X: np.ndarray, mixtures: dict
+    ) -> Densities:
         support, warp = self.support, self.warp
         if name == "residual":
             if warp is not None:
@@ -64,12 +74,24 @@ class Blend:
                 inputs = inputs._replace(locations=locations, log_scales=log_scales)
             return self.columns[name].densities(inputs)
         if name == "uniform":
-            parts = np.zeros((len(X), 1)), support.low + support.length / 2, np.log(2 * support.length)
+            parts = (
+                np.zeros((len(X), 1)),
+                support.low + support.length / 2,
+                np.log(2 * support.length),
+            )
         elif name == "classifier":
-            parts = np.log(self.classifier(X)), self.steps.mean(0), np.log(np.diff(self.steps, axis=0) / 12)
+            parts = (
+                np.log(self.classifier(X)),
+                self.steps.mean(0),
+                np.log(np.diff(self.steps, axis=0) / 12),
+            )
         else:
             is_tilt = name == "warped_residual"
-            inner = self.columns[name].densities(inputs) if is_tilt else densities_of(mixtures[name], self.warped_support)
+            inner = (
+                self.columns[name].densities(inputs)
+                if is_tilt
+                else densities_of(mixtures[name], self.warped_support)
+            )
             return inner if warp is None else Transformed(inner, warp, support)
         return densities_of(Mixtures(*np.array(np.broadcast_arrays(*parts))), support)
 
@@ -77,7 +99,9 @@ class Blend:
         X = inputs.X.clip(-1e6, 1e6)
         (locations, log_scales, mixtures), nearest = self.learners(X), X.clip(*self.box)
         if (is_outside := (nearest != X).any(1)).any():
-            locations[is_outside], log_scales[is_outside], _ = self.learners(nearest[is_outside])
+            locations[is_outside], log_scales[is_outside], _ = self.learners(
+                nearest[is_outside]
+            )
         inputs = inputs._replace(locations=locations, log_scales=log_scales)
         parts = [self._member(name, inputs, X, mixtures) for name in self.weights]
         if len(parts) == 1:

@@ -43,7 +43,9 @@ class HeapedFactor:
 
     def _bounds(self, y: np.ndarray) -> np.ndarray:
         y, half = self.steps.nearest(y).clip(*self.support), self.steps.size / 2
-        low, high = map(ScoreWarp(self.knots, self.scores).standardise, (y - half, y + half))
+        low, high = map(
+            ScoreWarp(self.knots, self.scores).standardise, (y - half, y + half)
+        )
         return censored(
             np.where(y == self.support[0], -np.inf, low),
             np.where(y == self.support[1], np.inf, high),
@@ -64,7 +66,9 @@ class HeapedFactor:
         def sf(y: np.ndarray) -> np.ndarray:
             """Return the mass above points that lie halfway between steps."""
             y = y + self.steps.size / 2
-            return np.where(y > self.support[1], 0, latent.sf(self._bounds(y)["low"].clip(-1e6)))
+            return np.where(
+                y > self.support[1], 0, latent.sf(self._bounds(y)["low"].clip(-1e6))
+            )
 
         return _Law(quantiles, sf)
 

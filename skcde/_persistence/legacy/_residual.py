@@ -49,7 +49,16 @@ class Location:
         candidates = self.support.wrap(columns[..., None], pilot[:, None, None])[..., 0]
         beyond = np.zeros((3, len(X))) if self.trend is None else self.trend(inputs.X)
         shift, scales = beyond[0] + (inputs.offset - offset), inputs.log_scales
-        return U, Summary(candidates, per_tree, variance, scales, shift, beyond[1], beyond[2], 0 * shift)
+        return U, Summary(
+            candidates,
+            per_tree,
+            variance,
+            scales,
+            shift,
+            beyond[1],
+            beyond[2],
+            0 * shift,
+        )
 
 
 @saved("LocatedTilt")
@@ -65,7 +74,11 @@ class Column:
 
     @property
     def floats_per_row(self) -> int:
-        return 2 * self.direct.basis.family.floats_per_row + 1200 + len(self.compression.gain)
+        return (
+            2 * self.direct.basis.family.floats_per_row
+            + 1200
+            + len(self.compression.gain)
+        )
 
     def densities(self, inputs: Inputs) -> Densities:
         if self.located is None:
@@ -98,10 +111,14 @@ class Factor:
     def floats_per_row(self) -> int:
         return self.column.floats_per_row
 
-    def densities(self, X: np.ndarray, offset: np.ndarray, earlier: Any = None) -> Densities:
+    def densities(
+        self, X: np.ndarray, offset: np.ndarray, earlier: Any = None
+    ) -> Densities:
         if earlier is not None:
             X = with_earlier(X, offset, earlier, self.support)
-        return self.column.densities(Inputs(X, offset[:, self.index], X[:, :0], X[:, :0]))
+        return self.column.densities(
+            Inputs(X, offset[:, self.index], X[:, :0], X[:, :0])
+        )
 
 
 @saved("ResidualChain")
@@ -136,5 +153,8 @@ class RetiredModel:
         if offsets is not None:
             bits = getattr(self.model, "factors", [self.model])[0].offset_bits
             shifts = rounded(self.target.transform.standardise(offsets), bits)
-        model, owner = ObservedModel(self.model, self.target, self.atoms), np.zeros(len(shifts), int)
+        model, owner = (
+            ObservedModel(self.model, self.target, self.atoms),
+            np.zeros(len(shifts), int),
+        )
         return distribution_of([model], owner, (self.encoder(X), shifts), self.encoder)
