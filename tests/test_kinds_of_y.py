@@ -195,9 +195,11 @@ def test_censoring_is_fitted_or_refused_with_an_alternative(cls):
     X, y = noisy_sine(60)
     bounds = skcde.censored(np.minimum(y, 0.5), np.where(y < 0.5, y, np.inf))
     if hasty(cls)._needs().takes_censoring:
-        assert np.isfinite(
-            cross_val_score(hasty(cls), X, bounds, cv=2, error_score="raise")
-        ).all()
+        scores = cross_val_score(hasty(cls), X, bounds, cv=2, error_score="raise")
+        assert np.isfinite(scores).all()
+        dist = hasty(cls).fit(X[30:], bounds[30:]).predict_distribution(X[:30])
+        logs = np.where(y[:30] < 0.5, dist.logpdf(y[:30]), dist.logsf(0.5))
+        assert_allclose(scores[0], logs.mean())
     else:
         with pytest.raises(ValueError, match=r"censored.*ResidualKCEF"):
             hasty(cls).fit(X, bounds)

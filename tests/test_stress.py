@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from estimators import CONDITIONAL, UNCONDITIONAL, default, each, hasty
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from skcde.metrics import pit_values
 
@@ -30,6 +31,22 @@ def rows(kind, n, seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, 2))
     return X, KINDS[kind][1](np.sin(X[:, 0]) + 0.6 * rng.normal(size=n))
+
+
+def true_score(kind, X, y):
+    """Return the mean log density of rows under the law that `rows` draws from."""
+    z = stats.norm(np.sin(X[:, 0]), 0.6)
+    if kind == "positive":
+        density = z.pdf(np.log(y)) / y
+    elif kind == "angle":
+        density = z.pdf(y % 6 - 3)
+    elif kind == "count":
+        density = z.cdf(np.log(y + 0.5)) - z.cdf(np.log((y - 0.5).clip(1e-300)))
+    elif kind == "zeros":
+        density = np.where(y > 0, z.pdf(y - 0.3), z.cdf(-0.3))
+    else:
+        density = z.pdf(y)
+    return np.log(density).mean()
 
 
 def cases(turn):
@@ -90,14 +107,14 @@ def test_near_copies_of_a_column_do_no_harm(cls, kind, seed):
 
 @cases(2)
 @pytest.mark.parametrize("n", [4, 15])
-def test_few_rows_give_a_humble_density_or_an_error(cls, kind, seed, n):
-    train, test = rows(kind, n, seed), rows(kind, 200, 100)
-    try:
-        model = fitted(cls, kind, *train)
-    except ValueError as error:
-        assert "constant" in str(error) or "atom" in str(error)
+def test_few_rows_give_a_humble_density_unless_they_are_constant(cls, kind, seed, n):
+    (X, y), test = rows(kind, n, seed), rows(kind, 200, 100)
+    if len(np.setdiff1d(y, KINDS[kind][0].get("atoms", []))) < 2:
+        with pytest.raises(ValueError, match="y is constant"):
+            fitted(cls, kind, X, y)
         return
-    assert model.score(*test) > -10
+    model = fitted(cls, kind, X, y)
+    assert model.score(*test) > true_score(kind, *test) - (2.5 if n == 4 else 1.5)
     assert_sound(model, kind, *test, most_outside=0.6 if n == 4 else 0.3)
 
 

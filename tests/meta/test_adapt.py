@@ -102,9 +102,15 @@ def test_arrays_and_a_bare_meta_learner(task_column):
 def test_polars_and_no_rows(pipeline):
     frame = pl.DataFrame(FRAME.to_dict("list"))
     bare = quick("shop").fit(frame, y)
-    for model, rows in (bare, frame.drop("shop")), (bare, frame), (pipeline, FRAME):
+    features, by_hand = frame.drop("shop"), pipeline[0].transform(FRAME)[:, :-1]
+    for model, rows, meta, inputs in [
+        (bare, features, bare, features),
+        (bare, frame, bare, features),
+        (pipeline, FRAME, pipeline[-1], by_hand),
+    ]:
         logs = skcde.adapt(model, rows[:0], []).log_density(rows[:9], y[:9])
         assert np.isfinite(logs).all()
+        assert_allclose(logs, meta.adapt(inputs[:0], []).log_density(inputs[:9], y[:9]))
 
 
 def test_the_result_is_an_ordinary_separate_estimator(expected):

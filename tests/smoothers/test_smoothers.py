@@ -136,5 +136,9 @@ def test_groups_are_ignored_if_only_one_has_rows_beside_the_atoms():
     X, y = noisy_sine(60)
     groups = np.arange(60) // 20
     y = y * (groups == 0)
-    model = EpsilonKDE(atoms=[0]).fit(X, y, groups=groups)
-    assert np.isfinite(model.log_density(X, y)).all()
+    model = EpsilonKDE(atoms=[0], random_state=0).fit(X, y, groups=groups)
+    logs = model.log_density(X, y)
+    assert np.isfinite(logs).all()
+    assert_allclose(
+        logs, EpsilonKDE(atoms=[0], random_state=0).fit(X, y).log_density(X, y)
+    )
