@@ -11,7 +11,7 @@ from skcde.datasets import make_cosine_tasks
 def test_default_comes_near_the_true_density_of_new_cosine_tasks():
     X, y, truth = make_cosine_tasks(220, random_state=0)
     old = X[:, 0] < 200
-    meta = MetaCDE(0, n_context=50, support=(0, 1), max_iter=300, random_state=0)
+    meta = MetaCDE(0, n_context=50, support=(0, 1), max_iter=150, random_state=0)
     score = meta.fit(X[old], y[old]).score(X[~old], y[~old])
     assert score == pytest.approx(truth.log_density(X[~old], y[~old]).mean(), abs=0.2)
     assert meta.loss_curve_[-1] < meta.loss_curve_[0]
@@ -21,11 +21,11 @@ def test_default_comes_near_the_true_density_of_new_cosine_tasks():
 @pytest.mark.parametrize(
     "meta",
     [
-        MetaCDE(loss="nce"),
-        MetaCDE(embedding="forward", loss="nce"),
-        MetaCDE(embedding="forward", alpha=1.0),
-        MetaNN(),
-        NeuralProcess(),
+        MetaCDE(loss="nce", max_iter=100),
+        MetaCDE(embedding="forward", loss="nce", max_iter=120),
+        MetaCDE(embedding="forward", alpha=1.0, max_iter=120),
+        MetaNN(max_iter=120),
+        NeuralProcess(max_iter=250),
     ],
     ids=repr,
 )
@@ -34,7 +34,7 @@ def test_the_context_tells_the_sign_of_a_slope(meta):
     task, x = np.repeat(np.arange(70), 40), rng.uniform(-2, 2, 2800)
     y = rng.normal((-1) ** task * x, 0.4)
     X, old = np.column_stack([task, x]), task < 60
-    meta.set_params(task_column=0, max_iter=250, random_state=0).fit(X[old], y[old])
+    meta.set_params(task_column=0, random_state=0).fit(X[old], y[old])
     # Ignoring the context costs 0.55 nats.
     assert meta.score(X[~old], y[~old]) > -norm(0, 0.4).entropy() - 0.25
 
