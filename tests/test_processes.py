@@ -8,9 +8,10 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
-from estimators import ALL, data_for, hasty, noisy_sine
+from estimators import CONDITIONAL, UNCONDITIONAL, data_for, hasty, noisy_sine
 from numpy.testing import assert_allclose
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
 import skcde
 
@@ -27,16 +28,30 @@ def run(program, **environment):
     return result.stdout
 
 
+def scores_of_folds(classes, n_jobs):
+    """Cross-validate all the classes in one search, which starts its workers once."""
+    models = [hasty(cls) for cls in classes]
+    pipeline, grid = Pipeline([("density", models[0])]), {"density": models}
+    search = GridSearchCV(
+        pipeline, grid, cv=2, n_jobs=n_jobs, refit=False, error_score="raise"
+    )
+    results = search.fit(*data_for(models[0], *noisy_sine(40))).cv_results_
+    return np.column_stack([results["split0_test_score"], results["split1_test_score"]])
+
+
+@pytest.fixture(scope="module")
+def scores_in_the_parent():
+    return [scores_of_folds(classes, None) for classes in (CONDITIONAL, UNCONDITIONAL)]
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
-def test_workers_after_a_fit_in_the_parent(backend):
-    for model in map(hasty, ALL):
-        data = data_for(model, *noisy_sine(40))
-        expected = cross_val_score(model, *data, cv=2)
-        with joblib.parallel_config(backend):
-            assert_allclose(
-                cross_val_score(model, *data, cv=2, n_jobs=2), expected, 1e-5
-            )
+def test_workers_after_a_fit_in_the_parent(backend, scores_in_the_parent):
+    with joblib.parallel_config(backend):
+        scores = [
+            scores_of_folds(classes, 2) for classes in (CONDITIONAL, UNCONDITIONAL)
+        ]
+    assert_allclose(np.vstack(scores), np.vstack(scores_in_the_parent), 1e-5)
 
 
 def test_a_dask_cluster_gives_the_same_numbers():
@@ -71,22 +86,31 @@ def test_a_dask_cluster_gives_the_same_numbers():
         assert len(workers) == 2
 
 
-def test_it_fits_where_no_folder_is_writable():
+@pytest.fixture(scope="module")
+def printed_where_no_folder_is_writable():
+    """Return the optional packages that the import loaded, and the score of a fit."""
     # File modes do not bind root, so numba's own test of a folder is made to fail.
     program = """
 import numba.core.caching as caching
 def refuse(self): raise PermissionError
 for locator in vars(caching).values():
     if hasattr(locator, "ensure_cache_path"): locator.ensure_cache_path = refuse
-import numpy as np, skcde
+import sys, numpy as np, skcde
+print(*{"matplotlib", "tqdm", "polars"} & set(sys.modules))
 X = np.random.default_rng(0).normal(size=(30, 1))
-print(skcde.LSCDE(bandwidth=0.5).fit(X, X[::-1]).score(X, X))
+print(skcde.LSCDE(bandwidth=0.5, random_state=0).fit(X, X[::-1]).score(X, X))
 """
-    assert np.isfinite(float(run(program)))
+    return run(program).splitlines()
 
 
-def test_importing_loads_no_optional_package():
-    program = (
-        "import sys, skcde; print(*{'matplotlib', 'tqdm', 'polars'} & set(sys.modules))"
-    )
-    assert run(program).strip() == ""
+def test_it_fits_where_no_folder_is_writable(printed_where_no_folder_is_writable):
+    _, score = printed_where_no_folder_is_writable
+    X = np.random.default_rng(0).normal(size=(30, 1))
+    expected = skcde.LSCDE(bandwidth=0.5, random_state=0).fit(X, X[::-1]).score(X, X)
+    assert np.isfinite(expected)
+    assert_allclose(float(score), expected)
+
+
+def test_importing_loads_no_optional_package(printed_where_no_folder_is_writable):
+    loaded, _ = printed_where_no_folder_is_writable
+    assert loaded == ""

@@ -11,11 +11,11 @@ from estimators import (
     hasty,
     noisy_sine,
 )
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
-from oracles import stretched_grid
+from oracles import stretched_grid, stretched_rule
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 few = settings(max_examples=4)
@@ -55,14 +55,13 @@ def test_a_density_integrates_to_one_and_quantiles_invert_its_cdf(cls, table, ki
 def test_a_density_of_two_columns_integrates_to_one(cls, table):
     X, y = table
     Y = np.column_stack([X[:, 0], y])
-    # The trapezoid rule in u, where y = sinh(u), converges very fast.
     # AutoCDE's second column can be too narrow for an even split of the points.
     shape = (51, 401) if cls.__name__ == "AutoCDE" else (141, 141)
-    us = [np.linspace(-5, 5, count) for count in shape]
-    axes = [np.median(y) + y.std() * np.sinh(u) for y, u in zip(Y.T, us, strict=True)]
-    weights = [
-        y.std() * np.cosh(u) * (u[1] - u[0]) for y, u in zip(Y.T, us, strict=True)
+    rules = [
+        stretched_rule(np.median(y), y.std(), count, reach=5)
+        for y, count in zip(Y.T, shape, strict=True)
     ]
+    axes, weights = zip(*rules, strict=True)
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
     if cls in UNCONDITIONAL:
         density = np.exp(hasty(cls).fit(Y).log_density(grid))
@@ -74,9 +73,10 @@ def test_a_density_of_two_columns_integrates_to_one(cls, table):
 
 
 @each(ALL)
-@few
+@settings(max_examples=3)
 @given(tables(), st.floats(-30, 30), st.floats(-1000, 1000))
 def test_results_follow_a_change_of_units(cls, table, exponent, shift):
+    assume(exponent or shift)  # The first example is always the one that moves nothing.
     (X, y), scale, model = table, 10**exponent, hasty(cls)
     data, moved = data_for(model, X, y), data_for(model, X, scale * (y + shift))
     before = model.fit(*data).log_density(*data)
@@ -96,10 +96,11 @@ def test_results_follow_a_change_of_units(cls, table, exponent, shift):
 def test_no_finite_input_gives_nan(cls, table):
     model = hasty(cls)
     data = data_for(model, table[:, :2], table[:, 2])
-    try:
-        model.fit(*data)
-    except ValueError as error:
-        assert "constant" in str(error)
+    modelled = data[-1]
+    rounding = 4 * np.finfo(float).eps * np.abs(modelled.max(0))
+    if (np.ptp(modelled, axis=0) <= rounding).all():
+        with pytest.raises(ValueError, match="is constant, so it has no density"):
+            model.fit(*data)
         return
-    assert np.isfinite(model.log_density(*data)).all()
+    assert np.isfinite(model.fit(*data).log_density(*data)).all()
     assert np.isfinite(model.log_density(*(part[::-1] + 1 for part in data))).all()

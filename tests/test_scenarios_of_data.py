@@ -1,6 +1,7 @@
 """Awkward data, for every estimator with its default settings."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from estimators import (
     noisy_sine,
 )
 from numpy.testing import assert_allclose
-from oracles import stretched_grid
+from oracles import stretched_grid, stretched_rule
 from scipy import stats
 from scipy.integrate import cumulative_simpson, simpson
 from sklearn.model_selection import GridSearchCV
@@ -39,27 +40,33 @@ def density_at(model, grid):
     return np.exp(model.log_density(np.reshape(grid, (-1, 1))))
 
 
+@cache
+def shared_default_fit(cls):
+    """Return a fit to a y of about 1000 +- 50, which tests leave as it is, X and y."""
+    (X, y), model = noisy_sine(50), default(cls)
+    y = 1000 + 50 * y
+    return model.fit(*data_for(model, X, y)), X, y
+
+
 @each(ALL)
 def test_units_change_only_the_jacobian(cls):
-    (X, y), model = noisy_sine(50), default(cls)
-    before = model.fit(*data_for(model, X, y)).log_density(*data_for(model, X, y))
-    for x_scale, x_shift, y_scale, y_shift in (1e-6, 0, 1e6, 0), (1, 1e6, 1, 1e6):
-        moved = X * [x_scale, 1] + [x_shift, 0], y * y_scale + y_shift
-        data = data_for(model, *moved)
-        jacobian = np.log(y_scale * (x_scale if cls in UNCONDITIONAL else 1))
-        assert_allclose(
-            model.fit(*data).log_density(*data) + jacobian, before, atol=1e-4
-        )
+    model, X, y = shared_default_fit(cls)
+    before = model.log_density(*data_for(model, X, y))
+    # Both move by a million deviations, and then one shrinks and the other grows.
+    moved = data_for(model, np.add(X, [1e6, 0]) * [1e-6, 1], (y + 50e6) * 1e6)
+    jacobian = np.log(1e6 * (1e-6 if cls in UNCONDITIONAL else 1))
+    after = default(cls).fit(*moved).log_density(*moved)
+    assert_allclose(after + jacobian, before, atol=1e-4)
 
 
 @each(CONDITIONAL)
 def test_cdf_quantiles_samples_and_moments_agree(cls):
-    X, y = noisy_sine()
-    dist = default(cls).fit(X, 1000 + 50 * y).predict_distribution(X[:1])
+    model, X, _ = shared_default_fit(cls)
+    dist = model.predict_distribution(X[:1])
     grid = stretched_grid(1000, 50, 8001, reach=7)
     density = dist.pdf_grid(grid)[0]
     integral = cumulative_simpson(density, x=grid, initial=0)
-    cdf = dist[[0] * 201].cdf(grid[::40])
+    cdf = dist.cdf_grid(grid[::40])[0]
     assert_allclose(cdf, integral[::40], atol=1e-4)
     assert_allclose(cdf[[0, -1]], [0, 1], atol=1e-4)
     levels = np.array([0.01, 0.3, 0.5, 0.99])
@@ -92,8 +99,8 @@ def with_outlier(rng, n):
 )
 def test_heavy_tails_leave_the_bulk_useful(cls, draw, truth):
     model = fit_to(cls, draw(np.random.default_rng(0), 120))
-    grid = stretched_grid(0, 2, 20_001)
-    assert_allclose(simpson(density_at(model, grid), x=grid), 1, atol=1e-3)
+    grid, weights = stretched_rule(0, 2, 4001)
+    assert_allclose(density_at(model, grid) @ weights, 1, atol=1e-3)
     bulk = truth.ppf(np.linspace(0.05, 0.95, 50))
     assert np.log(density_at(model, bulk) / truth.pdf(bulk)).mean() > -0.5
 
@@ -173,10 +180,15 @@ def test_degenerate_features_give_a_sensible_fit(cls, widen):
 @each(UNCONDITIONAL)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("other", [np.copy, np.ones_like], ids=["repeated", "constant"])
-def test_degenerate_columns_give_a_finite_joint_density(cls, other):
+def test_degenerate_columns_keep_a_joint_density_on_their_line(cls, other):
     y = noisy_sine(30)[1]
     X = np.column_stack([y, other(y)])
-    assert np.isfinite(default(cls).fit(X).log_density(X)).all()
+    model = default(cls).fit(X)
+    logs = model.log_density(X)
+    assert np.isfinite(logs).all()
+    # The mass is on the rows' line: above a round normal law there, and lower off it.
+    assert logs.mean() > stats.norm.logpdf(X, X.mean(0), y.std()).sum(1).mean() - 0.3
+    assert model.score(np.add(X, [0, 3])) < logs.mean() - 2
 
 
 @each([c for c in CONDITIONAL if c is not skcde.NeuralProcess])  # It has one mode.

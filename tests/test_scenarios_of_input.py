@@ -1,10 +1,12 @@
 """The forms that input comes in, good and bad, for every estimator."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from estimators import ALL, CONDITIONAL, data_for, each, hasty, noisy_sine
+from estimators import ALL, CONDITIONAL, data_for, each, hasty, noisy_sine, shared_fit
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
@@ -113,27 +115,27 @@ def test_constant_data_and_one_row_are_refused(cls):
 
 
 @each(ALL)
-def test_far_rows_have_a_finite_density(cls):
-    model = hasty(cls)
-    model.fit(*data_for(model, *noisy_sine(40)))
+def test_far_rows_have_a_finite_density_and_a_far_y_a_low_one(cls):
+    model, data = shared_fit(cls)
+    least = model.log_density(*data).min()
     far = np.array([[50, 0], [0, 50], [-50, -50], [1e300, 0], [0, -1e300]])
     logs = model.log_density(*data_for(model, far[:, [0, 0]], far[:, 1]))
     assert np.isfinite(logs).all()
+    assert logs[4] < logs[1] < least
 
 
 @each(CONDITIONAL)
 def test_shapes_hold_with_as_many_rows_as_grid_points(cls):
-    X, y = noisy_sine(20)
-    dist = hasty(cls).fit(X, y).predict_distribution(X)
-    assert dist.pdf_grid(y).shape == (20, 20)
+    model, (X, y) = shared_fit(cls)
+    dist = model.predict_distribution(X)
+    assert dist.pdf_grid(y).shape == (40, 40)
     assert_allclose(np.diag(dist.pdf_grid(y)), dist.pdf(y), rtol=1e-8)
 
 
 @each(ALL)
 def test_rows_one_by_one_or_together(cls):
-    model = hasty(cls)
-    data = data_for(model, *noisy_sine(40))
-    together = model.fit(*data).log_density(*data)[:4]
+    model, data = shared_fit(cls)
+    together = model.log_density(*data)[:4]
     alone = [model.log_density(*(part[[i]] for part in data))[0] for i in range(4)]
     assert_allclose(alone, together, atol=1e-9)
 
@@ -143,9 +145,8 @@ def test_an_interrupted_fit_changes_nothing(cls, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    fresh, used = hasty(cls), hasty(cls)
-    data = data_for(used, *noisy_sine(30))
-    before = used.fit(*data).log_density(*data)
+    fresh, (used, data) = hasty(cls), deepcopy(shared_fit(cls))
+    before = used.log_density(*data)
     monkeypatch.setattr(cls, "_fit", interrupt)
     for model in fresh, used:
         with pytest.raises(KeyboardInterrupt):
@@ -170,8 +171,9 @@ def test_an_interrupted_fit_changes_nothing(cls, monkeypatch):
     ids=str,
 )
 def test_a_fit_that_cannot_fit_in_memory_is_refused(model, remedy):
+    n_rows = 100 if remedy == "hidden_layer" else 600_000
     with pytest.raises(MemoryError, match=rf"GB.*{remedy}"):
-        model.fit(*data_for(model, *noisy_sine(600_000)))
+        model.fit(*data_for(model, *noisy_sine(n_rows)))
 
 
 @each(CONDITIONAL)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import stretched_grid
+from oracles import stretched_rule
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
@@ -18,10 +18,10 @@ def test_defaults_learn_the_ring(cls):
     errors = model.grad_log_density(test) - truth.grad_log_density(test)
     assert (errors**2).sum(1).mean() / 2 <= 12
     assert model.score(test) > truth.log_density(test).mean() - 0.3
-    axis = stretched_grid(0, 6, 501, reach=4)
+    axis, weights = stretched_rule(0, 4, 321, reach=4.4)
     grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
-    density = np.exp(model.log_density(grid)).reshape(501, 501)
-    assert_allclose(np.trapezoid(np.trapezoid(density, axis), axis), 1, atol=1e-3)
+    density = np.exp(model.log_density(grid)).reshape(321, 321)
+    assert_allclose(weights @ density @ weights, 1, atol=1e-3)
     radii = np.linalg.norm(model.sample(2000, random_state=0), axis=1)
     assert_allclose(
         np.histogram(radii, [0, 2, 4, 6])[0] / 2000, [1 / 9, 3 / 9, 5 / 9], atol=0.07

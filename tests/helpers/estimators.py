@@ -1,6 +1,7 @@
 """Every public estimator, found by inspection so that none can be forgotten."""
 
 import inspect
+from functools import cache
 
 import numpy as np
 import pytest
@@ -61,3 +62,11 @@ def data_for(model, X, y):
     if isinstance(model, ConditionalDensityEstimator):
         return X, y
     return (np.column_stack([X[:, 0], y]),)
+
+
+@cache
+def shared_fit(cls):
+    """Return a hasty fit and its data, for tests that change neither."""
+    model = hasty(cls)
+    data = data_for(model, *noisy_sine(40))
+    return model.fit(*data), data

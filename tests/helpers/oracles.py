@@ -57,3 +57,12 @@ def explicit_score_matching(Z, columns, bandwidth, alpha):
 def stretched_grid(centre, scale, count=4001, reach=9.0):
     """Return points that are dense near `centre` and reach far into both tails."""
     return centre + scale * np.sinh(np.linspace(-reach, reach, count))
+
+
+def stretched_rule(centre, scale, count, reach=9.0):
+    """Return `stretched_grid`, and weights that integrate a smooth density on it.
+
+    They are the trapezoid rule's in u, where y = sinh(u), which converges very fast.
+    """
+    u, step = np.linspace(-reach, reach, count, retstep=True)
+    return stretched_grid(centre, scale, count, reach), scale * np.cosh(u) * step

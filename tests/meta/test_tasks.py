@@ -1,13 +1,17 @@
 """Task labels, `adapt` and `score`."""
 
 import pickle
+from copy import deepcopy
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from oracles import stretched_grid
 from scipy import sparse
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -30,9 +34,14 @@ def quick(kind=MetaCDE, task_column=0, **options):
     return kind(task_column, random_state=0, **small | options)
 
 
-@pytest.fixture(scope="module", params=[MetaCDE, MetaNN, NeuralProcess])
+@cache
+def shared_fit(kind):
+    return quick(kind).fit(X, y)
+
+
+@pytest.fixture(params=[MetaCDE, MetaNN, NeuralProcess])
 def meta(request):
-    return quick(request.param).fit(X, y)
+    return shared_fit(request.param)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +56,7 @@ def meta(request):
 )
 def test_labels_of_any_type_give_the_same_fit_and_stay_untouched(table, column):
     before = repr(table)
-    expected = quick().fit(X, y).log_density(X, y)
+    expected = shared_fit(MetaCDE).log_density(X, y)
     model = quick(task_column=column).fit(table, y)
     np.testing.assert_allclose(model.log_density(table, y), expected)
     assert set(model.tasks_) == set(NAMES)
@@ -94,7 +103,7 @@ def test_any_context_gives_a_normalised_density(meta, n_rows):
 
 
 def test_adapted_estimator_is_separate_and_survives_clone_and_pickle():
-    meta = quick().fit(X, y)
+    meta = deepcopy(shared_fit(MetaCDE))
     adapted = meta.adapt(FEATURES[:9], y[:9])
     expected = adapted.score(FEATURES, y)
     meta.set_params(random_state=1).fit(X, 2 * y)
@@ -155,9 +164,13 @@ def test_bad_network_sizes_are_refused_at_once():
 
 
 @pytest.mark.parametrize("alpha", [1e-30, 1e30])
-def test_extreme_penalties_give_a_finite_density(alpha):
+def test_extreme_penalties_give_a_normalised_density(alpha):
     meta = quick(alpha=alpha).fit(X, y)
     assert np.isfinite(meta.log_density(X[:5], y[:5])).all()
+    grid = stretched_grid(0, 1, 1001)
+    density = meta.predict_distribution(X[:5]).pdf_grid(grid)
+    np.testing.assert_allclose(np.trapezoid(density, grid), 1, atol=1e-3)
+    assert meta.score(X, y) > norm.logpdf(y, y.mean(), y.std()).mean() - 0.1
 
 
 def test_adapt_says_to_leave_out_the_task_column():
@@ -205,4 +218,6 @@ def test_the_task_column_of_a_wide_sparse_matrix_keeps_its_place():
     meta = MetaCDE(1050, max_iter=1, random_state=0).fit(X.tocsr(), y)
     assert sorted(meta.tasks_) == [1, 2, 3, 4]
     context = X[:5, np.r_[:1050, 1051:1100]].tocsr()
-    assert np.isfinite(meta.adapt(context, y[:5]).score(context, y[:5]))
+    score, dense = meta.adapt(context, y[:5]).score(context, y[:5]), context.toarray()
+    assert np.isfinite(score)
+    assert score == pytest.approx(meta.adapt(dense, y[:5]).score(dense, y[:5]))
