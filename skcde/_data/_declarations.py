@@ -8,7 +8,7 @@ import numpy as np
 from ..distributions import LogWarp, Steps, Support, Units, constant_columns
 from ._outcome import Outcome, atom_positions, latent_support, typical_points
 from ._scaling import bulk_units, quantiles, standard_units
-from ._ties import find_heaps, find_steps, is_discrete, tally
+from ._ties import are_levels, find_heaps, find_steps, is_discrete, tally
 
 # Nats per row by which a normal law must fit log y better than y, for y to be warped.
 # A log-normal law reaches it at sigma = 0.6, and a half-normal one never does.
@@ -147,9 +147,17 @@ class Declaration:
         return support.wrap(atoms)[:, 0]
 
     def discreteness(
-        self, low: np.ndarray, high: np.ndarray, counts: np.ndarray, support: Support
+        self,
+        low: np.ndarray,
+        high: np.ndarray,
+        counts: np.ndarray,
+        support: Support,
+        warps: bool = False,
     ) -> tuple[Steps | None, np.ndarray]:
-        """Return the steps and the atoms, of rows that each stand for `counts`."""
+        """Return the steps and the atoms, of rows that each stand for `counts`.
+
+        `warps` is as for `find_heaps`.
+        """
         given = [v for v in (self.resolution, self.atoms) if v is not None]
         if low.shape[1] > 1 and not all(map(is_auto, given)):
             raise ValueError(
@@ -161,8 +169,13 @@ class Declaration:
         is_exact = (low == high)[:, 0]
         values, counts = tally(support.wrap(low[is_exact])[:, 0], counts[is_exact])
         steps = self._steps(values, counts, support)
-        if is_auto(self.atoms):
-            atoms = find_heaps(values, counts, steps)
+        is_uneven = (
+            steps is None and is_auto(self.resolution) and not support.periodic[0]
+        )
+        if is_auto(self.atoms) and is_uneven and is_exact.all() and are_levels(counts):
+            atoms = values
+        elif is_auto(self.atoms):
+            atoms = find_heaps(values, counts, steps, warps)
             is_covered = (low[~is_exact] <= atoms) & (atoms <= high[~is_exact])
             atoms = atoms[~is_covered.any(0)]
         elif self.atoms is not None:
@@ -242,7 +255,9 @@ def fit_outcome(
     the spread of the middle of y where that is below its standard deviation.
     """
     support, steps, atoms = kind
-    Y = typical_points(low, high, support)
+    Y, levels = typical_points(low, high, support), np.empty(0)
+    if steps is None and len(atoms) > 1 and np.isin([low, high], atoms).all():
+        levels, atoms = atoms, levels
     if len(atoms):
         wrapped = support.wrap(low)[:, 0], support.wrap(high)[:, 0]
         rows = atom_positions(*wrapped, atoms, steps) == len(atoms)
@@ -261,7 +276,9 @@ def fit_outcome(
     log = None
     if is_warpable:
         log = _log_warp(Y[:, 0], weights, latent, steps, is_open.mean())
-    if log is None:
-        return Outcome(support, units_of(Y, weights), names, steps, atoms)
-    log = log.with_units(units_of(log.standardise(Y), weights))
-    return Outcome(support, log, names, steps, atoms)
+    transform = (
+        units_of(Y, weights)
+        if log is None
+        else log.with_units(units_of(log.standardise(Y), weights))
+    )
+    return Outcome(support, transform, names, steps, atoms, levels, 1 / (len(Y) + 1))

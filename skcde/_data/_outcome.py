@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,9 @@ class Outcome:
     """y's declared `support`, `steps` and `atoms`, all in the user's units.
 
     A model sees a continuous *latent* y, through `transform`. A recorded value is the
-    step that the latent one falls in, unless the row is at an atom.
+    step that the latent one falls in, unless the row is at an atom. If y takes
+    only some uneven `levels`, it is the nearest of those, or with the chance `unseen`
+    the latent value itself. To the user, levels are atoms.
     """
 
     support: Support
@@ -38,11 +41,15 @@ class Outcome:
     names: list[str] | None = None
     steps: Steps | None = None
     atoms: np.ndarray = field(default_factory=lambda: np.empty(0))
+    levels: Any = ()
+    unseen: float = 0.0
 
     @property
     def kind(self) -> Kind:
         """What a `Distribution` is told of y."""
-        return Kind(self.support, self.names, self.steps, self.atoms)
+        return Kind(
+            self.support, self.names, self.steps, np.append(self.atoms, self.levels)
+        )
 
     @cached_property
     def latent_support(self) -> Support:
@@ -57,6 +64,13 @@ class Outcome:
         is_far = (np.abs(inner) > _OUT_OF_REACH) & ~latent.periodic
         low, high = np.where(is_far, [[-np.inf], [np.inf]], inner)
         return Support(low, high, latent.periodic)
+
+    @cached_property
+    def _level_edges(self) -> np.ndarray:
+        middles = self.levels[1:] / 2 + self.levels[:-1] / 2
+        return np.r_[
+            2 * self.levels[0] - middles[0], middles, 2 * self.levels[-1] - middles[-1]
+        ]
 
     def to_model(self, Y: np.ndarray) -> np.ndarray:
         """Return values (rows, columns) in a model's units, and inside its support.
@@ -75,6 +89,10 @@ class Outcome:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a point of each recorded value, and its bounds, in a model's units."""
         point = self.to_model(typical_points(low, high, self.support))
+        if len(self.levels):
+            edges = self._level_edges
+            at = np.searchsorted(edges[1:-1], low)
+            return point, self.to_model(edges[at]), self.to_model(edges[at + 1])
         if self.steps is None and low is high:
             return point, point, point
         if self.support.periodic.any() and self.steps is not None:
@@ -107,6 +125,16 @@ class Outcome:
         `masses` (rows, atoms + 1) are the probabilities of the atoms, and of none.
         """
         law: Densities = Transformed(densities, self.transform, self.latent_support)
+        if len(self.levels):
+            below = law.cdf(self._level_edges[None, 1:-1])
+            masses = np.diff(below, prepend=0, append=1).clip(1e-300) * (
+                1 - self.unseen
+            )
+            return WithAtoms(
+                law,
+                self.levels,
+                np.pad(masses, [(0, 0), (0, 1)], constant_values=self.unseen),
+            )
         if self.steps is not None:
             law = Discretised(law, self.steps, self.support)
         return law if masses is None else WithAtoms.with_totals(law, self.atoms, masses)

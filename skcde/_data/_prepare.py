@@ -52,6 +52,7 @@ class Needs:
     bulk_units: bool = False  # Or y's standard deviation.
     takes_censoring: bool = False
     delegates: bool = False  # It only hands the raw rows to other estimators.
+    warps_steps: bool = False  # To normal scores, under which heaps need no atoms.
     encoded_features: bool = True  # Or it encodes `Dataset.columns` itself.
 
 
@@ -147,7 +148,9 @@ def prepared(
         given.columns, bounds, others, weights, rows_meant(given.sample_weight, weights)
     )
     ends = low[distinct.rows], high[distinct.rows]
-    steps, atoms = declared.discreteness(*ends, distinct.counts, support)
+    steps, atoms = declared.discreteness(
+        *ends, distinct.counts, support, needs.warps_steps
+    )
     check_values(low[used], high[used], used, support, steps, atoms)
     tied = [] if steps else tied_columns(*ends, distinct.counts, atoms)
     is_discrete = bool(steps or len(tied) == low.shape[1])

@@ -115,11 +115,18 @@ def resampled(weights: np.ndarray) -> np.ndarray:
 
 
 def _is_grid(columns: Columns) -> bool:
-    """Return whether distinct rows are few combinations of labels and tied numbers."""
-    n = len(columns.values)
-    sizes = [len(np.unique(x)) for x in columns.values.T]
-    are_discrete = (j in columns.labels or 2 * k <= n for j, k in enumerate(sizes))
-    return all(are_discrete) and np.log(sizes).sum() <= 2 * np.log(n) + 1e-9
+    """Return whether distinct rows are few combinations of discrete values.
+
+    Numbers are discrete if they tie, or fill a good part of their steps.
+    """
+    n, cells = len(columns.values), 0.0
+    for j, x in enumerate(columns.values.T):
+        values = np.unique(x[~np.isnan(x)]) / 2
+        is_tied = j in columns.labels or 2 * len(values) <= n or len(values) < 2
+        if not is_tied and np.ptp(values) > 4 * len(values) * np.diff(values).min():
+            return False
+        cells += np.log(max(len(values), 1))
+    return cells <= 2 * np.log(n) + 1e-9
 
 
 def _counts(totals: np.ndarray, n_rows: float, n_given: int) -> np.ndarray | None:

@@ -15,6 +15,8 @@ _MAX_STEPS_PER_ROW = 2.0  # In the interquartile range. Finer steps hardly tie r
 _DIVISORS = (1, 2, 3, 4, 5, 10)  # Of the least gap, which may span several steps.
 # A heap has this share of the rows, and this many times the count of its neighbours.
 _MIN_HEAP_SHARE, _HEAP_HEIGHT, _MAX_HEAPS = 0.01, 3.0, 12
+_COMMON_SHARE = 0.05
+_MAX_LEVELS, _MAX_NEW_SHARE = 32, 0.02
 
 
 def median_gap(Y: np.ndarray) -> np.ndarray:
@@ -66,16 +68,18 @@ def _chance_ties(
 
 
 def find_heaps(
-    values: np.ndarray, counts: np.ndarray, steps: Steps | None
+    values: np.ndarray, counts: np.ndarray, steps: Steps | None, warps: bool = False
 ) -> np.ndarray:
     """Return the tallied values whose rows, each left out, foretell one another.
 
     A heap's gain in Poisson likelihood over its neighbours' rate must pay for having
-    looked at every value.
+    looked at every value. If the estimator `warps` steps to normal scores, those take
+    care of all but the commonest.
     """
     if len(values) < 4:
         return np.empty(0)
-    n_tried = (counts >= max(2, _MIN_HEAP_SHARE * counts.sum())).sum()
+    share = _COMMON_SHARE if steps and warps else _MIN_HEAP_SHARE
+    n_tried = (counts >= max(2, share * counts.sum())).sum()
     heaps = []
     for at in np.argsort(-counts, kind="stable")[:n_tried]:
         others, chance = counts[at] - 1, _chance_ties(values, counts, at, steps)
@@ -83,6 +87,15 @@ def find_heaps(
         if others > _HEAP_HEIGHT * chance and gain > np.log(100 * len(values)):
             heaps.append(values[at])
     return np.sort(heaps[: min(_MAX_HEAPS, len(values) - 3)])
+
+
+def are_levels(counts: np.ndarray) -> bool:
+    """Return whether tallied values are few, and a new row would repeat one.
+
+    The chance of a new value is about the share of those seen once (Good 1953).
+    """
+    is_few = 1 < len(counts) <= min(_MAX_LEVELS, counts.sum() / _ROWS_PER_STEP)
+    return is_few and (counts == 1).sum() <= _MAX_NEW_SHARE * counts.sum()
 
 
 def is_discrete(values: np.ndarray, counts: np.ndarray) -> bool:

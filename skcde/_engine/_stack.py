@@ -23,7 +23,7 @@ from ._ensemble import Ensemble, Summary
 from ._scale import Scale, fit_scale
 from ._splits import HeldOut, cross_fitted
 from ._tilt import Tilt, fit_tilt
-from ._weights import Scores, fit_weights, mixture_loss
+from ._weights import Scores, fit_weights, merits, mixture_loss
 
 _FADE_DISTANCE = 0.25  # In ranges of a column. Saved models depend on it.
 # Tuned on the breadth tables. Members share some prior rows, by their held-out
@@ -210,8 +210,7 @@ def stack_weights(scores: Scores, weights: np.ndarray) -> np.ndarray:
 
     The first member is always kept, since its gate never closes.
     """
-    typical = np.maximum(scores.logs - scores.logs.max(1, keepdims=True), -10)
-    prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * np.average(typical, 0, weights))
+    prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
     shares = fit_weights(scores, weights, prior + 1e-3)
 
     def loss(shares: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 # Of the moments' score, beside the log-likelihood. Tuned on the breadth tables.
-_MOMENT_SHARE = 0.15
+_MOMENT_SHARE = 0.25
 
 
 class Scores(NamedTuple):
@@ -63,6 +63,17 @@ def mixture_loss(
     return weights @ losses, weights @ slopes
 
 
+def merits(scores: Scores, weights: np.ndarray) -> np.ndarray:
+    """Return how well each member does alone, in nats per row, moments included."""
+    logs = np.maximum(scores.logs - scores.logs.max(1, keepdims=True), -10)
+    if scores.errors is not None:
+        alone = np.eye(logs.shape[1])[:, None].repeat(len(logs), axis=1)
+        logs -= _MOMENT_SHARE * np.column_stack(
+            [_moment_losses(shares, scores)[0] for shares in alone]
+        )
+    return np.average(logs, 0, weights)
+
+
 def fit_weights(scores: Scores, weights: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Return the members' weights, given the rows' and each member's `prior` rows."""
 
@@ -71,7 +82,10 @@ def fit_weights(scores: Scores, weights: np.ndarray, prior: np.ndarray) -> np.nd
         logs = log_softmax(logits)
         return loss - prior @ logs, slope - prior + prior.sum() * np.exp(logs)
 
-    start, bounds = np.zeros(len(prior)), [(-20, 5)] * len(prior)
-    options = {"ftol": 1e-13, "gtol": 1e-4, "maxiter": 150}
-    best = minimize(objective, start, jac=True, bounds=bounds, options=options)
-    return softmax(best.x)
+    # The moments' score is not convex: a sliver may go only if several members do.
+    starts = [np.zeros(len(prior)), -8.0 * (prior < prior.max())]
+    bounds, options = [(-20, 5)] * len(prior), {"ftol": 1e-13, "gtol": 1e-4}
+    results = [
+        minimize(objective, x, jac=True, bounds=bounds, options=options) for x in starts
+    ]
+    return softmax(min(results, key=lambda result: round(result.fun, 2)).x)

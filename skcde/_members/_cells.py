@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import LEAST_ERROR, Responses
+from .._data import Responses, median_gap
 from .._persistence import saved
 from ._intervals import completed, few_steps, step_components
 from ._kernels import OVERLAP
@@ -142,7 +142,7 @@ def _bins(rows: Responses) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.bincount(labels, rows.weights)
     means = np.bincount(labels, rows.weights * rows.y) / sizes
     squares = np.bincount(labels, rows.weights * np.square(rows.y - means[labels]))
-    scales = np.sqrt(OVERLAP * squares / sizes) + LEAST_ERROR
+    scales = np.sqrt(OVERLAP * squares / sizes + median_gap(means[:, None]) ** 2 / 4)
     return labels, np.array([means, np.log(scales)])
 
 

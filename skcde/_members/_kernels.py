@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._data import LEAST_ERROR, Responses
+from .._data import LEAST_ERROR, Responses, median_gap
 from .._learners import Mixtures
 from ..distributions import Support
 from ._member import as_mixtures, densities_of
@@ -69,6 +69,7 @@ def kernel_estimate(
         fold_of[held_out] = len(tables)
         tables.append(_runs(errors[train], rows.weights[train], n_runs))
     shares, means, variances = np.stack(tables, 1)
+    variances += median_gap(errors[:, None]) ** 2  # No spikes on tied values.
     sizes = np.abs(errors - np.median(errors))
     unit = max(np.minimum(sizes, np.quantile(sizes, 0.9)).mean(), LEAST_ERROR)
 

@@ -15,6 +15,7 @@ from ._member import Features, Fit, Prediction, Sample, as_mixtures
 # projection, and from how many it no longer overfits it.
 MIN_ROWS, SOME_ROWS, MANY_ROWS = 15, 120, 1500
 _MAX_ROWS, _MAX_COLUMNS, _RANK = 20_000, 600, 8
+_PRECISION = 1e-3
 # A Student-t law with six degrees of freedom, as Gaussians of these shares and scales.
 # Saved models depend on both.
 _SHARES = np.array([0.005, 0.045, 0.25, 0.4, 0.3])
@@ -90,4 +91,6 @@ def fit_process(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
     model = Processes(
         processes, np.log(size / np.sqrt(2 / np.pi) / (_SHARES @ _SCALES))
     )
-    return Fit(model, model.prediction(list(summaries)), follows_splits=True)
+    # The fit is in single precision, so new rows' means are good to about three digits.
+    rounding = sample.rng().normal(0, _PRECISION, (len(ranks), len(rows), 1)) * [1, 0]
+    return Fit(model, model.prediction(list(summaries + rounding)), follows_splits=True)

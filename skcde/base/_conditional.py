@@ -118,15 +118,15 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     def _fit_with_atoms(self, data: Dataset) -> None:
         self.atom_model_: AtomModel | None = None
-        if len(self.atoms_):
+        if len(data.outcome.atoms):
             self.atom_model_ = AtomModel.of(data)
-            data = data[data.atom == len(self.atoms_)]
+            data = data[data.atom == len(data.outcome.atoms)]
         self.model_ = self._fit(data)
 
     def _keep(self, target: Outcome) -> None:
         self.target_, self.support_ = target, target.support
         self.resolution_ = None if target.steps is None else target.steps.size
-        self.atoms_, self.target_names_in_ = target.atoms, target.names
+        self.atoms_, self.target_names_in_ = target.kind.atoms, target.names
 
     def fit(
         self,

@@ -19,7 +19,12 @@ class Preset(ConditionalDensityEstimator):
     random_state: Any
 
     def _needs(self) -> Needs:
-        return Needs(bulk_units=True, takes_censoring=True, encoded_features=False)
+        return Needs(
+            bulk_units=True,
+            takes_censoring=True,
+            warps_steps=True,
+            encoded_features=False,
+        )
 
     def _rng(self) -> np.random.RandomState:
         # A fresh seed, since the rows were shuffled by the commonest one.

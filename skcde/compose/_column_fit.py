@@ -25,7 +25,6 @@ from ._excess import ExcessFactor, find_floor
 from ._factors import CategoryFactor, EstimatorFactor
 from ._levels import LevelFactor, find_levels
 
-_COMMON_SHARE = 0.05  # A rarer heap is left to the normal scores of its column.
 _MIN_ROWS_FOR_TWO = 500  # To weigh a total against its excess on a tenth of them.
 
 
@@ -55,9 +54,7 @@ def _with_inferred_types(estimator: Any, y: np.ndarray) -> Any:
         is_stepped = steps and not np.any(declared.periodic)
         found["resolution"] = steps.size if steps and is_stepped else None
     if declared.atoms is None:
-        heaps = find_heaps(*_tally(y), steps)
-        if steps and isinstance(estimator, Preset):
-            heaps = heaps[(y[:, None] == heaps).mean(0) >= _COMMON_SHARE]
+        heaps = find_heaps(*_tally(y), steps, isinstance(estimator, Preset))
         found["atoms"] = heaps.tolist() or None
     own = estimator.get_params(deep=False)
     return clone(estimator).set_params(**{k: v for k, v in found.items() if k in own})

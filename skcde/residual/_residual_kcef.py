@@ -111,7 +111,9 @@ class ResidualKCEF(Preset):
         # A regressor predicts y unwarped, and is checked against the encoded features.
         is_own = self.estimator is None
         needs = replace(super()._needs(), unskewed_features=False)
-        return replace(needs, warped_target=is_own, encoded_features=not is_own)
+        return replace(
+            needs, warped_target=is_own, warps_steps=is_own, encoded_features=not is_own
+        )
 
     def _fit(self, data: Dataset) -> Chain:
         rng, offsets = self._rng(), None
