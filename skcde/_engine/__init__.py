@@ -5,17 +5,3 @@ from ._atoms import AtomModel
 from ._chain import Chain, fit_chain
 from ._factor import Factor, Recipe, Table, coded, fit_factor
 from ._weights import Scores, fit_weights
-
-__all__ = [
-    "AtomModel",
-    "Chain",
-    "Factor",
-    "Recipe",
-    "Scores",
-    "Table",
-    "coded",
-    "fit_chain",
-    "fit_factor",
-    "fit_weights",
-    "particles",
-]

@@ -140,12 +140,12 @@ def _gaps(base: BaseMeasure, modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def fit_base_measure(
-    rows: Responses, support: Support
+    rows: Responses, support: Support, far_tails: float = 1.0
 ) -> tuple[BaseMeasure, np.ndarray, np.ndarray]:
     """Return the mixture with its tails, and the middles and lengths of its gaps."""
     counts, means, scales, _ = fit_mixture(rows, support)
     total = counts.sum()
-    fade = min(_FEW_ROWS / total, 1)
+    fade = far_tails * min(_FEW_ROWS / total, 1)
 
     def with_tails(modes: np.ndarray) -> BaseMeasure:
         components = [*zip(counts, means, scales, strict=True)]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import softmax
 
-from .._data import LEAST_ERROR, Compression, Folds, Responses, differences
+from .._data import LEAST_ERROR, Compression, Responses, differences
 from .._members import Prediction, Sample, Stages, densities_of, imputed, normal_scale
 from .._persistence import saved
 from .._runtime import parallel_map, progress
@@ -138,11 +138,11 @@ def _optimism(n_rows: int, n_columns: int) -> float:
 
 
 def _tilts(
-    ensemble: Ensemble, held: HeldOut, U: np.ndarray, rng: np.random.RandomState
+    ensemble: Ensemble, held: HeldOut, sample: Sample, rng: np.random.RandomState
 ) -> tuple[Scale | None, dict[str, Tilt], dict[str, _Entry], Responses]:
     """Return the scale and the tilts, their entries, and the rows as they counted."""
     summary, rows, support = held.summary, held.rows, ensemble.support
-    folds: Folds = rows.tuning_folds()
+    U, folds = sample.features.U[held.numbers], rows.tuning_folds()
     scored = np.hstack([test for _, test in folds])
     ones = np.ones(len(scored))
 
@@ -168,7 +168,9 @@ def _tilts(
         scale, scales = fit_scale(U, location, summary, residuals, inputs, rng)
         trees = _standardised_trees(summary, location, scales, support)
         z = residuals.moved_to(errors / scales, scales)
-        tilt, logs = fit_tilt(U, z, trees, Support.unbounded(1), folds)
+        tilt, logs = fit_tilt(
+            U, z, trees, Support.unbounded(1), folds, sample.far_tails
+        )
         logs -= np.where(rows.low == rows.high, np.log(scales), 0)[scored] + optimism
         nodes, masses = tilt.quadrature(U[scored], trees[scored])
         points = centre[scored, None] + scales[scored, None] * nodes
@@ -236,6 +238,17 @@ def _evened(rows: Responses, rng: np.random.RandomState) -> Responses:
     return replace(rows, weights=weights / weights.mean(), groups=groups).regrouped()
 
 
+def _far_tails(rows: Responses, restore: Callable[[np.ndarray], np.ndarray]) -> float:
+    """Return the factor on far tails that keeps a warp from making them rule a variance.
+
+    Their part in it grows with the square of the ratio of the warp's slopes.
+    """
+    slopes = (
+        np.diff(restore(np.linspace(*np.quantile(rows.y, [0.01, 0.99]), 6))) + 1e-300
+    )
+    return float(np.clip(10 * slopes.min() / slopes.max(), 1e-5, 1).round(6) ** 2)
+
+
 def fit_stack(
     sample: Sample,
     compression: Compression,
@@ -248,13 +261,15 @@ def fit_stack(
     `restore` takes y to the scale on which users ask for its mean.
     """
     rng, steps = sample.rng(), iter(progress(range(2), "Members, then tilts", verbose))
-    sample = replace(sample, rows=_evened(sample.rows, rng))
+    sample = replace(
+        sample,
+        rows=_evened(sample.rows, rng),
+        far_tails=_far_tails(sample.rows, restore),
+    )
     next(steps)
     ensemble, held = cross_fitted(sample, compression, stages)
     next(steps)
-    scale, tilts, entries, rows = _tilts(
-        ensemble, held, sample.features.U[held.numbers], rng
-    )
+    scale, tilts, entries, rows = _tilts(ensemble, held, sample, rng)
     next(steps, None)
     scored = np.hstack([test for _, test in rows.tuning_folds()])
     rows, fading = rows[scored], entries["direct"].gate

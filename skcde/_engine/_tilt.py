@@ -233,12 +233,13 @@ def fit_tilt(
     per_tree: np.ndarray,
     support: Support,
     folds: Folds,
+    far_tails: float = 1.0,
 ) -> tuple[Tilt, np.ndarray]:
     """Return the density of `rows`, and the folds' held-out log-likelihoods in turn.
 
     The rows are in random order; `per_tree` (rows, forests, trees) is out-of-fold.
     """
-    basis = Basis.over(*fit_base_measure(rows, support))
+    basis = Basis.over(*fit_base_measure(rows, support, far_tails))
     Z = support.fold(rows.y[:, None])
     rows = rows.moved_to(Z[:, 0])
     targets, base_logs = basis(Z), basis.base(Z)

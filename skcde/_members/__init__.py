@@ -45,29 +45,3 @@ _LOCATION: Stages = [{"kernel_ridge": fit_smoother}, {"pilot": fit_pilot}, *_TRE
 QUICK: Stages = [_PLAIN, *_LOCATION]
 THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
 AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]
-
-__all__ = [
-    "AROUND_A_REGRESSOR",
-    "MIN_ROWS",
-    "QUICK",
-    "THOROUGH",
-    "TREE_HANDICAP",
-    "Classifier",
-    "Features",
-    "Fit",
-    "Model",
-    "Prediction",
-    "Sample",
-    "Stages",
-    "TreeInputs",
-    "densities_of",
-    "expected_values",
-    "fit_classifier",
-    "fit_line",
-    "imputed",
-    "log_sizes",
-    "normal_scale",
-    "sparing_weights",
-    "truncated_normal",
-    "working_response",
-]

@@ -56,7 +56,7 @@ def _runs(values: np.ndarray, weights: np.ndarray, n_runs: int) -> np.ndarray:
 
 
 def kernel_estimate(
-    rows: Responses, location: np.ndarray, support: Support
+    rows: Responses, location: np.ndarray, support: Support, far_tails: float = 1.0
 ) -> tuple[np.ndarray, Mixtures]:
     """Return the density of y less `location`, and the rows' own out of fold.
 
@@ -69,6 +69,7 @@ def kernel_estimate(
         fold_of[held_out] = len(tables)
         tables.append(_runs(errors[train], rows.weights[train], n_runs))
     shares, means, variances = np.stack(tables, 1)
+    shares[:, -2:] *= far_tails
     variances += median_gap(errors[:, None]) ** 2  # No spikes on tied values.
     sizes = np.abs(errors - np.median(errors))
     unit = max(np.minimum(sizes, np.quantile(sizes, 0.9)).mean(), LEAST_ERROR)

@@ -33,6 +33,9 @@ class Sample:
     splits: Folds | None = None  # Those of the user's cv.
     effort: float = 1.0
     seed: int = 0
+    far_tails: float = (
+        1.0  # A factor on the mass kept for errors that no row has shown.
+    )
 
     def __len__(self) -> int:
         return len(self.rows)

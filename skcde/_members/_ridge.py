@@ -52,5 +52,7 @@ def fit_ridge(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
     line, fitted = fit_line(X, rows.moved_to(rows.y - offset))
     location = offset + fitted
     rows = completed(rows[first], location[first], sample.rng())
-    errors, held_out = kernel_estimate(rows, location[first], sample.support)
+    errors, held_out = kernel_estimate(
+        rows, location[first], sample.support, sample.far_tails
+    )
     return Fit(Ridge(line, errors), Prediction(location[:, None], mixtures=held_out))

@@ -9,8 +9,6 @@ from scipy.optimize import approx_fprime
 from sklearn.model_selection import TimeSeriesSplit
 
 from skcde import AutoCDE, censored
-from skcde.auto._classifier import pooling_loss
-from skcde.auto._warp import best_warp
 
 
 def quick(**parameters):
@@ -87,13 +85,5 @@ def test_a_warp_is_chosen_only_where_errors_multiply(sign):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 2))
     y = rng.normal(X[:, 0], 0.2)
-    assert best_warp(X, sign * np.exp(y), 15, 0).sign == sign
-    assert best_warp(X, sign * y, 15, 0) is None
-
-
-def test_the_pooling_gradient_matches_finite_differences():
-    rng = np.random.default_rng(0)
-    data = rng.normal(size=(9, 4, 3)), rng.integers(4, size=9), rng.random(9)
-    powers = rng.random(3)
-    expected = approx_fprime(powers, lambda p: pooling_loss(p, *data)[0])
-    assert_allclose(pooling_loss(powers, *data)[1], expected, atol=1e-5)
+    for target, member in (np.exp(y), "warped_residual"), (y, "residual"):
+        assert member in quick().fit(X, sign * target).weights_

@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skcde import EpsilonKDE, StackedCDE, StatisticRegressor, predict_distribution
-from skcde.compose._stacked import stacking_weights
 
 NEAR = EpsilonKDE(epsilon=0.7, bandwidth=0.3, min_neighbors=5)
 FAR = EpsilonKDE(epsilon=99, bandwidth=0.6)
@@ -27,15 +26,6 @@ FAR = EpsilonKDE(epsilon=99, bandwidth=0.6)
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
-
-
-def test_weights_are_the_true_shares_and_shrink_on_few_rows():
-    rng = np.random.default_rng(0)
-    y = rng.normal(6 * (rng.random(5000) < 0.2))
-    logs = stats.norm.logpdf(y[:, None], [0, 6, 50])
-    assert_allclose(stacking_weights(logs, np.ones(5000)), [0.8, 0.2, 0], atol=0.015)
-    assert stacking_weights(logs[:6], np.ones(6)).min() > 0.15
-    assert_allclose(stacking_weights(logs, 1 + 3.0 * (y > 3))[:2], 0.5, atol=0.03)
 
 
 def test_the_distribution_is_the_mixture_of_unlike_members():

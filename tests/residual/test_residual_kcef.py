@@ -13,7 +13,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from skcde._learners import _forest
-from skcde.residual import ResidualKCEF, _responses
+from skcde._data import _responses
+from skcde.residual import ResidualKCEF
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The array functions behind ResidualKCEF, against slow or numerical versions."""
+"""The array functions behind the tilts, against slow or numerical versions."""
 
 from dataclasses import replace
 
@@ -8,17 +8,15 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.optimize import approx_fprime, nnls
 
+from skcde._data import Responses
+from skcde._engine._base_measure import fit_base_measure, fit_mixture
+from skcde._engine._basis import Basis
+from skcde._engine._descent import minimise
+from skcde._engine._mesh import fitted_edges
+from skcde._engine._scale import student_loss
+from skcde._engine._tilt import Problem, Weights
+from skcde._members import truncated_normal
 from skcde.distributions import Support
-from skcde.residual._basis import Basis
-from skcde.residual._column import mixing_share
-from skcde.residual._descent import minimise
-from skcde.residual._intervals import truncated_normal
-from skcde.residual._mesh import fitted_edges
-from skcde.residual._mixture import fit_base_measure, fit_mixture
-from skcde.residual._responses import Responses
-from skcde.residual._scale import student_loss
-from skcde.residual._stacking import stacking_weights
-from skcde.residual._tilt import Problem, Weights
 
 LINE = Support.unbounded(1)
 
@@ -37,17 +35,6 @@ def partly_known(z):
     kind, floor = np.arange(len(z)) % 3, np.floor(z)
     high = np.choose(kind, [z, floor + 1, np.inf])
     return Responses(z, np.where(kind, floor, z), high, 1 + np.arange(len(z)) % 2.0)
-
-
-def test_stacking_weighs_independent_errors_by_their_precision(rng):
-    errors = rng.randn(5000, 3) * [1, 2, 50]
-    assert_allclose(stacking_weights(errors, np.ones(5000)), [0.8, 0.2, 0], atol=0.05)
-
-
-def test_mixing_share_recovers_the_weight(rng):
-    y, ones = rng.randn(3000) + 3 * (rng.rand(3000) < 0.3), np.ones(3000)
-    share, _ = mixing_share(stats.norm.logpdf(y), stats.norm.logpdf(y, 3), ones, ones)
-    assert share == pytest.approx(0.7, abs=0.03)
 
 
 def test_base_measure_finds_a_small_far_mode(rng):
