@@ -7,11 +7,3 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 from sklearn.utils.metaestimators import _BaseComposition as BaseComposition
-
-__all__ = [
-    "BaseComposition",
-    "HasMethods",
-    "Interval",
-    "StrOptions",
-    "validate_parameter_constraints",
-]

@@ -2,5 +2,3 @@
 
 from ._result import Comparison
 from ._run import compare
-
-__all__ = ["Comparison", "compare"]

@@ -2,5 +2,3 @@
 
 from ._kernel import KERNELS, Kernel, squared_distances
 from ._loops import negative_exp
-
-__all__ = ["KERNELS", "Kernel", "negative_exp", "squared_distances"]

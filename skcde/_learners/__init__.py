@@ -9,32 +9,3 @@ from ._network_ensemble import NetworkEnsemble, fit_networks
 from ._noise import Noise, intraclass_correlation
 from ._nystrom_features import Budget, Metric, NystromFeatures, learned_metric
 from ._ridge import LinearRidge, fit_linear_ridge, inverse_root, principal_axes
-
-__all__ = [
-    "Budget",
-    "Forest",
-    "KernelClassifier",
-    "KernelRidge",
-    "KernelRidgeFit",
-    "LinearRidge",
-    "Metric",
-    "MixtureHead",
-    "Mixtures",
-    "NetworkEnsemble",
-    "Noise",
-    "NystromFeatures",
-    "ProcessEnsemble",
-    "class_shares",
-    "fit_forest",
-    "fit_kernel_classifier",
-    "fit_kernel_ridge",
-    "fit_linear_ridge",
-    "fit_networks",
-    "fit_processes",
-    "intraclass_correlation",
-    "inverse_root",
-    "learned_metric",
-    "leave_one_out_errors",
-    "principal_axes",
-    "relevant_columns",
-]

@@ -5,13 +5,3 @@ from ._iterative import NotConverged, RidgeByIteration
 from ._low_rank import thin_factors
 from ._reductions import log_sum_exp
 from ._ridge import RidgePath
-
-__all__ = [
-    "Cholesky",
-    "NotConverged",
-    "RidgeByIteration",
-    "RidgePath",
-    "inverse_and_log_det",
-    "log_sum_exp",
-    "thin_factors",
-]

@@ -9,20 +9,3 @@ from ._circles import circle_columns, circle_features, through_circles
 from ._gaussians import folded_log_likelihood, softmax_and_log_sum
 from ._layers import MLP, Linear, Parameter, gradient_error
 from ._train import History, check_network_memory, train
-
-__all__ = [
-    "MLP",
-    "Adam",
-    "History",
-    "Linear",
-    "Parameter",
-    "check_network_memory",
-    "circle_columns",
-    "circle_features",
-    "cosine_decay",
-    "folded_log_likelihood",
-    "gradient_error",
-    "softmax_and_log_sum",
-    "through_circles",
-    "train",
-]

@@ -14,35 +14,3 @@ from ._mesh import NODES, ORDER, WEIGHTS, Landmarks, Mesh, box_rule, interpolati
 from ._normal_sums import normal_sums
 from ._panels import distinct_sorted, gauss_rule, log_integrals, padded, subdivided
 from ._roots import chosen_indices, increasing_root, local_maximum
-
-__all__ = [
-    "NODES",
-    "ORDER",
-    "WEIGHTS",
-    "Cells",
-    "Integrals",
-    "Intervals",
-    "Landmarks",
-    "LevelSetTable",
-    "Mesh",
-    "adapted_student",
-    "adaptive_integrals",
-    "box_rule",
-    "chosen_indices",
-    "distinct_sorted",
-    "effective_size",
-    "gauss_rule",
-    "highest_density_regions",
-    "increasing_root",
-    "interpolation",
-    "intervals_where",
-    "last_outside",
-    "local_maximum",
-    "log_integrals",
-    "normal_sums",
-    "normalised",
-    "padded",
-    "sobol",
-    "subdivided",
-    "tables",
-]

@@ -4,17 +4,3 @@ from ._compiled import jit, plain_floats, run_over_rows, sums_over_blocks
 from ._memory import block_floats, check_memory, row_blocks
 from ._progress import progress
 from ._threads import parallel_map, serial_blas, threaded_blas
-
-__all__ = [
-    "block_floats",
-    "check_memory",
-    "jit",
-    "parallel_map",
-    "plain_floats",
-    "progress",
-    "row_blocks",
-    "run_over_rows",
-    "serial_blas",
-    "sums_over_blocks",
-    "threaded_blas",
-]
