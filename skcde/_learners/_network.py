@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
+from .._normal import LOG_ROOT_TWO_PI, log_mass_and_slopes
 from .._persistence import saved
 
 _N_FREQUENCIES, _EMBEDDING_SIZE = 6, 2
 _FREQUENCY_SPREAD = 0.7
-_LOG_ROOT_TWO_PI = 0.9189385332046727
 
 
 class Inputs(NamedTuple):
@@ -151,16 +150,6 @@ def _log_normalised(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return logs - total, total[:, 0]
 
 
-def _interval_terms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return log(Phi(b) - Phi(a)), and its slopes in the mean and in the log scale."""
-    a, b = a.astype(float).clip(-1e4, 1e4), b.astype(float).clip(-1e4, 1e4)
-    flip = a + b > 0
-    lower, upper = log_ndtr(np.where(flip, -b, a)), log_ndtr(np.where(flip, -a, b))
-    logs = upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-12)))
-    at_a, at_b = (np.exp(-z * z / 2 - _LOG_ROOT_TWO_PI - logs) for z in (a, b))
-    return np.array([logs, at_a - at_b, a * at_a - b * at_b])
-
-
 @saved("MixtureHead")
 @dataclass(frozen=True)
 class MixtureHead:
@@ -200,11 +189,11 @@ class MixtureHead:
         log_weights, means, log_scales = self(outputs)
         precisions, k = np.exp(-log_scales), self.n_moving
         z = (low.clip(-1e6)[:, None] - means) * precisions
-        terms = np.array([-z * z / 2 - log_scales - _LOG_ROOT_TWO_PI, z, z * z - 1])
+        terms = np.array([-z * z / 2 - log_scales - LOG_ROOT_TWO_PI, z, z * z - 1])
         if (low < high).any():
             wide = np.broadcast_to((low < high)[:, None], z.shape)
             upper = (high[:, None] - means) * precisions
-            terms[:, wide] = _interval_terms(z[wide], upper[wide])
+            terms[:, wide] = log_mass_and_slopes(z[wide], upper[wide])
         log_shares, values = _log_normalised(log_weights + terms[0])
         shares = np.exp(log_shares.clip(-60))
         by_means = (shares * terms[1] * precisions)[:, :k]

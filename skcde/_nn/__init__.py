@@ -6,6 +6,6 @@ adds to each ``Parameter.grad``; `train` or `Adam` then moves the values.
 
 from ._adam import Adam, cosine_decay
 from ._circles import circle_columns, circle_features, through_circles
-from ._gaussians import folded_log_likelihood, softmax_and_log_sum
-from ._layers import MLP, Linear, Parameter, gradient_error
+from ._gaussians import LOG_FLOOR, folded_log_likelihood, softmax_and_log_sum
+from ._layers import MLP, Linear, Parameter
 from ._train import History, check_network_memory, train

@@ -1,6 +1,6 @@
 """Parameters, the affine layer and the multilayer perceptron."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
@@ -128,30 +128,6 @@ class MLP:
                 grad *= hidden > 0
         self.layers[0].backward(tape[0], grad)
         return self.layers[0].input_grad(grad) if input_grad else np.empty(0)
-
-
-def gradient_error(
-    loss: Callable[[], float], parameters: Sequence[Parameter], step: float = 1e-6
-) -> float:
-    """Return the worst relative error of a backward pass against finite differences.
-
-    ``loss`` must be deterministic, work in float64 and add to the gradients. Each
-    parameter is checked along one random direction.
-    """
-    rng = np.random.default_rng(0)
-    for parameter in parameters:
-        parameter.grad[...] = 0
-    loss()
-    errors = []
-    for parameter, grad in [(p, p.grad.copy()) for p in parameters]:
-        direction = rng.standard_normal(grad.shape)
-        parameter.value += step * direction
-        above = loss()
-        parameter.value -= 2 * step * direction
-        slope = (above - loss()) / (2 * step)
-        parameter.value += step * direction
-        errors.append(abs(slope - np.sum(grad * direction)) / max(abs(slope), 1e-3))
-    return float(np.max(errors))
 
 
 def _rows(X: np.ndarray) -> np.ndarray:

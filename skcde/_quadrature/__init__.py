@@ -2,7 +2,6 @@
 
 from . import _tables as tables
 from ._cells import Cells, Integrals, adaptive_integrals
-from ._importance import adapted_student, effective_size, normalised, sobol
 from ._level_sets import (
     Intervals,
     LevelSetTable,
@@ -12,5 +11,13 @@ from ._level_sets import (
 )
 from ._mesh import NODES, ORDER, WEIGHTS, Landmarks, Mesh, box_rule, interpolation
 from ._normal_sums import normal_sums
-from ._panels import distinct_sorted, gauss_rule, log_integrals, padded, subdivided
+from ._panels import (
+    distinct_sorted,
+    effective_size,
+    gauss_rule,
+    log_integrals,
+    padded,
+    sobol,
+    subdivided,
+)
 from ._roots import chosen_indices, increasing_root, local_maximum

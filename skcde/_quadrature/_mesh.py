@@ -68,6 +68,11 @@ class Mesh:
     size: np.ndarray
 
     @classmethod
+    def between(cls, edges: np.ndarray) -> "Mesh":
+        """Return the boxes of one column that have these sorted `edges`."""
+        return cls(edges[:-1, None], np.diff(edges)[:, None])
+
+    @classmethod
     def around(
         cls, landmarks: Landmarks, support: "Support", fineness: float = 1
     ) -> "Mesh":
@@ -110,6 +115,13 @@ class Mesh:
         d = self.low.shape[1]
         points = self.low[:, None] + self.size[:, None] * box_rule(d).nodes
         return points.reshape(-1, d)
+
+    def divided(self, parts: int) -> "Mesh":
+        """Return the mesh with every side of every box cut into equal `parts`."""
+        d, size = self.low.shape[1], self.size / parts
+        corners = np.array(list(product(range(parts), repeat=d)))
+        low = self.low[:, None] + size[:, None] * corners
+        return Mesh(low.reshape(-1, d), size.repeat(len(corners), axis=0))
 
 
 def _outer_box(

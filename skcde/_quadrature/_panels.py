@@ -1,10 +1,11 @@
-"""Gauss-Legendre rules between each row's own break points."""
+"""Gauss-Legendre rules between each row's own break points, and quasi-random points."""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
+from scipy.stats import qmc
 
 from .._linalg import log_sum_exp
 
@@ -67,3 +68,14 @@ def log_integrals(
     )
     logs = at(ends[..., None] + inward[:, None] * offsets) + np.log(weights + 1e-300)
     return log_sum_exp(logs.reshape(*low.shape, -1))
+
+
+@cache
+def sobol(n_points: int, n_columns: int) -> np.ndarray:
+    """Return fixed quasi-random points inside the unit cube."""
+    return qmc.Sobol(n_columns, rng=0).random(n_points).clip(1e-12, 1 - 1e-12)
+
+
+def effective_size(weights: np.ndarray) -> np.ndarray:
+    """Return the number of points that normalised `weights` (..., m) are worth."""
+    return 1 / np.square(weights).sum(-1)

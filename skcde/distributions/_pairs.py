@@ -101,7 +101,7 @@ def _summed_cells(low: np.ndarray, size: np.ndarray, logs: np.ndarray) -> Cells:
     """Return disjoint cells for the sum of densities on overlapping intervals."""
     edges = np.unique(np.concatenate([low, low + size]))
     edges = edges[np.append(True, np.diff(edges) > 1e-6 * size.min())]
-    mesh = Mesh(edges[:-1, None], np.diff(edges)[:, None])
+    mesh = Mesh.between(edges)
     nodes = mesh.nodes[:, 0]
     first, stop = np.searchsorted(nodes, [low, low + size])
     counts = stop - first

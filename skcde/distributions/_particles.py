@@ -5,17 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import chi2
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg import log_sum_exp
-from .._quadrature import (
-    Landmarks,
-    adapted_student,
-    chosen_indices,
-    effective_size,
-    normalised,
-    sobol,
-)
+from .._quadrature import Landmarks, chosen_indices, effective_size, sobol
+from ._base_measure import BaseMeasure
 from ._densities import Densities
 from ._gaussian_mixtures import GaussianMixtures
 from ._support import Support
@@ -23,6 +19,7 @@ from ._support import Support
 _N_SHARED, _N_OWN = 8192, 2048
 _ENOUGH = 1000  # The effective sample size at which a row needs no points of its own.
 _TOO_FEW = 100
+_DEGREES = 6.0  # Of the Student-t from which a row draws its own points.
 _METROPOLIS_STEPS = 12
 # A marginal's kernel spans this mass, which in a Gaussian's middle is 0.2 deviations,
 # or a few times what a smaller mass spans, which sees a small mode.
@@ -55,6 +52,24 @@ class Proposal:
         )
         nodes = mixture.draw(sobol(_N_SHARED, 2 * d)[None])
         return cls(mixture, nodes[0], mixture.logpdf(nodes)[0])
+
+
+def normalised(logs: np.ndarray) -> np.ndarray:
+    return np.exp(logs - log_sum_exp(logs)[..., None])
+
+
+def _fitted_student(points: np.ndarray, logs: np.ndarray) -> BaseMeasure:
+    """Return a Student-t like the weighted points, flattening too few weights."""
+    d, weights = points.shape[1], normalised(logs)
+    for _ in range(60):
+        if effective_size(weights) >= 4 * d:
+            break
+        logs = logs * 0.7
+        weights = normalised(logs)
+    mean = weights @ points
+    covariance = (points - mean).T * weights @ (points - mean)
+    root = np.linalg.cholesky(covariance + 1e-12 * np.eye(d))
+    return BaseMeasure.single(mean, root, _DEGREES)
 
 
 def local_widths(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -116,12 +131,14 @@ class Particles(Densities):
     ) -> np.ndarray:
         """Draw a row's own points anew, and return all its log weights."""
         points = self.points[row]
-        own, student_logs = adapted_student(points, ratios, _N_OWN)
+        student, u = _fitted_student(points, ratios), sobol(_N_OWN, points.shape[1] + 1)
+        radii = np.sqrt(_DEGREES / chi2.ppf(u[:, :1], _DEGREES))
+        own = student.means + radii * ndtri(u[:, 1:]) @ student.roots[0].T
         points[_N_SHARED:] = self.support.fold(own)
         shared = proposal.mixture.logpdf(points[None, _N_SHARED:])[0]
         return np.append(logs, self._inside_logs(row, own)) - np.logaddexp(
             np.log(_N_SHARED) + np.append(proposal.logs, shared),
-            np.log(_N_OWN) + student_logs(points),
+            np.log(_N_OWN) + student.logpdf(points),
         )
 
     def __len__(self) -> int:

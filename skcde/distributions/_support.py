@@ -96,12 +96,12 @@ class Support:
         pairs = np.array(list(product(*columns)))
         return pairs[..., 0], pairs[..., 1]
 
-    def column_images(self, n_lengths: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Return each column's own `images` within `n_lengths` of the support.
+    def column_images(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each column's own `images` within half its length of the support.
 
         A column with fewer than another is padded with images too far away to count.
         """
-        reaches = (n_lengths - 0.5) * self.length
+        reaches = self.length / 2
         columns = map(_column_images, self.low, self.high, self.periodic, reaches)
         pairs = np.array(list(zip_longest(*columns, fillvalue=(1.0, 1e10))))
         return pairs[..., 0], pairs[..., 1]

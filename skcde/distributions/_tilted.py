@@ -57,9 +57,7 @@ class TiltedFamily:
     def mesh(self) -> Mesh:
         if self.edges is None:
             return Mesh.around(self.landmarks, self.support, self.fineness)
-        sizes = np.diff(self.edges)[:, None] / self.fineness
-        low = self.edges[:-1, None] + sizes * np.arange(self.fineness)
-        return Mesh(low.reshape(-1, 1), sizes.repeat(self.fineness, axis=0))
+        return Mesh.between(self.edges).divided(self.fineness)
 
     @cached_property
     def proposal(self) -> Proposal:

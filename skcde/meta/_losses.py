@@ -6,13 +6,12 @@ Each returns one loss per target row, and its gradients by the true scores, of s
 
 import numpy as np
 
-from .._nn import circle_features, softmax_and_log_sum
+from .._nn import LOG_FLOOR, circle_features, softmax_and_log_sum
 from ._encoding import kernel_noise, log_kernel_volume
 from ._episodes import Episode, effective_weights
 
 KAPPA = 10  # negative samples per target, as in the paper
 _LEAST_SPREAD = 0.05  # of the y of a task, for its kernel density estimate
-_FLOOR = -30  # keeps float32 exponentials clear of slow subnormal numbers
 
 
 def ranking_loss(
@@ -30,8 +29,8 @@ def ranking_loss(
     """
     top = np.maximum(negative.max(axis=2), true)
     odds = negative - top[..., None]
-    np.exp(np.maximum(odds, _FLOOR, out=odds), out=odds)
-    true_odds = np.exp(np.maximum(true - top, _FLOOR))
+    np.exp(np.maximum(odds, LOG_FLOOR, out=odds), out=odds)
+    true_odds = np.exp(np.maximum(true - top, LOG_FLOOR))
     total = odds @ np.ones(negative.shape[2], negative.dtype) + true_odds
     odds /= total[..., None]
     losses = np.log(total / (negative.shape[2] + 1)) + top - true
@@ -92,12 +91,12 @@ def kde_negatives(
     exponents = np.zeros((*A.shape[:2], B.shape[1]), Y.dtype)
     for column in range(A.shape[2]):
         exponents -= (A[:, :, None, column] - B[:, None, :, column]) ** 2 / 2
-    density = (np.exp(np.maximum(exponents, _FLOOR)) @ shares[..., None])[..., 0]
+    density = (np.exp(np.maximum(exponents, LOG_FLOOR)) @ shares[..., None])[..., 0]
     return negatives, np.log(density) - log_kernel_volume(widths, period)[:, None]
 
 
 def _softplus(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return log(1 + exp z) and its slope."""
-    z = np.maximum(z, _FLOOR)
-    value = np.maximum(z, 0) + np.log1p(np.exp(np.maximum(-np.abs(z), _FLOOR)))
+    z = np.maximum(z, LOG_FLOOR)
+    value = np.maximum(z, 0) + np.log1p(np.exp(np.maximum(-np.abs(z), LOG_FLOOR)))
     return value, np.exp(z - value)

@@ -44,20 +44,13 @@ def refined_mesh(mesh: Mesh, log_densities: Map) -> Mesh:
         if n_split <= 0:
             break
         split, kept = np.split(worst, [n_split])
-        new = halved(Mesh(mesh.low[split], mesh.size[split]))
+        new = Mesh(mesh.low[split], mesh.size[split]).divided(2)
         new_masses, new_errors = _masses_and_errors(new, log_densities)
         masses = np.hstack([masses[:, kept], new_masses])
         errors = np.hstack([errors[:, kept], new_errors])
         mesh = Mesh(np.r_[mesh.low[kept], new.low], np.r_[mesh.size[kept], new.size])
     order = np.argsort(mesh.low[:, 0], kind="stable")
     return Mesh(mesh.low[order], mesh.size[order])
-
-
-def halved(mesh: Mesh) -> Mesh:
-    """Return the mesh with every side of every box cut in two."""
-    corners = box_rule(mesh.low.shape[1]).corners
-    low = mesh.low[:, None] + mesh.size[:, None] * corners
-    return Mesh(np.vstack(low), np.repeat(mesh.size / 2, len(corners), axis=0))
 
 
 def _masses_and_errors(mesh: Mesh, log_densities: Map) -> tuple[np.ndarray, np.ndarray]:
@@ -93,9 +86,7 @@ class SharedFamily(TiltedFamily):
     @cached_property
     def mesh(self) -> Mesh:
         mesh = self.boxes or Mesh.around(self.landmarks, self.support)
-        for _ in range(self.fineness.bit_length() - 1):
-            mesh = halved(mesh)
-        return mesh
+        return mesh.divided(self.fineness)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
+from gradients import gradient_error
 
-from skcde._nn import MLP, Parameter, gradient_error
+from skcde._nn import MLP, Parameter
 
 
 @pytest.mark.parametrize("activation", ["tanh", "relu"])

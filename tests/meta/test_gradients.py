@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from gradients import gradient_error
 
-from skcde._nn import gradient_error
 from skcde.distributions import Support
 from skcde.meta._energy import Energy
 from skcde.meta._episodes import Rows, Tasks, TaskTable

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from gradients import gradient_error
 from scipy.special import softmax
 from scipy.stats import norm
 
-from skcde._nn import Parameter, gradient_error
+from skcde._nn import Parameter
 from skcde.distributions import GaussianMixtures, Support
 from skcde.neural._adversary import Adversary
 from skcde.neural._mixture_head import (
