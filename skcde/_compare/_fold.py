@@ -15,24 +15,28 @@ from ..base import fit_weighted
 Scorers = dict[str, Callable[..., float]]
 
 
-class Rows(NamedTuple):
+class FitArguments(NamedTuple):
     X: Any
     y: Any
     weights: np.ndarray | None
     groups: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(*(None if part is None else take_rows(part, rows) for part in self))
+    def take(self, rows: np.ndarray) -> "FitArguments":
+        return FitArguments(
+            *(None if part is None else take_rows(part, rows) for part in self)
+        )
 
 
-class Outcome(NamedTuple):
+class FoldResult(NamedTuple):
     seconds: float
     scores: list[float]
     atoms: tuple[float, ...]
     model: Any
 
 
-def _outcome(model: Any, train: Rows, test: Rows, scorers: Scorers) -> Outcome:
+def _outcome(
+    model: Any, train: FitArguments, test: FitArguments, scorers: Scorers
+) -> FoldResult:
     seen, new = train.groups, test.groups
     if seen is not None and new is not None and set(seen.flat) & set(new.flat):
         train = train._replace(groups=None)  # Predictions are not for new groups.
@@ -44,16 +48,16 @@ def _outcome(model: Any, train: Rows, test: Rows, scorers: Scorers) -> Outcome:
     with config_context(enable_metadata_routing=False):
         scores = [float(each(model, *data, **weights)) for each in scorers.values()]
     atoms = tuple(getattr(final_estimator(model), "atoms_", ()))
-    return Outcome(seconds, scores, atoms, model)
+    return FoldResult(seconds, scores, atoms, model)
 
 
 def outcome_or_error(
     model: Any,
-    rows: Rows,
+    rows: FitArguments,
     fold: tuple[np.ndarray, np.ndarray],
     scorers: Scorers,
     keep_model: bool,
-) -> Outcome | str:
+) -> FoldResult | str:
     """Return how the model did, or what went wrong."""
     try:
         outcome = _outcome(model, rows.take(fold[0]), rows.take(fold[1]), scorers)

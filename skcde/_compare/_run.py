@@ -19,7 +19,7 @@ from .._runtime import progress
 from ..base import innermost
 from ..distributions import is_censored
 from ..metrics import get_scorer
-from ._fold import Rows, Scorers, outcome_or_error
+from ._fold import FitArguments, Scorers, outcome_or_error
 from ._result import Comparison
 from ._significance import paired_p_value, suitable_test
 
@@ -98,7 +98,7 @@ def compare(
     weights = None
     if sample_weight is not None:
         weights = validated_weights(sample_weight, np.shape(X)[0])
-    rows = Rows(X, y, weights, None if groups is None else np.asarray(groups))
+    rows = FitArguments(X, y, weights, None if groups is None else np.asarray(groups))
     spare = _spare_scorers(named.values(), scorers, y)
     jobs = [
         delayed(outcome_or_error)(model, rows, fold, spare | scorers, return_estimator)

@@ -23,7 +23,6 @@ from .._runtime import jit
 
 GAUSSIAN, RATIONAL_QUADRATIC = 0, 1
 _TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
-_LOG2_E = 1 / math.log(2)
 
 
 @jit
@@ -32,7 +31,7 @@ def negative_exp(s: float) -> float:
 
     Values under 1e-130 become 0, so that their products are never subnormal (slow).
     """
-    t = -_LOG2_E * (s if s < 300.0 else 300.0)
+    t = -1 / math.log(2) * (s if s < 300.0 else 300.0)
     whole = np.floor(t + 0.5)
     rest = t - whole
     square, even, odd = rest * rest, _TAYLOR[0], _TAYLOR[1]

@@ -15,7 +15,7 @@ from ._ridge import inverse_root, principal_axes
 
 _MAX_ROWS, _N_CENTRES, _BUDGET = 40_000, 200, Budget(4000, 60, 15, 0)
 _ALPHAS = 4.0 ** np.arange(4, -7, -1)
-_MARGIN = 1.0  # Held-out nats, in all, by which a weaker penalty must win.
+_MARGIN = 1.0  # Total held-out log-likelihood that a weaker penalty must gain.
 
 
 @saved("KernelClassifier")

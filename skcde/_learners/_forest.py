@@ -15,7 +15,7 @@ from .._persistence import saved
 from .._runtime import parallel_map, run_over_rows
 from ._trees import add_steps, fill_predictions, grow_tree
 
-_TOP_LEVEL, _MAX_COLUMNS = 65535, 32767
+_TOP_LEVEL = 65535
 # These two bound a tree's time and size; neither binds under 30,000 rows.
 _MAX_TREE_ROWS, _MAX_LEAVES = 30_000, 10_000
 _ROWS_TO_SORT = 64
@@ -85,9 +85,9 @@ class _Grower:
         weights: np.ndarray,
         groups: np.ndarray | None,
     ) -> None:
-        if X.shape[1] > _MAX_COLUMNS:
+        if X.shape[1] > (most := np.iinfo(np.int16).max):  # A link's high bits.
             raise ValueError(
-                f"X has {X.shape[1]:,} columns, and the trees take {_MAX_COLUMNS:,}. "
+                f"X has {X.shape[1]:,} columns, and the trees take {most:,}. "
                 "Reduce them first, with TruncatedSVD for instance."
             )
         self.x_grid, self.y_grid = _origin_and_step(X), _origin_and_step(y)

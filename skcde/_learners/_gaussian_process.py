@@ -23,15 +23,15 @@ from ._rank_basis import N_RAMPS, RankBasis
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
-# Tuned on 19 tables of 750 rows, simulated and real, as doc/auto.rst says.
+# The kernel's start, steps and priors. Tuned on simulated and real small tables.
 _BATCH = 280
 _STRETCHES, _VARIANCES = (0.8, 0.3, 0.2), (1, 0.1, 0.1, 0.1)
 _LEARNING_RATE = 0.12
 _DEGREES = 8.0  # Of the Student-t noise.
-_BLEND_PRECISION, _LOG_PRECISION = 1.0, 0.1
+_LOG_PRECISION = 0.1
 _PROJECTION_PRECISION, _NOISE_PRECISION = 2.0, 4.0  # Both per column.
 _PROJECTION_LASSO = 8.0
-_FEW_ROWS = 250  # With fewer, the priors stiffen. Tuned on 37 rows.
+_FEW_ROWS = 250  # With fewer, the priors tighten.
 
 _MAX_ROWS = 4000  # That one process conditions on.
 _MAX_ROWS_FOR_ALL_VARIANCES = 1000  # Beyond this, one process's variance serves all.
@@ -51,12 +51,12 @@ def _initial_kernel(d: int, rank: int, rng: np.random.Generator) -> LearnedKerne
 def _prior_gradient(
     kernel: LearnedKernel, start: LearnedKernel, n_rows: int
 ) -> list[np.ndarray]:
-    """Return the pull towards `start`, and towards few stretches and projections."""
+    """Return that of the negative log prior, which favours `start` and sparsity."""
     A, stretches = kernel.projection, kernel.log_stretches
     lengths = np.sqrt(np.square(A).sum(1, keepdims=True) + 1e-4)
     stiff = max(1, _FEW_ROWS / n_rows) ** 0.5
     return [
-        stiff * _BLEND_PRECISION * (kernel.blend_logits - start.blend_logits),
+        stiff * (kernel.blend_logits - start.blend_logits),
         np.exp(stretches) / stiff
         + stiff * _LOG_PRECISION * (stretches - start.log_stretches),
         A * (_PROJECTION_PRECISION * len(A) + _PROJECTION_LASSO / lengths),
@@ -71,7 +71,7 @@ def _student_factors(noise_ratios: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _ProcessRows:
     """Training rows in single precision, with `terms` (columns, rows, terms)."""
 
     terms: np.ndarray
@@ -79,13 +79,15 @@ class _Rows:
     weights: np.ndarray
     groups: np.ndarray | None
 
-    def __getitem__(self, rows: np.ndarray) -> "_Rows":
+    def __getitem__(self, rows: np.ndarray) -> "_ProcessRows":
         groups = None if self.groups is None else self.groups[rows]
-        return _Rows(self.terms[:, rows], self.Y[rows], self.weights[rows], groups)
+        return _ProcessRows(
+            self.terms[:, rows], self.Y[rows], self.weights[rows], groups
+        )
 
 
 def _learn_kernel(
-    data: _Rows, rank: int, n_steps: int, rng: np.random.Generator
+    data: _ProcessRows, rank: int, n_steps: int, rng: np.random.Generator
 ) -> LearnedKernel:
     """Maximise the evidence of batches of rows, by Adam with a short memory."""
     d, n, _ = data.terms.shape
@@ -110,9 +112,9 @@ def _learn_kernel(
         )
         factors[rows] = _student_factors(ratios * batch.weights)
         decay = min(1, 2.5 * (1 - (step - 1) / n_steps))
-        pulls = _prior_gradient(kernel, start, n)
+        by_prior = _prior_gradient(kernel, start, n)
         for j, by_rows in enumerate(vars(gradient).values()):
-            slope = by_rows * (n / len(rows)) + pulls[j]
+            slope = by_rows * (n / len(rows)) + by_prior[j]
             means[j] += 0.3 * (slope - means[j])
             squares[j] += 0.1 * (np.square(slope) - squares[j])
             spread = np.sqrt(squares[j] / (1 - 0.9**step)) + 1e-6
@@ -141,7 +143,7 @@ class GaussianProcess:
 
 
 def _conditioned(
-    kernel: LearnedKernel, data: _Rows, rows: np.ndarray
+    kernel: LearnedKernel, data: _ProcessRows, rows: np.ndarray
 ) -> tuple[GaussianProcess, np.ndarray]:
     """Return the process given `rows`, and the inverse of their covariance."""
     data = data[rows]
@@ -245,7 +247,10 @@ def fit_processes(
     basis = RankBasis.of(X, weights)
     arrays = basis(X), (Y - center) / spread, (weights / weights.mean()).clip(1e-3)
     terms, standard, relative = (array.astype(np.float32) for array in arrays)
-    data, out = _Rows(terms, standard, relative, groups), np.full((n, k + 2), np.nan)
+    data, out = (
+        _ProcessRows(terms, standard, relative, groups),
+        np.full((n, k + 2), np.nan),
+    )
 
     def fit(index: int) -> tuple[GaussianProcess, np.ndarray]:
         (train, test), rng = folds[index], np.random.default_rng([seed, index])
@@ -281,7 +286,7 @@ def leave_one_out_errors(
     """
     ones = np.ones(len(y), np.float32)
     terms = RankBasis.of(X, ones)(X).astype(np.float32)
-    data = _Rows(terms, y.astype(np.float32)[:, None], ones, None)
+    data = _ProcessRows(terms, y.astype(np.float32)[:, None], ones, None)
     kernel = _learn_kernel(data, 0, n_steps, np.random.default_rng(seed))
     inverse = _conditioned(kernel, data, np.arange(len(y)))[1]
     return inverse @ (targets - targets.mean(0)) / inverse.diagonal()[:, None]

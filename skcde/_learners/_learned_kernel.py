@@ -100,7 +100,7 @@ class LearnedKernel:
         return K
 
 
-class Evidence(NamedTuple):
+class EvidenceTerms(NamedTuple):
     """The negative log marginal likelihood, and each row's expected squared noise."""
 
     value: float
@@ -122,7 +122,7 @@ def negative_log_evidence(
     Y: np.ndarray,
     noise_factors: np.ndarray,
     groups: np.ndarray | None,
-) -> Evidence:
+) -> EvidenceTerms:
     """Return its mean over the columns of `Y`, less a constant.
 
     Its gradient in K is (K^-1 - a a') / 2, where a = K^-1 y.
@@ -162,4 +162,6 @@ def negative_log_evidence(
         np.array(by_variances, Z.dtype),
         by_log_noise @ Z,
     )
-    return Evidence((log_det + float((Y * dual).sum(0).mean())) / 2, gradient, ratios)
+    return EvidenceTerms(
+        (log_det + float((Y * dual).sum(0).mean())) / 2, gradient, ratios
+    )

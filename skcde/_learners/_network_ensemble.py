@@ -10,7 +10,7 @@ from ._gaussian_process import Folds
 from ._network import Inputs, MixtureHead, Mixtures, Networks
 from ._rank_basis import RankBasis
 
-# Tuned on 19 tables of 750 rows, simulated and real, as doc/auto.rst says.
+# Training and regularisation. Tuned on simulated and real small tables.
 _LEARNING_RATE = 0.025
 _DROPOUT = 0.08
 _WEIGHT_DECAY = 0.15
@@ -70,7 +70,7 @@ def _columns(basis: RankBasis, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _NetworkRows:
     """Training rows in single precision."""
 
     numeric: np.ndarray
@@ -86,7 +86,7 @@ class _Rows:
 
 
 def _train(
-    data: _Rows,
+    data: _NetworkRows,
     folds: Folds,
     head: MixtureHead,
     width: int,
@@ -122,7 +122,7 @@ def _train(
         outputs, tape = networks.forward(inputs, mask)
         slopes = head.log_likelihood(outputs, data.low[rows], data.high[rows])[1]
         slopes *= data.weights[rows][:, None]
-        # Every batch pulls equally hard, however narrow the densities have become.
+        # Normalise each batch's gradient, which grows as the densities narrow.
         slopes /= np.sqrt(batch * np.square(slopes).sum((1, 2), keepdims=True) + 1e-6)
         gradient = networks.backward(inputs, tape, slopes)
         gradient.gates[:] -= _GATE_LASSO * ease * np.sign(networks.gates)
@@ -205,7 +205,7 @@ def fit_networks(
     basis = RankBasis.of(X[:20_000], weights[:20_000])
     blocks = [_columns(basis, X[b]) for b in row_blocks(len(X), 4 * X.shape[1])]
     columns = (np.concatenate(p, dtype=np.float32) for p in zip(*blocks, strict=True))
-    data = _Rows(*columns, *(a.astype(np.float32) for a in (low, high, weights)))
+    data = _NetworkRows(*columns, *(a.astype(np.float32) for a in (low, high, weights)))
 
     def train(first: int) -> Networks:
         rng, own = np.random.default_rng([seed, first]), folds[first : first + _AT_ONCE]

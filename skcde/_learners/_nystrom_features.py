@@ -23,14 +23,14 @@ _JITTER = 1e-6
 _LEAST_RIDGE = 1e-11  # Of the Gram matrix's mean diagonal, to keep it definite.
 _LOG_RIDGE_BOUNDS, _LOG_STRETCH_BOUNDS = (-12.0, 8.0), (-7.0, 3.0)
 _BLOCK_ROWS = 500  # A block's kernel matrices stay in the processor's cache.
-# The rest were tuned on the tables of doc/accuracy.rst, for standardised columns.
+# The rest are tuned on the manual's tables, for standardised columns.
 _ROWS_PER_BANDWIDTH = 8  # With fewer rows per column, all columns share one bandwidth.
 # Columns are mixed if they are among the usual number that matter most, or not minor.
 _USUAL_MIXED, _MAX_MIXED, _MINOR_STRETCH = 10, 30, 0.25
 _MAX_COLUMNS_TO_MIX, _ROWS_PER_ENTRY = 100, 4
 _FIRST_STRETCH, _FIRST_LOG_RIDGE = 0.7, -1.0  # The stretch is over sqrt(columns).
 _STRETCH_PRECISION, _MIXING_PRECISION = 0.25, 4.0  # The latter is per column.
-_POOLING = 1.5  # Nats for each unit by which a log stretch strays from the others'.
+_POOLING = 1.5  # Penalty, in nats, on a log stretch's distance from their mean.
 _WHITENING_FLOOR = 0.02
 _RIDGE_PACE = 5.0  # The log ridge moves this much faster than the mixing, to keep up.
 
@@ -112,13 +112,13 @@ class Evidence:
         beta += covariance @ (moment - (gram + prior + floor) @ beta)
         squares = np.maximum(total - (beta * moment).sum(0), 1e-12)
         value = n / 2 * np.log(squares).sum() + k / 2 * (log_det - prior_log_det)
-        pull = (beta * (n / squares)).T
-        curvature = k * covariance + beta @ pull
+        scaled_beta = (beta * (n / squares)).T
+        curvature = k * covariance + beta @ scaled_beta
 
         def backward(block: tuple) -> tuple[np.ndarray, np.ndarray]:
             X, Y, noise, U, B, G = block
             by_kernel = B @ curvature
-            by_kernel -= np.dot(Y, pull)
+            by_kernel -= np.dot(Y, scaled_beta)
             by_kernel = noise.whiten_transposed(by_kernel)
             G *= by_kernel
             by_kernel += G

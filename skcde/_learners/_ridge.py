@@ -20,7 +20,7 @@ _GROUP_FOLDS = 8
 _LEAST_FREEDOM, _MOST_INTERPOLATED = 1e-5, 0.02
 _NEGLIGIBLE = 1e-3  # An axis with this share of the least penalty is not fitted.
 _LINEAR_PENALTIES = np.exp(np.arange(-25.0, 5.0))  # Per unit of weight.
-#: A line takes a standardised value beyond this for a code, and clips it.
+#: A line clips standardised values here: farther ones are likely codes such as 9999.
 WILD = 30.0
 _INTERCEPT = 100.0  # As a feature, so large that it is next to unpenalised.
 

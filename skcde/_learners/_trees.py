@@ -12,15 +12,15 @@ from .._runtime import jit
 _STEP_BITS, _STEP_MASK = 16, 0xFFFF
 # Knuth's 64-bit linear congruential generator, of which the high bits are used.
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
-_HALF = np.uint64(32)
-_ROWS_ABREAST = 16  # Timed against 8 and 32.
+_ROWS_ABREAST = 16  # Rows that descend a tree together.
 
 
 @jit
 def _below(state: np.ndarray, bound: int) -> int:
     """Return a random whole number from 0 to `bound` - 1, and advance `state`."""
     state[0] = state[0] * _MULTIPLIER + _INCREMENT
-    return (np.int64(state[0] >> _HALF) * bound) >> 32  # type: ignore[return-value]
+    high_bits = np.int64(state[0] >> np.uint64(32))
+    return (high_bits * bound) >> 32  # type: ignore[return-value]
 
 
 @jit

@@ -139,7 +139,7 @@ def _integrate(
                 is_rough = bounds[c, 1] > _STEEPEST and deficit < _MINOR
                 if is_rough and level < max_halvings:
                     _copy_row(boxes, c, rough_boxes, n_rough, 0)
-                    _copy_row(values, c, work, n_rough, 0)  # Its masses are spent.
+                    _copy_row(values, c, work, n_rough, 0)  # That row is free by now.
                     rough_boxes[n_rough, inherited] = error
                     n_rough += 1
                 elif not deficit >= _NEGLIGIBLE:

@@ -7,10 +7,10 @@ from scipy.special import erfcx
 from .._kernels import negative_exp
 from .._runtime import jit, plain_floats
 
-_KNEE, _DEGREE = 4.5, 23
+_KNEE = 4.5
 
 
-def _tail_polynomial() -> tuple[float, ...]:
+def _tail_polynomial(degree: int) -> tuple[float, ...]:
     """Return P, highest power first: Phi(-z) = exp(-z^2 / 2) t P(2 t - 1) to 1e-14.
 
     Here t = 1 / (1 + z / knee). Unlike a call of erfc, this vectorises.
@@ -20,11 +20,11 @@ def _tail_polynomial() -> tuple[float, ...]:
         t = (u + 1) / 2
         return erfcx(_KNEE * (1 / t - 1) / np.sqrt(2)) / (2 * t)
 
-    series = Chebyshev.interpolate(ratio, _DEGREE).convert(kind=Polynomial)
+    series = Chebyshev.interpolate(ratio, degree).convert(kind=Polynomial)
     return tuple(series.coef[::-1].tolist())
 
 
-_TAIL = _tail_polynomial()
+_TAIL = _tail_polynomial(degree=23)  # Its terms are summed four at a time.
 
 
 @jit
@@ -54,7 +54,7 @@ def _fill_sums(
                 continue
             for j in range(m):
                 u[j], tail[j] = 2 * _KNEE / (_KNEE + abs(z[j])) - 1, 0.0
-            for i in range(0, _DEGREE + 1, 4):  # Short inner loops vectorise.
+            for i in range(0, len(_TAIL), 4):  # Short inner loops vectorise.
                 a, b, c, d = _TAIL[i], _TAIL[i + 1], _TAIL[i + 2], _TAIL[i + 3]
                 for j in range(m):
                     tail[j] = (((tail[j] * u[j] + a) * u[j] + b) * u[j] + c) * u[j] + d

@@ -13,7 +13,6 @@ from ._mesh import NODES, ORDER, WEIGHTS
 
 LOW, SIZE, BEFORE, SHARE, POWERS = range(5)
 FLOOR = -700.0  # The log density where no cell is.
-_UNIT_NODES, _UNIT_WEIGHTS = (NODES + 1) / 2, WEIGHTS / 2
 
 
 @jit
@@ -28,8 +27,8 @@ def _log_density(cells: np.ndarray, c: int, t: float) -> float:
 def _mass_to(cells: np.ndarray, c: int, t: float) -> float:
     total = 0.0
     for i in range(ORDER):
-        log = _log_density(cells, c, t * _UNIT_NODES[i])
-        total += _UNIT_WEIGHTS[i] * negative_exp(-log)
+        log = _log_density(cells, c, t * (NODES[i] + 1) / 2)
+        total += WEIGHTS[i] / 2 * negative_exp(-log)
     return total * t * cells[c, SIZE]
 
 

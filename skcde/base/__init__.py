@@ -33,6 +33,7 @@ from ._search import (
     map_folds,
 )
 from ._tuning import (
+    FIRST_BANDWIDTH,
     MAX_TARGET_BANDWIDTH,
     SearchRange,
     feature_range,

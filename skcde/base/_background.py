@@ -11,8 +11,8 @@ from ..distributions import GaussianMixtures, Support
 
 _SCALES = 1.5 * 4.0 ** np.arange(6)  # In robust standard deviations.
 _TAIL_POWER = 3.0  # The mixture falls off as a Student-t of this degree.
-# The share starts from one pseudo-row. Beyond this many rows that fades, or it would
-# rule the variance of a y that x foretells almost exactly.
+# The background weighs one row. Above this many rows, shrink that weight so that it
+# cannot dominate a small variance.
 _FEW_ROWS = 30
 _EM_STEPS = 4
 
@@ -69,8 +69,10 @@ class Background:
         """Return it with the share that held-out rows call for, if that is more."""
         share = max(self.share, 0.01)
         for _ in range(_EM_STEPS):
-            claims = expit(own - logs + np.log(share / (1 - share)))
-            share = np.clip(np.average(claims, weights=weights), self.share, 0.5)
+            responsibilities = expit(own - logs + np.log(share / (1 - share)))
+            share = np.clip(
+                np.average(responsibilities, weights=weights), self.share, 0.5
+            )
         return replace(self, share=float(share))
 
     def added_to(

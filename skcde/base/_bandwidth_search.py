@@ -14,7 +14,7 @@ from .._runtime import progress
 from ._tuning import SearchRange
 
 # The nats per row that a move must gain. A single column must gain more than a whole
-# range, because many small moves would fit noise. Tuned on the tables of the manual.
+# range, because many small moves would fit noise. Tuned on the manual's tables.
 _COARSE_GAIN, _FINE_GAIN, _COLUMN_GAIN = 3e-3, 1e-3, 4e-3
 _MAX_COLUMNS = 24  # Without slopes, more columns than this share one factor.
 _MAX_SLOPE_STEPS, _MAX_NARROWED, _MAX_WIDENED = 5, 8, 2

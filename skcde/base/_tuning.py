@@ -8,6 +8,8 @@ import numpy as np
 from .._data import Dataset, median_gap, robust_scale
 from ..distributions import Support
 
+# A search's usual start, in typical distances. Tuned on the manual's tables.
+FIRST_BANDWIDTH = 0.3
 MAX_TARGET_BANDWIDTH = 8.0  # The widest bandwidth tried for a target.
 
 

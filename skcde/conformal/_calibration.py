@@ -37,7 +37,7 @@ def _intraclass_correlation(values: np.ndarray, groups: np.ndarray) -> float:
     return between / (between + within) if within else 1.0
 
 
-def effective_rows(
+def independent_rows(
     scores: np.ndarray, weights: np.ndarray, groups: np.ndarray
 ) -> float:
     """Return how many independent rows of equal weight these are worth (Kish 1965)."""

@@ -32,7 +32,7 @@ from ..distributions import (
     conformity_scores,
 )
 from ..metrics import log_likelihood
-from ._calibration import calibration_splits, effective_rows, threshold
+from ._calibration import calibration_splits, independent_rows, threshold
 
 
 def _scores(model: Any, rows: Dataset) -> np.ndarray:
@@ -178,7 +178,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
             self.conformity_scores_ = scores
             self.conformity_weights_ = data.weights[rows]
             labels = rows if data.groups is None else data.groups[rows]
-            self.n_effective_ = effective_rows(scores, data.weights[rows], labels)
+            self.n_effective_ = independent_rows(scores, data.weights[rows], labels)
         return self
 
     def _distribution(self, X: ArrayLike) -> Distribution:

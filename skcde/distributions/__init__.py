@@ -19,7 +19,7 @@ from ._by_row import (
 from ._chained import Chained
 from ._densities import Densities
 from ._distribution import Distribution
-from ._gaussian_mixtures import GaussianMixtures
+from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures
 from ._in_blocks import InBlocks
 from ._kind import Kind, check_coverage
 from ._located import Located

@@ -144,8 +144,8 @@ class BaseMeasure:
         nu = whole.degrees[:, None]
         for y in whole._blocks(Y):
             white, squares, logs = whole._components(y)
-            pull = softmax(logs, axis=0) * (1 + d / nu) / (1 + squares / nu)
-            parts.append(-(pull[..., None] * white @ whole._constants[0]).sum(0))
+            precisions = softmax(logs, axis=0) * (1 + d / nu) / (1 + squares / nu)
+            parts.append(-(precisions[..., None] * white @ whole._constants[0]).sum(0))
         return np.vstack(parts)
 
     def sample(

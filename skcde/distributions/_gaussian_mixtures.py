@@ -13,7 +13,7 @@ from ._densities import Densities
 from ._mixture import log_total
 from ._support import Support
 
-_REACH = 8.0  # Standard deviations beyond which a component has no mass.
+GAUSSIAN_REACH = 8.0  # Standard deviations beyond which a component has no mass.
 _LEAST_HEIGHT = 1e-100  # A lower density is summed in logs.
 
 
@@ -46,7 +46,7 @@ class GaussianMixtures(Densities):
 
     def _images(self, column: int) -> list[np.ndarray]:
         """Return the images of one column's means, each (rows, 1, components)."""
-        reach = _REACH * self.scales[..., column].max()
+        reach = GAUSSIAN_REACH * self.scales[..., column].max()
         signs, shifts = self.support.column(column).images(reach)
         means = self.means[:, None, :, column]
         return [means] + [
@@ -73,7 +73,7 @@ class GaussianMixtures(Densities):
     @cached_property
     def _reflections(self) -> list[tuple[float, float]]:
         """The signs and shifts that take one column's points to their images."""
-        signs, shifts = self.support.images(_REACH * self.scales.max())
+        signs, shifts = self.support.images(GAUSSIAN_REACH * self.scales.max())
         return list(zip(signs[:, 0], shifts[:, 0], strict=True))
 
     def _sums(self, y: np.ndarray, cdf: bool) -> tuple[np.ndarray, np.ndarray]:

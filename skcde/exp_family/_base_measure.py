@@ -32,7 +32,7 @@ def mixture_measure(
 ) -> tuple[BaseMeasure, float]:
     """Return a Gaussian mixture of `Y`, sized by BIC, with a Student-t for the tails.
 
-    Also return how much its own rows flatter its mean log density (Akaike's term).
+    Also return the optimism of its in-sample mean log density (Akaike's term).
     A saved model's normaliser starts from this mixture, so with equal weights its
     steps and its use of `rng` must not change.
     """

@@ -15,6 +15,7 @@ from .._kernels import KERNELS
 from ..base import (
     AUTO,
     BANDWIDTH,
+    FIRST_BANDWIDTH,
     POSITIVE,
     Dataset,
     DensityEstimator,
@@ -34,7 +35,6 @@ from ._plan import Plan
 
 # Up to this many rows, a tuned fit keeps a share for modes that the rows have missed.
 FEW_ROWS = 60
-_START = 0.3  # The first bandwidth, in typical distances. Tuned on the ring and grid.
 
 
 class ScoreMatchingMixin:
@@ -104,7 +104,7 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         Y, matrix, share = fitted_points(data, given is None), np.eye(d), 0.0
         if given is None:
             Y, matrix, shift = decorrelation(Y, data.weights)
-            limits = target_range(Y, _START * np.sqrt(d))
+            limits = target_range(Y, FIRST_BANDWIDTH * np.sqrt(d))
             n_rows = effective_rows(data.weights)
             share = least_share(n_rows) if n_rows <= FEW_ROWS else 0.0
         else:

@@ -28,16 +28,16 @@ from ._expansion import Expansion
 from ._held_out import HeldOut, HeldOutNearby, Nodes, ValidationScorer, scores_of
 from ._models import JointFamily
 from ._paths import NystromPath, Validation
-from ._plan import Plan
+from ._plan import FEW_VALUES, Plan
 from ._problem import Problem, Solver
 from ._reweighting import reweighted, reweighted_scores
 
 _ALPHAS = 10 ** (np.arange(-21, 37) / 3)
 _MAX_ROWS_FOR_ALPHA = 50_000
-_MIN_ROWS_TO_TUNE = 7  # With fewer, any gain on q0 is luck.
+_MIN_ROWS_TO_TUNE = 7  # With fewer, any gain on q0 is chance.
 _EXPLOSION = 0.25  # Nats by which a fit's own rows may score under expectation.
-# The held-out nats, in all, that the best of many fits gains on q0 by luck. A fit with
-# no more than that is noise, which barely moves the density but spoils its gradient.
+# Total held-out log-likelihood that the best of many fits gains on q0 by chance. A fit
+# that gains no more is noise, which barely moves the density but spoils its gradient.
 _CHANCE_GAIN = 2.5
 # The most nats per row that a second base measure gains from bandwidths of its own.
 # Tuned on the tables of the manual.
@@ -45,7 +45,6 @@ _RETUNING_GAIN = 0.02
 # The nats per row that a mixture pays for its Student-t tails. If it needs no kernel,
 # its gradient is far smoother, so for p(y) it yields only to a fit ahead by more.
 _TAIL_COST = 0.02
-_MAX_THOROUGH = 100  # Values of y up to which it gets a whole search all the same.
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Candidate:
 
     name: str
     measure: BaseMeasure
-    optimism: float  # How much the rows that it was fitted to flatter it.
+    optimism: float  # Of its mean log density on the rows that it was fitted to.
     likelihood_weight: float | None
 
     def weight(self, problem: Problem) -> float:
@@ -123,8 +122,8 @@ class Fitter:
     def alphas(self) -> np.ndarray:
         if self.alpha is not None:
             return np.array([self.alpha], float)
-        # A kernel far wider than the rows can bend among them only by towering
-        # thousands of nats high elsewhere, so it is not let try.
+        # A kernel far wider than the data fits them only with an f of thousands of nats
+        # elsewhere. Larger penalties rule that out.
         return (
             _ALPHAS * max(1.0, self.ranges[-1].start.min() / MAX_TARGET_BANDWIDTH) ** 2
         )
@@ -177,16 +176,16 @@ class Fitter:
         """Return a candidate's best hyperparameters, unless it trails `rival` far."""
         validation = self.validation(candidate, self.search_folds)
         path_at = partial(self.plan.search_paths, validation)
-        luck, alphas = _CHANCE_GAIN / len(validation.weights), self.alphas
-        least = rival + candidate.optimism - _RETUNING_GAIN - 2 * luck
+        chance, alphas = _CHANCE_GAIN / len(validation.weights), self.alphas
+        least = rival + candidate.optimism - _RETUNING_GAIN - 2 * chance
         depth: Depth = "rescale"
-        if rival == -np.inf or self.Y.size <= _MAX_THOROUGH:
+        if rival == -np.inf or self.Y.size <= FEW_VALUES:
             depth, least = "full", -np.inf
         choice = best_choice(path_at, ranges, alphas, self.verbose, depth, least)
         if len(alphas) == 1:
             return choice
         flat = validation.mean([scorer.base_scores() for scorer in validation.scorers])
-        if choice.score < flat + luck:
+        if choice.score < flat + chance:
             start = np.concatenate([each.first for each in ranges])
             return Choice(start, len(alphas) - 1, flat, is_flat=True)
         return choice

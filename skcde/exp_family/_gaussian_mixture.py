@@ -39,10 +39,10 @@ class MixtureFit:
 
 
 def _maximised(
-    Z: np.ndarray, claims: np.ndarray, weights: np.ndarray, is_diagonal: bool
+    Z: np.ndarray, responsibilities: np.ndarray, weights: np.ndarray, is_diagonal: bool
 ) -> MixtureFit:
-    """Return the mixture for `claims` (components, rows), with 1 added to variances."""
-    masses = claims * weights
+    """Take the M step, with 1 added to variances; rows are on the last axis."""
+    masses = responsibilities * weights
     totals = masses.sum(1) + 10 * np.finfo(float).eps
     shares, identity = masses / totals[:, None], np.eye(Z.shape[1])
     means = shares @ Z
@@ -54,7 +54,9 @@ def _maximised(
         covariances = centred * shares[:, None] @ centred.transpose(0, 2, 1)
         ridge = np.maximum(1, 1e-13 * np.trace(covariances, axis1=1, axis2=2))
         roots = np.linalg.cholesky(covariances + ridge[:, None, None] * identity)
-    return MixtureFit(totals / totals.sum(), means, roots, is_diagonal, claims.sum(1))
+    return MixtureFit(
+        totals / totals.sum(), means, roots, is_diagonal, responsibilities.sum(1)
+    )
 
 
 def gaussian_mixture(
@@ -64,13 +66,13 @@ def gaussian_mixture(
     from sklearn.cluster import kmeans_plusplus  # k-means proper would start OpenMP.
 
     starts = kmeans_plusplus(Z, size, sample_weight=weights, random_state=seed)[1]
-    claims = (np.arange(len(Z)) == starts[:, None]).astype(float)
-    fit, before = _maximised(Z, claims, np.ones(len(Z)), is_diagonal), -np.inf
+    responsibilities = (np.arange(len(Z)) == starts[:, None]).astype(float)
+    fit, before = _maximised(Z, responsibilities, np.ones(len(Z)), is_diagonal), -np.inf
     for _ in range(_MAX_ITER):
         logs = fit.joint_logs(Z)
         totals = log_sum_exp(logs)
-        claims = np.exp(np.maximum(logs.T - totals, -300))
-        fit = _maximised(Z, claims, weights, is_diagonal)
+        responsibilities = np.exp(np.maximum(logs.T - totals, -300))
+        fit = _maximised(Z, responsibilities, weights, is_diagonal)
         score = np.average(totals, weights=weights)
         if abs(score - before) < _TOLERANCE:
             break

@@ -31,7 +31,7 @@ _LARGEST_EXACT = 300
 _NYSTROM_UNKNOWNS = 1000
 # Many rows want narrower kernels than the search's few centres can carry.
 _POLISH_FROM, _POLISH_ROWS = 2500, 7000
-# The first bandwidths, in typical distances. Tuned on the tables of the manual.
+# The first bandwidths, in typical distances. Tuned on the manual's tables.
 _X_START, _Y_START = 0.7, 1.0
 
 

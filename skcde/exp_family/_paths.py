@@ -161,12 +161,14 @@ class NystromPath(ScoreMatchingPath):
         )
         scores = np.concatenate([part[0] for part in parts])
         ends = np.cumsum([len(part[0]) for part in parts])[:-1]
-        pulls = np.split(robust_mean_gradient(scores, self.validation.weights), ends)
+        by_scores = np.split(
+            robust_mean_gradient(scores, self.validation.weights), ends
+        )
 
         def of_held_out(fold: int) -> tuple[np.ndarray, np.ndarray]:
             (_, own, others), (at_points, x_values) = parts[fold], self._tables[fold]
             by_row = own[:, None] * at_points + x_values * (others @ self._at_nodes)
-            by_row *= pulls[fold][:, None]
+            by_row *= by_scores[fold][:, None]
             direct = self._through_kernel(scorers[fold].rows.X, by_row * betas[fold])
             return direct, fits[fold][1].solve(by_row.sum(0))
 

@@ -12,10 +12,8 @@ from ._nystrom import NystromSolver, nystrom_floats
 from ._paths import ExactPath, NystromPath, ScoreMatchingPath, Validation
 from ._problem import Problem, Solver
 
-# The unknowns of the bandwidth search, and the values of y up to which it is exact.
-# Tuned on the ring, two moons and the tables of the manual.
-_SEARCH_UNKNOWNS = 400
-_MAX_EXACT_SEARCH = 100
+_SEARCH_UNKNOWNS = 400  # Of a bandwidth search. Tuned on the manual's tables.
+FEW_VALUES = 100  # Of y: up to this many, every search is exact and complete.
 
 Paths = Callable[[Validation, np.ndarray], ScoreMatchingPath]
 
@@ -43,7 +41,7 @@ class Plan:
     def grown(self, n_rows: int) -> "Plan":
         """Return the plan with a larger search, if the fit is large enough to pay.
 
-        Otherwise the luck of the search would outweigh what further rows bring.
+        Otherwise the noise of the search would outweigh what further rows bring.
         """
         factor = min(max(n_rows / 100_000, 1), 5)
         return replace(
@@ -91,7 +89,7 @@ def exact_plan(n_rows: int, n_columns: int, solver: str = "dense") -> Plan:
     """Return the plan of an exact fit, which searches by Nystrom unless it is tiny."""
     paths: Paths = partial(ExactPath, solver=solver)
     real = partial(ExactSolver, solver=solver)
-    if n_rows * n_columns <= _MAX_EXACT_SEARCH:
+    if n_rows * n_columns <= FEW_VALUES:
         return Plan(real, paths, paths, n_rows, n_rows)
     if n_rows * n_columns <= _SEARCH_UNKNOWNS:
         plan = nystrom_plan(n_rows, n_columns, one_per_centre=False)

@@ -41,9 +41,9 @@ def ranking_loss(
     total = log_sum_exp(logs)
     margins = total - rows.logs - rows.basis @ beta
     weights = weights / weights.sum()
-    pull = expit(margins) * weights
+    by_margins = expit(margins) * weights
     shares = np.exp(np.maximum(logs - total, -200))
-    gradient = pull.sum() * shares @ nodes.basis - pull @ rows.basis
+    gradient = by_margins.sum() * shares @ nodes.basis - by_margins @ rows.basis
     return float(np.logaddexp(0, margins) @ weights), gradient
 
 

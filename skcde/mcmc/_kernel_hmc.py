@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ._adaptation import Duration
 from ._chain import History, LogTarget, sampled
 from ._leapfrog import stable_step
-from ._metropolis import AdaptiveWalk
+from ._metropolis import FALLBACK_SHARE, AdaptiveWalk
 from ._regression import regression_surrogate
 from ._result import MCMCResult
 from ._score_matching import score_matching_surrogate
@@ -20,7 +20,6 @@ _SURROGATES: dict[str, Callable[..., Any]] = {
     "regression": regression_surrogate,
     "score_matching": score_matching_surrogate,
 }
-_WALK_SHARE = 0.05
 # Where the surrogate is wrongly low, no path would go to correct it. So some paths
 # start with more energy, and explore a flatter version of it.
 # In many dimensions they are seldom accepted, so after the warm-up they become fewer.
@@ -77,7 +76,7 @@ class KernelHamiltonian:
             self._refit(history, self.walk.moments.mean, self.walk.root)
             # Random, growing gaps: the chance of a change at an iteration tends to 0.
             self._next_fit = len(history) * self.rng.uniform(1.2, 1.4)
-        self._is_walk = self.surrogate is None or self.rng.random() < _WALK_SHARE
+        self._is_walk = self.surrogate is None or self.rng.random() < FALLBACK_SHARE
 
     def _refit(self, history: History, mean: np.ndarray, root: np.ndarray) -> None:
         self._mean, self._root, self._whiten = mean, root, np.linalg.inv(root).T

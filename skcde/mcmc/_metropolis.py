@@ -14,6 +14,7 @@ from ._chain import History, LogTarget, sampled
 from ._result import MCMCResult
 
 _BEST_LENGTH = 2.38  # For a Gaussian target, in its standard deviations.
+FALLBACK_SHARE = 0.05  # Of proposals, left to a simpler kind in case adaptation errs.
 
 
 def _last_size(history: History, length: float) -> float:
@@ -81,7 +82,7 @@ class AdaptiveWalk:
             self.moments.forget_climb(history.state_logs[-1])
         if len(history) % 10 == 0:
             self.root = self.moments.root()
-        share = max(0.05, 1 - len(history) / (30 * len(self.moments.mean)))
+        share = max(FALLBACK_SHARE, 1 - len(history) / (30 * len(self.moments.mean)))
         self._is_plain = self.root is None or self.rng.random() < share
 
 

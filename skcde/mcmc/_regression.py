@@ -49,9 +49,9 @@ def _add_gradient(
     if square < quartic.radius**2:
         add_quartic_gradient(total, multiple, z, quartic)
     else:
-        pull = (_DEGREES + d) / (_DEGREES * _SCALE**2 + square)
+        decay = (_DEGREES + d) / (_DEGREES * _SCALE**2 + square)
         for j in range(d):
-            total[j] -= multiple * pull * z[j]
+            total[j] -= multiple * decay * z[j]
     for m in range(len(centres)):
         square = 0.0
         for j in range(d):
@@ -122,7 +122,7 @@ def ridge_fit(
     candidates: np.ndarray,
     bandwidth: float,
 ) -> RegressionSurrogate:
-    """Return the fit with the penalty that best foretells the first fifth of rows.
+    """Return the fit with the penalty that best predicts the first fifth of rows.
 
     A pivoted Cholesky factor picks centres that cover the `candidates`, and makes the
     features orthonormal. That allows tiny penalties, which extrapolate best.

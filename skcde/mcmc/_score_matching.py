@@ -10,7 +10,7 @@ from ._chain import History
 from ._leapfrog import MOST_STEPS, leapfrog
 
 _ROWS, _CENTRES_PER_DIMENSION, _CENTRES, _JUMPS = 1000, 40, 300, 300
-_JITTER = 0.01  # Parts the copies of a state that rejections leave.
+_JITTER = 0.01  # Separates the copies of a state that rejections leave.
 _LARGEST_CHANGE = 15.0  # Nats. Proposals that fell further say little about the bulk.
 
 
@@ -49,7 +49,7 @@ def score_matching_surrogate(
 ) -> ScoreMatchingSurrogate | None:
     """Return the fit to a whitened history, or None if it has too few useful jumps.
 
-    The bandwidth and alpha climb from their `previous` values, to best foretell the
+    The bandwidth and alpha climb from their `previous` values, to best predict the
     changes in the target that the chain's proposals met.
     """
     n, d = history.states.shape

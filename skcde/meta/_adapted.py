@@ -15,7 +15,7 @@ from ..base import (
     validated_targets,
 )
 from ..distributions import Observations
-from ._networks import Networks, TaskModel
+from ._networks import TaskModel, TrainedNetworks
 
 
 class Preprocessing(Protocol):
@@ -25,7 +25,10 @@ class Preprocessing(Protocol):
 
 
 def context_rows(
-    networks: Networks, X: np.ndarray, observed: Observations, weights: np.ndarray
+    networks: TrainedNetworks,
+    X: np.ndarray,
+    observed: Observations,
+    weights: np.ndarray,
 ) -> Dataset:
     """Return rows with encoded features `X` as the meta-learner saw its own.
 
@@ -66,7 +69,7 @@ class AdaptedEstimator(ConditionalDensityEstimator):
     """
 
     def __init__(
-        self, networks: Networks, *, preprocessing: Preprocessing | None = None
+        self, networks: TrainedNetworks, *, preprocessing: Preprocessing | None = None
     ) -> None:
         self.networks = networks
         self.preprocessing = preprocessing

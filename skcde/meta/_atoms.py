@@ -12,12 +12,11 @@ from scipy.special import log_softmax
 from .._data import Dataset
 from .._persistence import saved
 from ..base import AtomModel
-from ._episodes import effective_weights, rows_of_tasks
+from ._episodes import MAX_TASKS, MIN_TASKS, effective_weights, rows_of_tasks
 
 _VARIANCES = np.r_[1e-4, 2.0 ** np.arange(-6, 5)]
-_MAX_TASKS, _MAX_ROWS = 200, 200  # on which the variance is chosen
-_NEWTON_STEPS, _LONGEST_STEP = 12, 1.0
-_MIN_TASKS_AS_GROUPS = 10
+_MAX_ROWS = 200  # Of each task, when the variance is chosen.
+_NEWTON_STEPS = 12
 
 
 def logit_shifts(
@@ -36,9 +35,7 @@ def logit_shifts(
         curvature += identity / variance
         slope = (counts - expected).sum(1) - shifts / variance
         step = np.linalg.solve(curvature, slope[..., None])[..., 0]
-        shifts += step / np.maximum(
-            np.abs(step).max(1, keepdims=True) / _LONGEST_STEP, 1
-        )
+        shifts += step / np.maximum(np.abs(step).max(1, keepdims=True), 1)
     penalty = np.square(shifts).sum(1) / variance
     volume = np.linalg.slogdet(variance * curvature)[1]
     return shifts, (counts * logs).sum((1, 2)) - (penalty + volume) / 2
@@ -55,8 +52,8 @@ class TaskAtoms:
     @classmethod
     def of(cls, data: Dataset) -> "TaskAtoms":
         assert data.tasks is not None
-        tasks = rows_of_tasks(data.tasks)[:_MAX_TASKS]
-        if data.groups is None and data.tasks.max() + 1 >= _MIN_TASKS_AS_GROUPS:
+        tasks = rows_of_tasks(data.tasks)[:MAX_TASKS]
+        if data.groups is None and data.tasks.max() + 1 >= MIN_TASKS:
             data = replace(data, groups=data.tasks)
         pooled = AtomModel.of(data)
         numbers = np.full((len(tasks), min(max(map(len, tasks)), _MAX_ROWS)), -1)

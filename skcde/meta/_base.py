@@ -29,10 +29,10 @@ from ..base import (
 from ..distributions import Distribution, Support, is_censored
 from ._adapted import AdaptedEstimator, context_rows
 from ._atoms import TaskAtoms
-from ._episodes import Rows, rank_in_task, rows_of_tasks
+from ._episodes import CHANCE_GAIN, Rows, rank_in_task, rows_of_tasks
 from ._labels import check_task_sizes, task_labels, task_position
-from ._networks import Networks, Objective, TaskModel
-from ._training import Schedule, Spaces, default_steps, fit_networks, training_rows
+from ._networks import Objective, TaskModel, TrainedNetworks
+from ._training import Schedule, Spaces, default_steps, train_on_tasks, training_rows
 
 
 class MetaLearner(ConditionalDensityEstimator):
@@ -47,8 +47,8 @@ class MetaLearner(ConditionalDensityEstimator):
         "max_iter": [AUTO, COUNT],
     }
     # An untrained energy model is the pooled marginal of y. Training must beat it by
-    # the nats, over all held-out rows, that the best of many checks gains by luck.
-    _chance_gain = 3.0
+    # more than the best of many checks would by chance.
+    _chance_gain = CHANCE_GAIN
 
     def __init__(
         self,
@@ -108,12 +108,12 @@ class MetaLearner(ConditionalDensityEstimator):
         check_task_sizes(codes, self.task_column)
         return np.argsort(np.argsort([str(label) for label in labels]))[codes]
 
-    def _fit(self, data: Dataset) -> Networks:
+    def _fit(self, data: Dataset) -> TrainedNetworks:
         hidden, width = layer_sizes(self.hidden_layer_sizes), 4 * self.n_components
         check_network_memory([*hidden, width, width], n_copies=2)
         seed = check_random_state(self.random_state).randint(2**31)
         max_iter = default_steps(len(data)) if is_auto(self.max_iter) else self.max_iter
-        networks, history = fit_networks(
+        networks, history = train_on_tasks(
             data,
             self._rows(data),
             self._objective,

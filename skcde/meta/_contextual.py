@@ -1,6 +1,6 @@
 """What a task's mean of x says of its level of y (Mundlak 1978).
 
-Pupils do better in a school whose other pupils are well off, whatever their own means.
+For instance, a school's mean income predicts a pupil's mark, given the pupil's own.
 """
 
 from dataclasses import dataclass
@@ -9,9 +9,8 @@ import numpy as np
 
 from .._learners import LinearRidge, fit_linear_ridge
 from .._persistence import saved
+from ._episodes import CHANCE_GAIN, MIN_TASKS
 
-_MIN_TASKS = 10
-_CHANCE_GAIN = 3.0  # Nats over all tasks, each left out, that the regression must gain.
 _LEAST_CORRELATION = 1e-4
 
 
@@ -43,7 +42,7 @@ def fit_contextual_effect(
     `grams` (tasks, 1 + features, 1 + features) are those of each task's (1, x).
     """
     n, sums = grams[:, 0, :1], grams[:, 0]
-    if len(n) < _MIN_TASKS or n.max() < 2:
+    if len(n) < MIN_TASKS or n.max() < 2:
         return None
     means = sums[:, 1:] / n
     squares = np.diagonal(grams, axis1=1, axis2=2)[:, 1:] - n * means**2
@@ -54,6 +53,6 @@ def fit_contextual_effect(
     X, weights = _shrunk_means(sums, centre, rows), weights / weights.mean()
     line, fitted = fit_linear_ridge(X, levels, weights, None)
     errors = weights @ np.square(levels - fitted)
-    if errors >= weights @ np.square(levels) * np.exp(-2 * _CHANCE_GAIN / len(n)):
+    if errors >= weights @ np.square(levels) * np.exp(-2 * CHANCE_GAIN / len(n)):
         return None
     return ContextualEffect(centre, rows, (X.min(0), X.max(0)), line)

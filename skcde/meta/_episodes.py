@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_TARGETS = 48  # per task
+MIN_TASKS = 10  # With fewer, no whole task is held out.
+MAX_TASKS = 200  # The most from which the variances between tasks are estimated.
+CHANCE_GAIN = 3.0  # Total held-out log-likelihood that a model may gain by chance.
 _DRAWS_PER_SHUFFLE = 4  # of each row, on average
 
 

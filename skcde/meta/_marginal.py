@@ -15,7 +15,7 @@ _OVERLAPS = (0.6, 1.0, 2.0, 4.0)  # a component's width over its basis function'
 _TAIL_WIDTHS = np.array([1.5, 6.0])
 # The nearer tail holds the chance that a new task lies beyond all the others.
 _NEAR_TAIL_SHARES, _FAR_TAIL_SHARE = (0.004, 0.02), 0.001
-# Tuned on simulated tasks and on the training schools of the benchmark.
+# EM's budget, and its priors' weights in rows. Tuned on simulated tasks and schools.
 _MAX_ROWS, _STEPS_OF_WEIGHTS, _STEPS_OF_SHAPES = 5000, 10, 15
 _PRIOR_ROWS_OF_A_WEIGHT, _PRIOR_ROWS_OF_A_SHAPE = 0.5, 10.0
 _LEAST_MASS = 1e-9  # A smaller difference of the cdf has too few digits.

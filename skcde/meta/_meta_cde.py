@@ -11,7 +11,7 @@ from ..base import AUTO, POSITIVE, Dataset, Needs, is_auto
 from ..distributions import Support
 from ._base import MetaLearner
 from ._energy import Energy
-from ._networks import Networks, Objective
+from ._networks import Objective, TrainedNetworks
 from ._objectives import ContrastiveObjective, LikelihoodObjective
 from ._scorers import ForwardEmbedding, KernelEmbedding, TwoWayEmbedding
 from ._training import Spaces
@@ -162,7 +162,7 @@ class MetaCDE(MetaLearner):
             return ContrastiveObjective(energy, hidden, rng)
         return LikelihoodObjective(energy, rng)
 
-    def _fit(self, data: Dataset) -> Networks:
+    def _fit(self, data: Dataset) -> TrainedNetworks:
         networks = super()._fit(data)
         assert isinstance(networks.learner, Energy)
         scorer, n = networks.learner.scorer, min(self.n_context, networks.max_context)

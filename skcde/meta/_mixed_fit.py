@@ -7,14 +7,13 @@ from scipy.special import log_softmax
 
 from .._data import winsorized
 from ._contextual import fit_contextual_effect
-from ._episodes import Tasks, effective_weights, rows_of_tasks
+from ._episodes import MAX_TASKS, Tasks, effective_weights, rows_of_tasks
 from ._mixed_model import MixedModel
 from ._normal_scores import NormalScores
 from ._spline_basis import SplineBasis
 
-_MAX_TASKS, _MAX_ROWS, _ROWS_FOR_KNOTS, _N_UPDATES = 200, 1000, 10_000, 20
+_MAX_ROWS, _ROWS_FOR_KNOTS, _N_UPDATES = 1000, 10_000, 20
 _SCORES = np.linspace(-4, 4, 25)  # the grid of log c, in its standard deviations
-_LOG_PRIOR = log_softmax(-4 * np.log1p(_SCORES**2 / 7))  # Student's t, of 7 degrees
 _LEAST_SCALE_TIMES_ROWS = 2.0  # On few rows, the splines could pass through them all.
 _VARIANCE_LIMITS = 1e-6, 1e6
 # The updates that learn the curves' shapes, and the prior's weight there in tasks.
@@ -35,7 +34,7 @@ def _updated(
     model: MixedModel, ridge: np.ndarray, moments: np.ndarray, weights: np.ndarray
 ) -> tuple[MixedModel, np.ndarray]:
     """Take a fixed-point step (Schall 1991). `ridge` is the prior variance of beta."""
-    effects, covariance, axes, pulls, log_weights, _ = model.posterior(moments)
+    effects, covariance, axes, corrections, log_weights, _ = model.posterior(moments)
     posterior, blocks = np.exp(log_weights), model.basis.blocks
     shares = weights[:, None] * posterior
     precisions = shares / model.scales**2
@@ -44,7 +43,9 @@ def _updated(
     normal = np.einsum("t,tij->ij", precisions.sum(1), covariance @ moments[:, :-1])
     normal /= model.variances[:, None]
     turned = axes.mT @ moments[:, :-1]
-    normal += (turned[..., :-1].mT @ (pulls @ precisions[..., None] * turned)).sum(0)
+    normal += (
+        turned[..., :-1].mT @ (corrections @ precisions[..., None] * turned)
+    ).sum(0)
     inverse = np.linalg.inv(normal[:, :-1] + np.diag(1 / ridge))
     beta = inverse @ normal[:, -1]
     ridge = _block_ratio(beta**2, 1 - np.diag(inverse) / ridge, blocks)
@@ -52,7 +53,7 @@ def _updated(
 
     priors = np.ones(effects.shape[1:])
     priors[model.basis.linear] = model.line_precisions
-    left = np.diagonal(covariance, axis1=1, axis2=2)[..., None] - axes**2 @ pulls
+    left = np.diagonal(covariance, axis1=1, axis2=2)[..., None] - axes**2 @ corrections
     learnt = 1 - left * priors / model.variances[:, None]
     variances = _block_ratio(
         np.einsum("ts,tjs->j", precisions, priors * effects**2),
@@ -110,14 +111,14 @@ def fit_mixed_model(
         np.diag(ridge),
         variances,
         np.exp(_SCORES) / 2,
-        _LOG_PRIOR,
+        log_softmax(-4 * np.log1p(_SCORES**2 / 7)),  # Student's t, of 7 degrees.
         limits,
         warp,
         line_grows_with_noise,
     )
     slopes = np.zeros(len(Y)) if warp is None else warp.log_slope(Y)
     sums = []
-    for rows in (each[:_MAX_ROWS] for each in rows_of_tasks(tasks.task)[:_MAX_TASKS]):
+    for rows in (each[:_MAX_ROWS] for each in rows_of_tasks(tasks.task)[:MAX_TASKS]):
         own = tasks.rows.weights[rows].astype(float)
         counts = effective_weights(own)
         sums.append(

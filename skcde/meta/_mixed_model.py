@@ -28,13 +28,13 @@ from ._spline_basis import SplineBasis
 class Posterior(NamedTuple):
     """What their contexts say of some tasks, at each scale c.
 
-    The covariance of b / c is `covariance` - `axes` diag(`pulls`) `axes`'.
+    The covariance of b / c is `covariance` - `axes` diag(`corrections`) `axes`'.
     """
 
     effects: np.ndarray  # (tasks, functions, scales): the mean of b
     covariance: np.ndarray  # (tasks, functions, functions): at the middle scale
     axes: np.ndarray  # (tasks, functions, linear functions)
-    pulls: np.ndarray  # (tasks, linear functions, scales)
+    corrections: np.ndarray  # (tasks, linear functions, scales)
     log_weights: np.ndarray  # (tasks, scales)
     log_evidence: np.ndarray  # (tasks,), but for the volume at the middle scale
 
@@ -92,23 +92,23 @@ class MixedModel:
         left, axes = np.linalg.eigh(covariance[:, line, line] / np.outer(roots, roots))
         axes = covariance[..., line] / roots @ axes
         volumes = 1 + (precisions - 1) * left.clip(0, 1)[..., None]
-        pulls = (precisions - 1) / volumes
-        effects = covariance @ sums - axes @ (pulls * (axes.mT @ sums))
+        corrections = (precisions - 1) / volumes
+        effects = covariance @ sums - axes @ (corrections * (axes.mT @ sums))
         misfit = np.maximum(squares[:, None] - (effects * sums).sum(1), 0)
         logs = self.log_prior + np.log(precisions / volumes).sum(1) / 2
         logs -= moments[:, 0, :1] * np.log(self.scales) + misfit / (2 * self.scales**2)
         evidence = log_sum_exp(logs)
         logs -= evidence[:, None]
-        return Posterior(effects, covariance, axes, pulls, logs, evidence)
+        return Posterior(effects, covariance, axes, corrections, logs, evidence)
 
     def predict(self, moments: np.ndarray, X: np.ndarray) -> Prediction:
         """Return the laws of y at `X` (tasks, rows, features)."""
         F, posterior, line = self.basis(X), self.posterior(moments), self.basis.linear
-        pulled = F @ posterior.covariance
-        own = (pulled * F).sum(2, keepdims=True)
-        own = own - np.square(F @ posterior.axes) @ posterior.pulls
+        cross = F @ posterior.covariance
+        own = (cross * F).sum(2, keepdims=True)
+        own = own - np.square(F @ posterior.axes) @ posterior.corrections
         # An error in beta matters as far as the task's own effects do not absorb it.
-        left = pulled / self.variances
+        left = cross / self.variances
         shared = ((left @ self.beta_covariance) * left).sum(2, keepdims=True)
         scales = np.sqrt((1 + own.clip(0)) * self.scales**2 + shared.clip(0))
         means = F @ (self.beta[:, None] + posterior.effects)

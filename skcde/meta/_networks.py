@@ -77,7 +77,7 @@ def context_weights(data: Dataset) -> np.ndarray:
 
 @saved("MetaNetworks")
 @dataclass(frozen=True, eq=False, repr=False)
-class Networks:
+class TrainedNetworks:
     """A trained learner with the units and columns of its data. It never changes.
 
     The learner may lean on a `mixed_model`, which then also has a share of the density.
@@ -155,7 +155,7 @@ class Networks:
 class TaskModel:
     """p(y | x) in one task. Its ``context`` is a tuple of rows, or their summary."""
 
-    networks: Networks
+    networks: TrainedNetworks
     n_rows: float
     context: tuple[np.ndarray, ...] | list[np.ndarray]
     atoms: AtomModel | None = None

@@ -5,13 +5,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from .._data import fold_labels
-from ._episodes import MAX_TARGETS, Episode, Tasks, TaskTable, rank_in_task
+from ._episodes import MAX_TARGETS, MIN_TASKS, Episode, Tasks, TaskTable, rank_in_task
 
 _MAX_CONTEXT = 128  # unless the user asks for more
 _TASKS_PER_STEP = 16
 _EMPTY_SHARE = 0.04  # of the training episodes, which teach the pooled density
-_MIN_TASKS_TO_HOLD_OUT = 10
-_HELD_OUT_SIZES, _HELD_OUT_TASKS, _HELD_OUT_ROWS = 8, 32, 2048  # The last: per size.
+_HELD_OUT_SIZES = 8  # The context sizes at which held-out tasks are scored.
+_HELD_OUT_TASKS, _HELD_OUT_ROWS = 32, 2048  # The most in one held-out episode.
 
 
 def _linked_sets(task: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def held_out_rows(tasks: Tasks, rng: np.random.Generator) -> tuple[np.ndarray, b
     sets = task if groups is None else _linked_sets(task, groups)
     sizes = np.bincount(sets)
     are_groups = groups is not None and 1 < len(sizes) == len(np.unique(groups))
-    if len(sizes) >= _MIN_TASKS_TO_HOLD_OUT or are_groups:
+    if len(sizes) >= MIN_TASKS or are_groups:
         # Evenly in order of size, so that both sides have large tasks.
         order = np.argsort(-sizes - rng.random(len(sizes)))
         first, step = min(3, len(sizes) - 1), np.clip(len(sizes) // 10, 5, 10)

@@ -231,8 +231,8 @@ class TwoWayEmbedding(KernelEmbedding):
     def basis(self, state: State, psi: np.ndarray) -> tuple[np.ndarray, Backward]:
         _, to_x, inverse, _ = state
         k = self.k
-        m, pulled = psi @ to_x.value, psi @ inverse.value
-        t = 1 / (1 + np.maximum(dot(psi, pulled), 0))
+        m, solved = psi @ to_x.value, psi @ inverse.value
+        t = 1 / (1 + np.maximum(dot(psi, solved), 0))
         t_m, square = t * m, dot(m, m)
 
         def backward(d_basis: np.ndarray) -> np.ndarray:
@@ -243,7 +243,7 @@ class TwoWayEmbedding(KernelEmbedding):
             d_variance = -t * (d_log + t * (d_t + dot(d_t_m, m) + d_square * square))
             to_x.grad += psi.mT @ d_m
             inverse.grad += psi.mT @ (d_variance * psi)
-            return d_psi + d_m @ to_x.value.mT + 2 * d_variance * pulled
+            return d_psi + d_m @ to_x.value.mT + 2 * d_variance * solved
 
         return np.concatenate([psi, t_m, t, t * square, np.log(t)], axis=2), backward
 

@@ -6,11 +6,10 @@ from scipy.special import expit, log_expit
 
 from ..distributions import Densities
 from ._episodes import Episode, Rows
-from ._networks import Networks, size_features
+from ._networks import TrainedNetworks, size_features
 
-_PRIOR_SCALES = np.array([1.0, 1.0])  # of the logit at ten rows, and of its slope
 _ROWS_PER_TASK = 20  # A task's held-out rows count as no more than these.
-_MAX_TASKS = 12  # per held-out episode
+_TASKS_PER_EPISODE = 12
 
 
 def stacking_coefficients(
@@ -19,15 +18,15 @@ def stacking_coefficients(
     """Return the most probable coefficients of the logit of one model's share.
 
     `gains` are its log-likelihoods less the other model's, on rows whose contexts have
-    these `sizes`.
+    these `sizes`. The coefficients have a standard normal prior.
     """
     features = size_features(sizes)
 
     def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, pull = features @ coefficients, coefficients / _PRIOR_SCALES**2
+        logits, penalty = features @ coefficients, coefficients @ coefficients / 2
         logs = np.logaddexp(log_expit(logits) + gains, log_expit(-logits))
         slopes = weights * (expit(logits + gains) - expit(logits))
-        return pull @ coefficients / 2 - weights @ logs, pull - slopes @ features
+        return penalty - weights @ logs, coefficients - slopes @ features
 
     return minimize(loss, np.zeros(2), jac=True, method="BFGS").x
 
@@ -40,12 +39,12 @@ def _log_likelihoods(densities: Densities, rows: Rows) -> np.ndarray:
 
 
 def fit_stacking(
-    networks: Networks, held_out: list[Episode], n_rows: int
+    networks: TrainedNetworks, held_out: list[Episode], n_rows: int
 ) -> np.ndarray:
-    """Return `Networks.stacking`, from episodes that draw on `n_rows` held-out rows."""
+    """Return the networks' `stacking`, from episodes of `n_rows` held-out rows."""
     table = []
     for episode in held_out:
-        for task in range(min(len(episode.context.X), _MAX_TASKS)):
+        for task in range(min(len(episode.context.X), _TASKS_PER_EPISODE)):
             context, target = episode.context.take(task), episode.target.take(task)
             target = Rows(*(a.astype(float) for a in target.take(target.weights > 0)))
             X, Y, _, _, weights = (part.astype(float) for part in context)

@@ -14,14 +14,14 @@ from ._episodes import Episode, Rows, Tasks
 from ._marginal import MarginalTable, fit_marginal
 from ._mixed_fit import best_mixed_model, fit_mixed_model
 from ._mixed_model import MixedModel
-from ._networks import Networks, Objective
+from ._networks import Objective, TrainedNetworks
 from ._normal_scores import NormalScores
 from ._sampler import EpisodeSampler
 from ._stacking import fit_stacking
 
-# These, `default_steps` and `weight_decay` were tuned on simulated families of tasks.
-_MAX_X_CENTRES, _MAX_Y_CENTRES = 16, 32
-_MAX_JOINT_CENTRES = 128  # For several columns of y; tuned on the training taxi cells.
+# The most radial functions of x, of one column of y, and of several. These,
+# `default_steps` and `weight_decay` are tuned on simulated tasks and taxi cells.
+_MAX_X_CENTRES, _MAX_Y_CENTRES, _MAX_JOINT_CENTRES = 16, 32, 128
 _N_CHECKS, _MIN_STEPS_PER_CHECK = 40, 10
 _MESH_EPISODES = 3
 
@@ -105,7 +105,7 @@ def weight_decay(n_rows: int) -> float:
     return min(3.0, 0.02 + 600 / n_rows)
 
 
-def fit_networks(
+def train_on_tasks(
     data: Dataset,
     rows: Rows,
     make_objective: Callable[[Spaces, np.random.Generator], Objective],
@@ -115,7 +115,7 @@ def fit_networks(
     *,
     takes_censoring: bool,
     uses_mixed_model: bool,
-) -> tuple[Networks, History]:
+) -> tuple[TrainedNetworks, History]:
     """Lower the loss on random episodes until that on the held-out ones stalls."""
     support, marginal = data.support, None
     assert data.tasks is not None
@@ -149,7 +149,7 @@ def fit_networks(
         verbose=schedule.verbose,
     )
     learner = objective.learner.ready([draw() for _ in range(_MESH_EPISODES)])
-    networks = Networks(
+    networks = TrainedNetworks(
         learner,
         sampler.max_context,
         encoder,

@@ -15,7 +15,7 @@ from ..distributions import (
     require_one_column,
 )
 
-_SEED = 20_260  # Not 0, whose stream may be the one that made the data.
+_SEED = 20_260  # An unusual seed, so that our draws cannot correlate with the data.
 
 
 def _between(low: np.ndarray, high: np.ndarray, random_state: Any) -> np.ndarray:

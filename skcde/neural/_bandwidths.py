@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels import Kernel
 from ..base import (
+    FIRST_BANDWIDTH,
     SearchRange,
     best_bandwidths,
     feature_range,
@@ -14,10 +15,9 @@ from ..base import (
 )
 from ..distributions import Support
 
-# For x and for y, tuned on mcycle and faithful. A kernel in the exponent makes features
-# much narrower than itself.
+# A kernel in the exponent makes peaks much narrower than itself, so the smoother's
+# bandwidths of x and of y are multiplied by these. Tuned on mcycle and faithful.
 _WIDENING = 6.0, 4.0
-_FIRST_BANDWIDTH = 0.3
 
 
 def _folded_kernel(
@@ -56,7 +56,7 @@ def exponent_bandwidths(
         logs = np.log(np.einsum("ij,ij->i", near, alike) / near.sum(1))
         return float(robust_mean(logs, weights) - np.log(bandwidths[p:]).sum())
 
-    ranges = [feature_range(X, _FIRST_BANDWIDTH), target_range(Y, _FIRST_BANDWIDTH)]
+    ranges = [feature_range(X, FIRST_BANDWIDTH), target_range(Y, FIRST_BANDWIDTH)]
     for i, value in enumerate(given):
         if value is not None:
             ranges[i] = SearchRange.fixed(value / _WIDENING[i])

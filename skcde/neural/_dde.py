@@ -30,7 +30,7 @@ from ._saddle import BATCH_SIZE, N_POINTS, RadialBasis, saddle_coefficients
 from ._training import CONSTRAINTS, squashed
 
 _TUNING_ROWS, _BASE_DRAWS = 600, 16384
-_ALPHA_TIMES_ROWS = 0.005  # tuned on mcycle and faithful
+_ALPHA_TIMES_ROWS = 0.005  # Tuned on mcycle and faithful.
 _BASE_SHARES = 0.93, 0.06, 0.01  # of the kernel estimate, and of its two tails
 _NEAR_TAIL, _FAR_TAIL = 1.5, 4.0  # their scales: in y's bulk, and in its deviations
 

@@ -11,7 +11,7 @@ from .._nn import folded_log_likelihood, softmax_and_log_sum
 
 _LOG_SCALE_LIMIT = 15.0
 _LEAST_FLOOR, _GREATEST_FLOOR = 1e-4, 0.25  # of a scale, in the units of y's bulk
-_FLOOR_TIMES_ROWS = 4.0  # tuned on simulated samples of 40 to 500 rows
+_FLOOR_TIMES_ROWS = 4.0  # Fewer rows need wider components. Tuned on simulations.
 _INITIAL_LOG_SCALE = -0.5
 
 

@@ -25,7 +25,7 @@ from ._training import (
     train_by_likelihood,
 )
 
-_WEIGHT_DECAY = 0.02  # tuned on the conditional benchmarks
+_WEIGHT_DECAY = 0.02  # Tuned on the conditional benchmarks.
 
 
 @saved("MixtureNetworkModel")

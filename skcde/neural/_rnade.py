@@ -24,7 +24,7 @@ from ._training import (
     train_by_likelihood,
 )
 
-_WEIGHT_DECAY = 0.1  # tuned on the joint benchmarks
+_WEIGHT_DECAY = 0.1  # Tuned on the joint benchmarks.
 _INITIAL_SPREAD = 0.3  # of the hidden layer's weights
 _NO_IMAGES = Support.unbounded(1).column_images()
 

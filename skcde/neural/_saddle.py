@@ -41,8 +41,8 @@ class RadialBasis:
         """Return the gradient of each ``weights[row] . basis`` in circle features."""
         kernel, centres = self._kernel()
         terms = weights[rows] * kernel(features, centres)
-        pull = terms @ centres - terms.sum(1, keepdims=True) * features
-        return pull / np.square(kernel.bandwidth)
+        offsets = terms @ centres - terms.sum(1, keepdims=True) * features
+        return offsets / np.square(kernel.bandwidth)
 
 
 def saddle_coefficients(

@@ -15,10 +15,10 @@ CONSTRAINTS: dict[str, Any] = {
     "learning_rate": [POSITIVE],
     "max_iter": [COUNT],
 }
-# All tuned on the conditional benchmarks.
+# Batches, checks and stopping. Tuned on the conditional benchmarks.
 _MAX_HELD_OUT = 2000
 _DECAY_TIMES_ROWS = 30.0  # Like a prior, weight decay matters more with fewer rows.
-_CHANCE_GAIN = 2.0  # Held-out nats, in all, by which training must beat the start.
+_CHANCE_GAIN = 2.0  # Total held-out log-likelihood that training must gain.
 _BATCHES_PER_EPOCH, _BATCH_SIZES = 16, (64, 256)
 _ROWS_PER_STEP_OF_A_CHECK, _STEPS_OF_A_CHECK, _PATIENCE = 8, (5, 100), 20
 

@@ -197,15 +197,15 @@ class RatioPath(PenaltyPath):
         fits = map_folds(lambda k: self._fit(k, alpha), self._folds, self._size)
         logs = np.concatenate([fit[2] for fit in fits])
         background, mixed = self._mixed(logs)
-        pulls = robust_mean_gradient(mixed, v.held_out_weights)
-        pulls *= (1 - background.share) * np.exp(logs - mixed)
+        by_logs = robust_mean_gradient(mixed, v.held_out_weights)
+        by_logs *= (1 - background.share) * np.exp(logs - mixed)
         ends = np.cumsum([len(rows) for _, rows in v.folds])[:-1]
         total, adjoints = np.zeros(v.X.shape[1]), []
-        for fold, pull in enumerate(np.split(pulls, ends)):
+        for fold, by_log in enumerate(np.split(by_logs, ends)):
             (factor, raw, _), (_, _, K, joint) = fits[fold], self._tables[fold]
             weights, X = raw.clip(0), v.X[v.folds[fold][1]]
-            by_row = joint * (pull / (joint @ weights))[:, None]
-            by_row -= K * (pull / (K @ weights))[:, None]
+            by_row = joint * (by_log / (joint @ weights))[:, None]
+            by_row -= K * (by_log / (K @ weights))[:, None]
             direct = by_row * weights * (1 - _X_FLOOR / K)
             total += kernel.bandwidth_gradient(X, basis.x_centres, direct)
             gradient = (by_row.sum(0) * (raw > 0))[v.centres[fold]]

@@ -11,6 +11,7 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     COUNT,
+    FIRST_BANDWIDTH,
     POSITIVE,
     Background,
     ConditionalDensityEstimator,
@@ -26,11 +27,10 @@ from ..base import (
 from ._folded import folded_gaussian
 from ._neighbors import NeighborModel, ball_sizes, nearest_others
 
-# The search's rows, neighbours, start and grid. Tuned on the tables of the manual.
-_TUNING_ROWS, _TUNING_NEIGHBORS, _START = 1000, 1000, 0.3
-# The best of the grid's scores is noisier the narrower the kernel: by about this many
-# nats in all for each factor of e. Tuned on 24 splits of the motorcycle data.
-_NARROWING_LUCK = 3.0
+_TUNING_ROWS = 1000  # The most rows left out, and the most neighbours of each.
+# Narrower kernels have noisier scores, so the best on the grid is more optimistic. This
+# is the penalty on the total log-likelihood for each factor of e. Tuned on mcycle.
+_NARROWING_PENALTY = 3.0
 _MINIMUMS = np.array([4, 6, 10, 16, 25, 40, 64, 100])
 # Irrational steps, which no distance on a lattice of features can equal.
 _EPSILON_STEPS = np.exp(-np.arange(24) / 5)
@@ -89,9 +89,9 @@ class LeaveOneOut:
         return float(final.max()), int(final.argmax()), background
 
     def score(self, bandwidth: np.ndarray) -> float:
-        """Return the best setting's score, less the luck of a narrow bandwidth."""
-        luck = -_NARROWING_LUCK * np.log(bandwidth).sum() / len(self.Y)
-        return self.best(bandwidth)[0] - luck
+        """Return the best setting's score, less a narrow bandwidth's optimism."""
+        optimism = -_NARROWING_PENALTY * np.log(bandwidth).sum() / len(self.Y)
+        return self.best(bandwidth)[0] - optimism
 
 
 @saved("EpsilonKDE")
@@ -189,7 +189,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
         if bandwidth is None or is_auto(epsilon):
             rng = check_random_state(self.random_state)
             rows = np.sort(rng.permutation(len(X))[:_TUNING_ROWS])
-            distances, neighbors = nearest_others(X, rows, groups, _TUNING_NEIGHBORS)
+            distances, neighbors = nearest_others(X, rows, groups, _TUNING_ROWS)
             epsilons, minimums = np.array([epsilon]), np.array([minimum])
             if is_auto(epsilon):
                 epsilons = candidate_epsilons(distances)
@@ -198,7 +198,7 @@ class EpsilonKDE(ConditionalDensityEstimator):
             background = Background.of(Y, weights, support)
             scorer = LeaveOneOut(Y, weights, rows, neighbors, sizes, background)
             if bandwidth is None:
-                ranges = [target_range(Y, _START, support)]
+                ranges = [target_range(Y, FIRST_BANDWIDTH, support)]
                 bandwidth = best_bandwidths(scorer.score, ranges, self.verbose)
             _, at, background = scorer.best(bandwidth)
             i, j = divmod(at, len(minimums))

@@ -3,9 +3,8 @@
 import numpy as np
 
 from .._kernels import Kernel
-from ..distributions import Support
+from ..distributions import GAUSSIAN_REACH, Support
 
-_REACH = 8.0  # Bandwidths, beyond which an image is not felt.
 _FLOOR = 1e-130  # Where the compiled kernel gives 0, so that logarithms stay finite.
 
 
@@ -20,7 +19,7 @@ def folded_gaussian(
     centres = support.fold(centres)
     kernel = Kernel("gaussian", scale)
     total = np.full((len(Y), centres.shape[-2]), _FLOOR)
-    for signs, shifts in zip(*support.images(_REACH * scale), strict=True):
+    for signs, shifts in zip(*support.images(GAUSSIAN_REACH * scale), strict=True):
         moved = signs * (Y - shifts)  # As far from a centre as its image is from Y.
         if centres.ndim == 2:
             total += kernel(moved, centres)

@@ -12,6 +12,7 @@ from ..base import (
     AUTO,
     BANDWIDTH,
     COUNT,
+    FIRST_BANDWIDTH,
     POSITIVE,
     Background,
     ConditionalDensityEstimator,
@@ -28,8 +29,7 @@ from ..base import (
 from ._density_ratio import Basis, RatioModel, RatioPath, RatioValidation, ratio_weights
 
 _ALPHAS = np.logspace(-7, 1, 17)
-# The search's start, in typical distances, and its rows. Tuned on the manual's tables.
-_START, _TRAINING_ROWS, _HELD_OUT_ROWS = 0.3, 4000, 1500
+_TRAINING_ROWS, _HELD_OUT_ROWS = 4000, 1500  # The most that the search uses.
 
 
 @saved("LSCDE")
@@ -134,7 +134,10 @@ class LSCDE(ConditionalDensityEstimator):
         Y = fitted_points(data, is_searching=bandwidth is None)
         alpha, background = self.alpha, None
         if bandwidth is None or is_auto(alpha):
-            ranges = [feature_range(X, _START), target_range(Y, _START, support)]
+            ranges = [
+                feature_range(X, FIRST_BANDWIDTH),
+                target_range(Y, FIRST_BANDWIDTH, support),
+            ]
             if bandwidth is not None:
                 ranges = [SearchRange.fixed(bandwidth)]
             alphas = _ALPHAS if is_auto(alpha) else np.array([alpha], float)
