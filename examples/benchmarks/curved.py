@@ -14,7 +14,7 @@ from _data import SEEDS
 from scipy.stats import norm
 
 from skcde.mcmc import adaptive_metropolis, kernel_hmc
-from skcde.mcmc._result import effective_sample_size
+from skcde.mcmc._chain import effective_sample_size
 
 N_SAMPLES = 5000
 PLAIN = np.diag([10.0, 1.0])

@@ -1,14 +1,18 @@
-"""Cross-validate several models on the same folds."""
+"""Cross-validate several models on the same folds, and test their differences."""
 
+import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 from scipy.stats import rankdata
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
@@ -16,14 +20,111 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._data import Folds, validated_weights
 from .._runtime import progress
-from ..base import innermost
+from .._tables import take_rows
+from .._wrappers import final_estimator
+from ..base import fit_weighted, innermost
 from ..distributions import is_censored
 from ..metrics import get_scorer
-from ._fold import FitArguments, Scorers, outcome_or_error
 from ._result import Comparison
-from ._significance import paired_p_value, suitable_test
+
+Scorers = dict[str, Callable[..., float]]
+
+WILCOXON = "Wilcoxon signed-rank test"
+PAIRED_T = "paired t-test"
+CORRECTED_T = "corrected resampled t-test"
 
 _OF_DENSITIES = "log_likelihood", "neg_cde_loss"
+
+
+class FitArguments(NamedTuple):
+    X: Any
+    y: Any
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "FitArguments":
+        return FitArguments(
+            *(None if part is None else take_rows(part, rows) for part in self)
+        )
+
+
+class FoldResult(NamedTuple):
+    seconds: float
+    scores: list[float]
+    atoms: tuple[float, ...]
+    model: Any
+
+
+def _outcome(
+    model: Any, train: FitArguments, test: FitArguments, scorers: Scorers
+) -> FoldResult:
+    seen, new = train.groups, test.groups
+    if seen is not None and new is not None and set(seen.flat) & set(new.flat):
+        train = train._replace(groups=None)  # Predictions are not for new groups.
+    start = time.perf_counter()
+    model = fit_weighted(clone(model), *train)
+    seconds = time.perf_counter() - start
+    data = (test.X,) if test.y is None else (test.X, test.y)
+    weights = {} if test.weights is None else {"sample_weight": test.weights}
+    with config_context(enable_metadata_routing=False):
+        scores = [float(each(model, *data, **weights)) for each in scorers.values()]
+    atoms = tuple(getattr(final_estimator(model), "atoms_", ()))
+    return FoldResult(seconds, scores, atoms, model)
+
+
+def outcome_or_error(
+    model: Any,
+    rows: FitArguments,
+    fold: tuple[np.ndarray, np.ndarray],
+    scorers: Scorers,
+    keep_model: bool,
+) -> FoldResult | str:
+    """Return how the model did, or what went wrong."""
+    try:
+        outcome = _outcome(model, rows.take(fold[0]), rows.take(fold[1]), scorers)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    if np.isnan(outcome.scores).any():
+        return "a score is NaN."
+    return outcome if keep_model else outcome._replace(model=None)
+
+
+def _ranks_agree(differences: np.ndarray) -> bool:
+    """Return whether the signed ranks lean the way that the positive mean does."""
+    return not np.sign(differences) @ stats.rankdata(np.abs(differences)) < 0
+
+
+def suitable_test(folds: Folds, differences: list[np.ndarray]) -> str:
+    """Return the test for `folds`: they are independent if no two share a row.
+
+    Models are ranked by their means. Where a few splits turn that order round, a test
+    of ranks would speak for the other model, so the means themselves are tested.
+    """
+    rows = np.concatenate([np.union1d(train, test) for train, test in folds])
+    if len(np.unique(rows)) < len(rows):
+        return CORRECTED_T
+    return WILCOXON if all(map(_ranks_agree, differences)) else PAIRED_T
+
+
+def paired_p_value(differences: np.ndarray, folds: Folds, test: str) -> float:
+    """Return the two-sided p-value that the `differences` (splits,) centre on zero.
+
+    Overlapping training sets make scores agree more than independent ones would, so
+    the t-test inflates their variance as Nadeau and Bengio (2003) do.
+    """
+    n = len(differences)
+    if n < 2 or not np.isfinite(differences).all():
+        return np.nan
+    if not differences.any():
+        return 1.0
+    if test == WILCOXON:
+        return float(stats.wilcoxon(differences).pvalue)
+    n_train, n_test = np.sum([list(map(len, fold)) for fold in folds], axis=0)
+    overlap = n_test / n_train if test == CORRECTED_T else 0.0
+    error = np.sqrt((1 / n + overlap) * differences.var(ddof=1))
+    if error == 0:
+        return 0.0
+    return float(2 * stats.t.sf(abs(differences.mean()) / error, n - 1))
 
 
 def compare(

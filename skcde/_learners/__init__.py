@@ -3,9 +3,16 @@
 from ._classifier import KernelClassifier, class_shares, fit_kernel_classifier
 from ._forest import Forest, fit_forest, relevant_columns
 from ._gaussian_process import ProcessEnsemble, fit_processes, leave_one_out_errors
-from ._kernel_ridge import KernelRidge, KernelRidgeFit, fit_kernel_ridge
-from ._network import MixtureHead, Mixtures
-from ._network_ensemble import NetworkEnsemble, fit_networks
-from ._noise import Noise, intraclass_correlation
-from ._nystrom_features import Budget, Metric, NystromFeatures, learned_metric
+from ._network import MixtureHead, Mixtures, NetworkEnsemble, fit_networks
+from ._nystrom_features import (
+    Budget,
+    KernelRidge,
+    KernelRidgeFit,
+    Metric,
+    Noise,
+    NystromFeatures,
+    fit_kernel_ridge,
+    intraclass_correlation,
+    learned_metric,
+)
 from ._ridge import LinearRidge, fit_linear_ridge, inverse_root, principal_axes

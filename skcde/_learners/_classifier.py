@@ -9,8 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from .._persistence import saved
 from ._forest import Forest
-from ._noise import Noise
-from ._nystrom_features import Budget, NystromFeatures, learned_metric
+from ._nystrom_features import Budget, Noise, NystromFeatures, learned_metric
 from ._ridge import inverse_root, principal_axes
 
 _MAX_ROWS, _N_CENTRES, _BUDGET = 40_000, 200, Budget(4000, 60, 15, 0)

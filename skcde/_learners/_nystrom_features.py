@@ -1,4 +1,4 @@
-"""Nystrom features of a Gaussian plus linear kernel, under a learned metric.
+"""Kernel ridge regression on Nystrom features, under a learned metric.
 
 With u = x A, the kernel is k(x, x') = exp(-|u - u'|^2 / 2) + u . u' + 1. The map A
 maximises the marginal likelihood of a Gaussian process on the features (the subset
@@ -12,13 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 
 from .._kernels import Kernel
 from .._linalg import inverse_and_log_det
 from .._persistence import saved
-from .._runtime import parallel_map
-from ._noise import Noise
+from .._runtime import parallel_map, row_blocks
+from ._ridge import fit_ridge, inverse_root
 
+_MAX_CORRELATION = 0.99  # Of the noise within a group.
 _JITTER = 1e-6
 _LEAST_RIDGE = 1e-11  # Of the Gram matrix's mean diagonal, to keep it definite.
 _LOG_RIDGE_BOUNDS, _LOG_STRETCH_BOUNDS = (-12.0, 8.0), (-7.0, 3.0)
@@ -33,6 +35,58 @@ _STRETCH_PRECISION, _MIXING_PRECISION = 0.25, 4.0  # The latter is per column.
 _POOLING = 1.5  # Penalty, in nats, on a log stretch's distance from their mean.
 _WHITENING_FLOOR = 0.02
 _RIDGE_PACE = 5.0  # The log ridge moves this much faster than the mixing, to keep up.
+
+# The penalties tried, over the metric's. Clustered rows may need far larger ones.
+_FACTORS, _FACTORS_FOR_GROUPS = np.exp(np.arange(-3, 4)), np.exp(np.arange(-3, 11))
+
+
+def intraclass_correlation(residuals: np.ndarray, groups: np.ndarray | None) -> float:
+    """Return the correlation of two residuals of a group, from all such pairs."""
+    if groups is None:
+        return 0.0
+    residuals = residuals - residuals.mean()
+    sizes, squares = np.bincount(groups), residuals @ residuals
+    n_pairs, products = sizes @ (sizes - 1.0), np.square(np.bincount(groups, residuals))
+    if not n_pairs * squares:
+        return 0.0
+    correlation = (products.sum() - squares) / n_pairs * len(residuals) / squares
+    return float(np.clip(correlation, 0, _MAX_CORRELATION))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Variances 1 / `weights`, with this `correlation` within `groups`."""
+
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+    correlation: float = 0.0
+
+    def __getitem__(self, rows: slice) -> "Noise":
+        groups = None if self.groups is None else self.groups[rows]
+        return Noise(self.weights[rows], groups, self.correlation)
+
+    @cached_property
+    def _members(self) -> tuple[csr_array, np.ndarray]:
+        """Each group's rows, and how much of their sum decorrelating takes away."""
+        assert self.groups is not None
+        _, labels, sizes = np.unique(self.groups, False, True, True)
+        members = csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+        odds = self.correlation / (1 - self.correlation)
+        return members, (1 - (1 + sizes * odds) ** -0.5) / sizes
+
+    def _decorrelated(self, M: np.ndarray) -> np.ndarray:
+        if not self.correlation:
+            return M
+        members, shares = self._members
+        return M - members.T @ (shares[:, None] * (members @ M))
+
+    def whiten(self, M: np.ndarray) -> np.ndarray:
+        """Return W M for `M` (rows, k), where W makes the noise white."""
+        return self._decorrelated(M * np.sqrt(self.weights)[:, None])
+
+    def whiten_transposed(self, M: np.ndarray) -> np.ndarray:
+        """Return W' M, which carries a gradient back through `whiten`."""
+        return self._decorrelated(M) * np.sqrt(self.weights)[:, None]
 
 
 def _mapped(X: np.ndarray, A: np.ndarray) -> np.ndarray:
@@ -243,3 +297,71 @@ def learned_metric(
     ):
         return _mixed(evidence, X[first], metric, budget.mixing_steps)
     return metric
+
+
+@saved("KernelRegression")
+@dataclass(frozen=True)
+class KernelRidge:
+    """A fitted regression.
+
+    `root` is a square root of the weights' covariance in a regression on the first few
+    features, which is enough to tell where rows are sparse.
+    """
+
+    features: NystromFeatures
+    weights: np.ndarray
+    root: np.ndarray
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self.with_variance(X)[0]
+
+    def with_variance(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the predictions, and their variance over that of the noise."""
+        mean, variance = np.empty((2, len(X)))
+        for block in row_blocks(len(X), 16 * len(self.weights)):
+            K = self.features(X[block])
+            spread = K[:, : len(self.root)] @ self.root
+            mean[block], variance[block] = K @ self.weights, np.vecdot(spread, spread)
+        return mean, variance
+
+
+class KernelRidgeFit(NamedTuple):
+    """The model, and out-of-fold predictions and variances of the first rows."""
+
+    model: KernelRidge
+    out_of_fold: np.ndarray
+    variance: np.ndarray
+
+
+def fit_kernel_ridge(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    metric: Metric,
+    n_components: int,
+    n_variance_components: int = 0,
+    n_out_of_fold: int | None = None,
+) -> KernelRidgeFit:
+    """Return the fit to rows in random order, of which the first are the centres."""
+    features = NystromFeatures(metric.A, X[:n_components].copy())
+    norms = features.norms()
+    factors = _FACTORS if groups is None else _FACTORS_FOR_GROUPS
+    penalties = np.exp(metric.log_ridge) * factors
+    fit = fit_ridge(
+        features, inverse_root(norms), penalties, X, y, weights, groups, n_out_of_fold
+    )
+    root, variance = np.empty((0, 0)), np.zeros(len(fit.out_of_fold))
+    if n_variance_components:
+        first = slice(n_variance_components)
+        few = NystromFeatures(metric.A, features.centres[first])
+        for rows, gram in fit.grams[::-1]:
+            precision = gram[first, first] + fit.penalty * norms[first, first]
+            precision[np.diag_indices_from(precision)] *= 1 + 1e-11
+            root = inverse_root(precision)
+            model = KernelRidge(few, np.zeros(len(root)), root)
+            variance[rows] = model.with_variance(X[rows])[1]
+        if groups is None:
+            variance /= np.maximum(1 - variance * weights[: len(variance)], 1e-6)
+    model = KernelRidge(features, fit.coefficients, root)
+    return KernelRidgeFit(model, fit.out_of_fold, variance)

@@ -6,16 +6,9 @@ The only object of skcde that a pickle names is `restore`, which must never move
 
 from typing import Any
 
-from . import (
-    _core_from_1,  # noqa: F401  Registers its migrations.
-    _from_2,  # noqa: F401
-    _networks_from_1,  # noqa: F401
-    _residual_from_1,  # noqa: F401
-)
+from . import _from_1, _from_2  # These register their migrations.
 from ._format_1 import install_retired_modules
 from ._registry import FORMAT_VERSION, class_of, saved
-
-__all__ = ["FORMAT_VERSION", "install_retired_modules", "restore", "saved"]
 
 
 def restore(tag: str, version: int, subclass: type | None = None) -> Any:

@@ -1,16 +1,17 @@
-"""Integrals, roots and level sets of batches of functions."""
+"""Integrals and roots of batches of functions."""
 
-from . import _tables as tables
-from ._cells import Cells, Integrals, adaptive_integrals
-from ._level_sets import (
-    Intervals,
-    LevelSetTable,
-    highest_density_regions,
-    intervals_where,
-    last_outside,
+from ._mesh import (
+    NODES,
+    ORDER,
+    WEIGHTS,
+    Cells,
+    Integrals,
+    Landmarks,
+    Mesh,
+    adaptive_integrals,
+    box_rule,
+    interpolation,
 )
-from ._mesh import NODES, ORDER, WEIGHTS, Landmarks, Mesh, box_rule, interpolation
-from ._normal_sums import normal_sums
 from ._panels import (
     distinct_sorted,
     effective_size,

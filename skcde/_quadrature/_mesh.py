@@ -1,7 +1,12 @@
-"""Boxes that cover one or two columns finely enough to interpolate a log density."""
+"""Meshes of one or two columns, and adaptive quadrature of exp(g) on them.
+
+A log density is smooth on the scale of its kernel however narrow its peaks are. So
+it is evaluated once, on a mesh that all rows share, and each row then halves the
+boxes that hold a peak by interpolating g, which needs no further evaluations.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -10,8 +15,9 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
 from scipy.spatial import KDTree
 
+from .._kernels import negative_exp
 from .._persistence import saved
-from .._runtime import check_memory
+from .._runtime import check_memory, jit, plain_floats
 
 if TYPE_CHECKING:
     from ..distributions import Support
@@ -23,7 +29,12 @@ ORDER = 8
 NODES, WEIGHTS = leggauss(ORDER)
 _TO_LEGENDRE = np.linalg.inv(legvander(NODES, ORDER - 1))
 _REACH = 5.0  # Scales from a landmark, beyond which boxes may grow.
-_TAIL = 200.0  # Standard deviations covered beyond the landmarks.
+_MARGIN = 200.0  # Standard deviations covered beyond the landmarks.
+
+_NEGLIGIBLE = 36.0  # Nats below a row's heaviest box, at which a box is dropped.
+_MINOR = 16.0  # The same, at which it is no longer halved.
+_STEEPEST = 6.0  # Slope of g over half a box that the rule integrates to 1e-6.
+_MOST_HALVINGS = {1: 40, 2: 9}
 
 
 def interpolation(t: np.ndarray) -> np.ndarray:
@@ -130,7 +141,7 @@ def _outer_box(
     """Return the box with all the mass. Halving it reaches the widest allowed size."""
     centres = np.vstack([centres for centres, _ in landmarks])
     scales = np.array([scale for _, scale in landmarks])
-    margin = np.maximum(_TAIL, 12 * scales.max(0))
+    margin = np.maximum(_MARGIN, 12 * scales.max(0))
     low = np.maximum(centres.min(0) - margin, support.low)
     high = np.minimum(centres.max(0) + margin, support.high)
     low = np.where(support.periodic, support.low, low)
@@ -151,3 +162,165 @@ def _halves(
         low = np.vstack([low, low[rows] + size[rows] * axis])
         size, split = np.vstack([size, size[rows]]), np.vstack([split, split[rows]])
     return low, size
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Boxes that belong to rows, with g at each one's nodes."""
+
+    row: np.ndarray  # (cells,)
+    low: np.ndarray  # (cells, d)
+    size: np.ndarray  # (cells, d)
+    logs: np.ndarray  # (cells, nodes)
+
+    def __getitem__(self, index: np.ndarray) -> "Cells":
+        parts = self.row, self.low, self.size, self.logs
+        return Cells(*(part.take(index, axis=0) for part in parts))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        arrays = zip(*((c.row, c.low, c.size, c.logs) for c in parts), strict=True)
+        return cls(*map(np.concatenate, arrays))
+
+
+@dataclass(frozen=True)
+class Integrals:
+    """Each row's log integral of exp(g), and the cells on which it was taken.
+
+    `errors` are relative, and are what halving cannot cure: g itself varies too fast
+    for the mesh. The cells are sorted by row.
+    """
+
+    log_integrals: np.ndarray
+    errors: np.ndarray
+    cells: Cells
+
+    def replaced(self, rows: np.ndarray, other: "Integrals") -> "Integrals":
+        """Return these integrals, with `other`'s in the place of some rows."""
+        logs, errors = self.log_integrals.copy(), self.errors.copy()
+        logs[rows], errors[rows] = other.log_integrals, other.errors
+        kept = self.cells[np.flatnonzero(~np.isin(self.cells.row, rows))]
+        cells = Cells.joined([kept, replace(other.cells, row=rows[other.cells.row])])
+        return Integrals(logs, errors, cells[np.argsort(cells.row, kind="stable")])
+
+
+@cache
+def _measures(d: int) -> np.ndarray:
+    """Return the map from the sizes of Legendre coefficients to three bounds on g."""
+    degrees = box_rule(d).degrees
+    swing = degrees.any(1)  # How far g can be from its mean.
+    slope = (degrees * (degrees + 1) / 2).sum(1) / np.sqrt(d)
+    # Of interpolation. A symmetric g has no term of the last degree.
+    error = np.choose((ORDER - 1 - degrees.max(1)).clip(0, 2), [1.0, 0.05, 0.0])
+    return np.column_stack([swing, slope, error])
+
+
+@jit
+def _copy_row(source: np.ndarray, i: int, target: np.ndarray, j: int, at: int) -> None:
+    for k in range(source.shape[1]):
+        target[j, at + k] = source[i, k]
+
+
+@jit
+def _halved(boxes: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    count, d = corners.shape
+    halves = np.empty((len(boxes) * count, boxes.shape[1]))
+    for h in range(len(halves)):
+        _copy_row(boxes, h // count, halves, h, 0)
+        for j in range(d):
+            halves[h, j] += halves[h, d + j] * corners[h % count, j]
+            halves[h, d + j] /= 2
+        halves[h, 2 * d] -= d * np.log(2.0)
+    return halves
+
+
+@jit
+def _integrate(
+    logs: np.ndarray,
+    mesh: np.ndarray,
+    weights: np.ndarray,
+    to_legendre: np.ndarray,
+    measures: np.ndarray,
+    corners: np.ndarray,
+    to_halves: np.ndarray,
+    max_halvings: int,
+    results: np.ndarray,
+) -> np.ndarray:
+    """Fill `results` with each row's log integral, error and count; return the cells.
+
+    `logs` is (rows, boxes, nodes). A box holds its low corner, its size, its log volume
+    and its error, and a cell holds its box and then its values.
+    """
+    n_nodes, width = len(weights), mesh.shape[1]
+    volume, inherited = width - 2, width - 1
+    out, used = np.empty((len(logs) * min(len(mesh), 128), width + n_nodes)), 0
+    for row in range(len(logs)):
+        values, boxes, first = logs[row], mesh, used
+        top, heaviest, total, wrong = values.max(), -np.inf, 0.0, 0.0
+        for level in range(max_halvings + 1):
+            n, before = len(boxes), top
+            if used + n > len(out):
+                old, out = out, np.empty((2 * (used + n), out.shape[1]))
+                for c in range(used):
+                    _copy_row(old, c, out, c, 0)
+            work, least = np.dot(values, to_legendre), np.empty(n)
+            for c in range(n):
+                least[c] = work[c, 0] + boxes[c, volume]
+                heaviest = max(heaviest, least[c])  # A lower bound on the log integral.
+                top = max(top, work[c, 0])  # Halving can find a peak above all nodes.
+            flat, source = work.reshape(-1), values.reshape(-1)
+            for i in range(len(flat)):
+                flat[i] = abs(flat[i])
+            bounds = np.dot(work, measures)
+            for i in range(len(flat)):
+                flat[i] = negative_exp(max(top - source[i], -600.0))
+            total, wrong = total * np.exp(before - top), wrong * np.exp(before - top)
+            rough_boxes, n_rough = np.empty((n, width)), 0
+            for c in range(n):
+                deficit = heaviest - least[c] - bounds[c, 0]
+                error = boxes[c, inherited] if level else min(bounds[c, 2], 1.0)
+                is_rough = bounds[c, 1] > _STEEPEST and deficit < _MINOR
+                if is_rough and level < max_halvings:
+                    _copy_row(boxes, c, rough_boxes, n_rough, 0)
+                    _copy_row(values, c, work, n_rough, 0)  # That row is free by now.
+                    rough_boxes[n_rough, inherited] = error
+                    n_rough += 1
+                elif not deficit >= _NEGLIGIBLE:
+                    mass = 0.0
+                    for k in range(n_nodes):
+                        mass += weights[k] * work[c, k]
+                    mass *= np.exp(boxes[c, volume])
+                    total = total + mass
+                    wrong = wrong + mass * (1 if is_rough else error)
+                    _copy_row(boxes, c, out, used, 0)
+                    _copy_row(values, c, out, used, width)
+                    used += 1
+            if not n_rough:
+                break
+            boxes = _halved(rough_boxes[:n_rough], corners)
+            values = np.dot(work[:n_rough], to_halves).reshape(-1, n_nodes)
+        results[row, 0], results[row, 1] = top + np.log(total), wrong / total
+        results[row, 2] = used - first
+    return out[:used]
+
+
+def adaptive_integrals(logs: np.ndarray, mesh: Mesh) -> Integrals:
+    """Integrate exp(g), where `logs` (rows, nodes) is g at the mesh's nodes."""
+    n_rows, (n_boxes, d) = len(logs), mesh.low.shape
+    rule, results = box_rule(d), np.empty((n_rows, 3))
+    boxes = np.column_stack(
+        [*mesh.low.T, *mesh.size.T, np.log(mesh.size).sum(1), np.zeros(n_boxes)]
+    )
+    arrays = (
+        logs.reshape(n_rows, n_boxes, -1),
+        boxes,
+        rule.weights,
+        rule.to_legendre,
+        _measures(d),
+        rule.corners,
+        rule.to_halves,
+    )
+    found = _integrate(*map(plain_floats, arrays), _MOST_HALVINGS[d], results)
+    row = np.arange(n_rows).repeat(results[:, 2].astype(np.intp))
+    cells = Cells(row, found[:, :d], found[:, d : 2 * d], found[:, 2 * d + 2 :])
+    return Integrals(results[:, 0], results[:, 1], cells)

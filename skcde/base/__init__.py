@@ -3,7 +3,6 @@
 from .._data import Dataset, Needs, is_auto
 from .._engine import AtomModel
 from ._background import Background, effective_rows, least_share
-from ._bandwidth_search import Depth, best_bandwidths
 from ._conditional import ConditionalDensityEstimator
 from ._delegation import (
     fit_rows,
@@ -27,7 +26,9 @@ from ._parameters import (
 from ._preset import Preset
 from ._search import (
     Choice,
+    Depth,
     PenaltyPath,
+    best_bandwidths,
     best_choice,
     best_penalty,
     map_folds,
@@ -45,9 +46,4 @@ from ._tuning import (
     target_range,
 )
 from ._unconditional import DensityEstimator
-from ._validation import (
-    mean_score,
-    validated_table,
-    validated_targets,
-    validated_y,
-)
+from ._validation import mean_score, validated_table, validated_targets, validated_y

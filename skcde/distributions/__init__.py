@@ -21,12 +21,13 @@ from ._densities import Densities
 from ._distribution import Distribution
 from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures
 from ._in_blocks import InBlocks
-from ._kind import Kind, check_coverage
 from ._located import Located
 from ._mixture import Mixture, choose_parts, mixed
 from ._observations import (
     CENSORED,
+    Kind,
     Observations,
+    check_coverage,
     check_names,
     checked_bounds,
     finite_numbers,
@@ -39,5 +40,4 @@ from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps
 from ._support import Support
 from ._tilted import Tilted, TiltedFamily
-from ._transformed import LogWarp, ScoreWarp, Transformed
-from ._units import Units, constant_columns
+from ._transformed import LogWarp, ScoreWarp, Transformed, Units, constant_columns

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._quadrature import Intervals
 from ._densities import Densities
-from ._level_sets import LevelSets
+from ._level_sets import Intervals, LevelSets
 from ._mixture import choose_parts, log_total, mixed
 from ._steps import StepLevelSets, likeliest_knot
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._distribution import Distribution, regions_of
-from ._kind import Kind
-from ._observations import Observations, check_names, read_observations
+from ._observations import Kind, Observations, check_names, read_observations
 from ._rows import KNOT_FLOATS, Rows
 from ._support import Support
 

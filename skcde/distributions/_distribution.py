@@ -14,8 +14,13 @@ from .._persistence import saved
 from .._runtime import row_blocks, serial_blas
 from . import _summaries
 from ._densities import Densities
-from ._kind import Kind, check_coverage, checked_levels
-from ._observations import is_censored, read_observations
+from ._observations import (
+    Kind,
+    check_coverage,
+    checked_levels,
+    is_censored,
+    read_observations,
+)
 from ._rows import KNOT_FLOATS, MarginalModel, Rows, without_nan
 
 _FLOATS_PER_DRAW = 32

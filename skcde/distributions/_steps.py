@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._persistence import saved
-from .._quadrature import Intervals, distinct_sorted
+from .._quadrature import distinct_sorted
 from ._densities import Densities
-from ._level_sets import LevelSets
+from ._level_sets import Intervals, LevelSets
 from ._mixture import mixed
 from ._support import Support
 

@@ -13,10 +13,9 @@ from .._persistence import saved
 from .._quadrature import Integrals, Landmarks, Mesh, adaptive_integrals
 from .._runtime import block_floats, row_blocks
 from ._densities import Densities
-from ._pairs import TabulatedPairs
 from ._particles import Particles, Proposal
 from ._support import Support
-from ._tabulated import Tabulated
+from ._tabulated import Tabulated, TabulatedPairs
 
 _TOLERANCE = {1: 1e-3, 2: 3e-3}  # The estimate is 10 to 100 times too large.
 _FINEST = {1: 64, 2: 4}

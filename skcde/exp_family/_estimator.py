@@ -28,10 +28,9 @@ from ..base import (
     target_range,
 )
 from ._base_measure import BASE_MEASURES
-from ._decorrelation import Decorrelated, decorrelation
 from ._fitting import Fit, Fitter, candidates
-from ._models import JointFamily
-from ._plan import Plan
+from ._models import Decorrelated, JointFamily, decorrelation
+from ._paths import Plan
 
 # Up to this many rows, a tuned fit keeps a share for modes that the rows have missed.
 FEW_ROWS = 60

@@ -19,17 +19,11 @@ from ..base import (
     robust_mean,
 )
 from ..distributions import BaseMeasure, Support
-from ._base_measure import (
-    gaussian_measure,
-    mixture_measure,
-    student_measure,
-)
-from ._expansion import Expansion
+from ._base_measure import gaussian_measure, mixture_measure, student_measure
 from ._held_out import HeldOut, HeldOutNearby, Nodes, ValidationScorer, scores_of
 from ._models import JointFamily
-from ._paths import NystromPath, Validation
-from ._plan import FEW_VALUES, Plan
-from ._problem import Problem, Solver
+from ._paths import FEW_VALUES, NystromPath, Plan, Validation
+from ._problem import Expansion, Problem, Solver
 from ._reweighting import reweighted, reweighted_scores
 
 _ALPHAS = 10 ** (np.arange(-21, 37) / 3)

@@ -13,8 +13,7 @@ import numpy as np
 
 from .._linalg import log_sum_exp
 from ..distributions import BaseMeasure, GaussianMixtures
-from ._expansion import Expansion
-from ._problem import Problem
+from ._problem import Expansion, Problem
 
 _OVERSAMPLING = 16
 _DISTANCES = np.array([0.03, 0.06, 0.1])  # In standard deviations.

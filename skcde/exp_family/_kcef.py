@@ -23,9 +23,9 @@ from ..base import (
     target_range,
 )
 from ._estimator import FEW_ROWS, ScoreMatchingMixin
-from ._exact import exact_floats
 from ._models import ConditionalFamily
-from ._plan import Plan, exact_plan, nystrom_plan
+from ._paths import Plan, exact_plan, nystrom_plan
+from ._solvers import exact_floats
 
 _LARGEST_EXACT = 300
 _NYSTROM_UNKNOWNS = 1000

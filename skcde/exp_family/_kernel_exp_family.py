@@ -6,8 +6,8 @@ from .._compat import StrOptions
 from .._persistence import saved
 from .._runtime import check_memory
 from ._estimator import JointScoreMatching
-from ._exact import exact_floats, exact_method
-from ._plan import Plan, exact_plan
+from ._paths import Plan, exact_plan
+from ._solvers import exact_floats, exact_method
 
 
 @saved("KernelExpFamily")

@@ -6,7 +6,7 @@ from .._compat import StrOptions
 from .._persistence import saved
 from ..base import AUTO, COUNT, is_auto
 from ._estimator import JointScoreMatching
-from ._plan import Plan, nystrom_plan
+from ._paths import Plan, nystrom_plan
 
 
 @saved("NystromKEF")

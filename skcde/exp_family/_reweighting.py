@@ -16,11 +16,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from .._linalg import Cholesky, log_sum_exp
-from ._expansion import Expansion
 from ._held_out import Nodes
-from ._nystrom import NystromSolver
 from ._paths import NystromPath
-from ._problem import Problem
+from ._problem import Expansion, Problem
+from ._solvers import NystromSolver
 
 _UNKNOWNS, _MAX_ROWS = 600, 10_000
 

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._adaptation import Duration
-from ._chain import History, LogTarget, sampled
+from ._chain import History, LogTarget, MCMCResult, sampled
 from ._leapfrog import stable_step
-from ._metropolis import FALLBACK_SHARE, AdaptiveWalk
+from ._metropolis import FALLBACK_SHARE, AdaptiveWalk, Duration
 from ._regression import regression_surrogate
-from ._result import MCMCResult
 from ._score_matching import score_matching_surrogate
 
 _SURROGATES: dict[str, Callable[..., Any]] = {

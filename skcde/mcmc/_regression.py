@@ -3,21 +3,28 @@
 log p = log q0 + f, where f is a weighted kernel ridge regression on a few centres. q0
 is a Student-t, so the gradient fades away from the history. Near the history, log q0 is
 a quartic polynomial instead where that predicts held-out values better.
+
+Four is the lowest degree that can bend a Gaussian into a ridge. Gaussian kernels
+extrapolate a thin ridge only a little way, so a chain would creep into its tails.
 """
 
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lstsq, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from .._kernels import Kernel
 from .._linalg import RidgePath
 from .._runtime import jit
 from ._chain import History
-from ._quartic import NO_QUARTIC, Quartic, add_quartic_gradient, fit_quartic, monomials
+
+_MOST_TERMS, _ROWS_PER_TERM = 500, 2  # Up to eight dimensions.
+_REACH = 3.0  # In radii of the data. Beyond it the polynomial is not used.
 
 _ROWS, _CANDIDATES, _CENTRES = 4000, 1000, 700
 _KERNELS_PER_PATH = 60_000  # Bounds a proposal's cost, at about a millisecond.
@@ -25,6 +32,54 @@ _FOLDS = 5  # The first of them is held out.
 _ALPHAS = 10.0 ** np.arange(-13, 1)
 _DEGREES, _SCALE = 8.0, 1.5
 _DEEPEST = 20.0  # In units of the bulk's depth. Lower values say nothing about it.
+
+
+class Quartic(NamedTuple):
+    """Term t is ``coefficients[t]`` times the entries ``factors[t]`` of (z, 1)."""
+
+    factors: np.ndarray
+    coefficients: np.ndarray
+    radius: float
+
+
+NO_QUARTIC = Quartic(np.zeros((0, 4), dtype=np.int64), np.zeros(0), 0.0)
+
+
+def monomials(Z: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Return the terms' values without their coefficients, of shape (rows, terms)."""
+    padded = np.column_stack([Z, np.ones(len(Z))])
+    return math.prod(
+        (padded[:, f] for f in factors.T[1:]), start=padded[:, factors[:, 0]]
+    )
+
+
+def fit_quartic(
+    Z: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> Quartic | None:
+    """Return the weighted least-squares fit, or None if it has too many terms."""
+    n, d = Z.shape
+    if math.comb(d + 4, 4) > min(_MOST_TERMS, n / _ROWS_PER_TERM):
+        return None
+    factors = np.array([*combinations_with_replacement(range(d + 1), 4)], np.int64)
+    roots = np.sqrt(weights)
+    design = monomials(Z, factors) * roots[:, None]
+    coefficients = lstsq(design, values * roots, lapack_driver="gelsy")[0]
+    return Quartic(factors, coefficients, _REACH * np.linalg.norm(Z, axis=1).max())
+
+
+@jit
+def add_quartic_gradient(
+    total: np.ndarray, multiple: float, z: np.ndarray, quartic: Quartic
+) -> None:
+    """Add `multiple` times the polynomial's gradient at `z` to `total`."""
+    for t, factors in enumerate(quartic.factors):
+        for k in range(4):
+            if factors[k] < len(z):
+                term = multiple * quartic.coefficients[t]
+                for other in range(4):
+                    if other != k and factors[other] < len(z):
+                        term *= z[factors[other]]
+                total[factors[k]] += term
 
 
 def log_base(Z: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Meta-learners: trained on many tasks, conditioned on a few rows of a new one."""
 
 from ._adapted import AdaptedEstimator
-from ._base import MetaLearner
-from ._labels import task_position
+from ._base import MetaLearner, task_position
 from ._meta_cde import MetaCDE
 from ._meta_nn import MetaNN
 from ._neural_process import NeuralProcess

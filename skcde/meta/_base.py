@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import validated_weights
+from .._data import factorized, is_missing, validated_weights
 from .._nn import check_network_memory
-from .._tables import as_table, column_names, take_rows
+from .._tables import as_table, column_names, column_of, take_rows
 from ..base import (
     AUTO,
     COUNT,
@@ -30,9 +30,50 @@ from ..distributions import Distribution, Support, is_censored
 from ._adapted import AdaptedEstimator, context_rows
 from ._atoms import TaskAtoms
 from ._episodes import CHANCE_GAIN, Rows, rank_in_task, rows_of_tasks
-from ._labels import check_task_sizes, task_labels, task_position
 from ._networks import Objective, TaskModel, TrainedNetworks
-from ._training import Schedule, Spaces, default_steps, train_on_tasks, training_rows
+from ._training import Spaces, default_steps, train_on_tasks, training_rows
+
+
+def task_labels(
+    table: Any, position: int | None, task_column: int | str | None
+) -> tuple[list[Hashable], np.ndarray]:
+    """Return the distinct labels in order of first appearance, and each row's place."""
+    if position is None:
+        return [None], np.zeros(table.shape[0], dtype=int)
+    labels, codes = factorized(column_of(table, position))
+    if any(map(is_missing, labels)):
+        raise ValueError(
+            f"task_column={task_column!r} has missing labels (NaN or None)."
+        )
+    return labels, codes
+
+
+def task_position(names: Any, n_columns: int, task_column: int | str) -> int:
+    """Return the task column's position among ``n_columns`` with optional ``names``."""
+    if not isinstance(task_column, str):
+        if -n_columns <= task_column < n_columns:
+            return task_column % n_columns
+        raise ValueError(f"task_column={task_column}, but X has {n_columns} column(s).")
+    if names is None:
+        raise ValueError(
+            f"task_column={task_column!r} is a name, but X has no column names. Give "
+            'a position, or in a pipeline call set_output(transform="pandas").'
+        )
+    if task_column not in list(names):
+        raise ValueError(f"task_column={task_column!r} is not among {list(names)}.")
+    return list(names).index(task_column)
+
+
+def check_task_sizes(task: np.ndarray, task_column: int | str | None) -> None:
+    """Refuse labels under which hardly a task has both a context and a target row."""
+    sizes = np.bincount(task)
+    if len(task) > 1 and sizes[sizes > 1].sum() < 0.1 * len(task):
+        raise ValueError(
+            f"task_column={task_column!r} has {len(sizes)} distinct labels in "
+            f"{len(task)} rows, so hardly a task has two rows. Check that it is the "
+            "right column and that no transformer has changed it; a ColumnTransformer "
+            "can pass it through."
+        )
 
 
 class MetaLearner(ConditionalDensityEstimator):
@@ -118,16 +159,14 @@ class MetaLearner(ConditionalDensityEstimator):
             self._rows(data),
             self._objective,
             self.encoder_,
-            Schedule(
-                self.n_context,
-                int(max_iter),
-                self.learning_rate,
-                self._chance_gain,
-                self.verbose,
-            ),
             np.random.default_rng(seed),
+            n_context=self.n_context,
+            max_iter=int(max_iter),
+            chance_gain=self._chance_gain,
             takes_censoring=self._needs().takes_censoring,
             uses_mixed_model=self._uses_mixed_model(data.support),
+            learning_rate=self.learning_rate,
+            verbose=self.verbose,
         )
         self.loss_curve_, self.validation_curve_, self.n_iter_ = history
         return networks

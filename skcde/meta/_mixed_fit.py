@@ -6,11 +6,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from .._data import winsorized
-from ._contextual import fit_contextual_effect
 from ._episodes import MAX_TASKS, Tasks, effective_weights, rows_of_tasks
-from ._mixed_model import MixedModel
-from ._normal_scores import NormalScores
-from ._spline_basis import SplineBasis
+from ._mixed_model import MixedModel, NormalScores, SplineBasis, fit_contextual_effect
 
 _MAX_ROWS, _ROWS_FOR_KNOTS, _N_UPDATES = 1000, 10_000, 20
 _SCORES = np.linspace(-4, 4, 25)  # the grid of log c, in its standard deviations

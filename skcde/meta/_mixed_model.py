@@ -15,14 +15,165 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
-from .._data import winsorized
+from .._data import quantiles, rounded, winsorized
+from .._learners import LinearRidge, fit_linear_ridge
 from .._linalg import log_sum_exp
 from .._persistence import saved
-from ..distributions import Densities, GaussianMixtures, Support, Transformed
-from ._contextual import ContextualEffect
-from ._normal_scores import NormalScores
-from ._spline_basis import SplineBasis
+from ..distributions import (
+    BaseMeasure,
+    Densities,
+    GaussianMixtures,
+    Support,
+    Transformed,
+)
+from ._episodes import CHANCE_GAIN, MIN_TASKS
+
+_MAX_COLUMNS, _MAX_KNOTS, _KNOTS_PER_COLUMN, _MIN_KNOTS = 32, 64, 8, 4
+_SCORES = np.linspace(-3.5, 3.5, 57)  # At the knots of `NormalScores`.
+_LEAST_GAP = 1e-7  # Between those knots.
+_LEAST_CORRELATION = 1e-4  # Of x within a task, for the contextual effect.
+
+
+@saved("MetaSplineBasis")
+@dataclass(frozen=True)
+class SplineBasis:
+    """1, some `columns` of X, and mixtures of single columns' radial functions."""
+
+    columns: np.ndarray
+    knot_columns: np.ndarray
+    knots: np.ndarray
+    widths: np.ndarray
+    mixing: np.ndarray | None = None  # (knots, knots), within each column
+
+    @classmethod
+    def of(cls, X: np.ndarray, y: np.ndarray) -> "SplineBasis":
+        """Favour the columns that are most correlated with y, if there are many."""
+        strength = np.abs((y - y.mean()) @ X) / np.maximum(X.std(0), 1e-9)
+        columns = np.argsort(-rounded(strength, 8), kind="stable")[:_MAX_COLUMNS]
+        n_knots = np.clip(_MAX_KNOTS // len(columns), _MIN_KNOTS, _KNOTS_PER_COLUMN)
+        parts = [np.empty((0, 3))]
+        for j in columns[: _MAX_KNOTS // n_knots]:
+            values = np.unique(X[:, j])
+            if len(values) > 2:
+                levels = np.linspace(0.02, 0.98, min(n_knots, len(values)))
+                knots = quantiles(values, levels.tolist())
+                parts.append(np.c_[np.full(len(knots), j), knots, np.gradient(knots)])
+        of_knots, knots, widths = np.vstack(parts).T
+        return cls(columns, of_knots.astype(int), knots, widths)
+
+    @property
+    def linear(self) -> slice:
+        """The places of the intercept and the slopes."""
+        return slice(1 + len(self.columns))
+
+    @property
+    def blocks(self) -> np.ndarray:
+        """Which functions share a variance."""
+        curves = np.unique(self.knot_columns, return_inverse=True)[1]
+        return np.r_[np.arange(1 + len(self.columns)), 1 + len(self.columns) + curves]
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        squares = np.square((X[..., self.knot_columns] - self.knots) / self.widths)
+        curves = np.exp(-np.minimum(squares / 2, 50))
+        curves = curves if self.mixing is None else curves @ self.mixing
+        return np.concatenate(
+            [np.ones_like(X[..., :1]), X[..., self.columns], curves], -1
+        )
+
+
+@saved("MetaNormalScores")
+@dataclass(frozen=True)
+class NormalScores:
+    """A rational quadratic spline (Gregory and Delbourgo 1982) with straight ends.
+
+    This `Warp` takes the `knots` to the `scores`, making the pooled y standard normal.
+    """
+
+    knots: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, base: BaseMeasure) -> "NormalScores":
+        knots = base.density.quantile(ndtr(_SCORES)[None])[0]
+        is_apart = np.diff(knots, prepend=-np.inf) > _LEAST_GAP
+        return cls(knots[is_apart], _SCORES[is_apart])
+
+    def _pieces(self, ends: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return each value's piece, its share of it, and what lies beyond the ends.
+
+        Then follow the piece's mean slope, and its slopes at both ends over that.
+        """
+        secants = np.diff(self.scores) / np.diff(self.knots)
+        padded = np.pad(secants, 1, mode="edge")
+        slopes = 2 / (1 / padded[:-1] + 1 / padded[1:])
+        inner, i = values.clip(ends[0], ends[-1]), np.searchsorted(ends[1:-1], values)
+        share, mean = (inner - ends[i]) / np.diff(ends)[i], secants[i]
+        return i, share, values - inner, mean, slopes[i] / mean, slopes[i + 1] / mean
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        i, t, beyond, mean, a, b = self._pieces(self.knots, values)
+        u = t * (t + a * (1 - t)) / (1 + (a + b - 2) * t * (1 - t))
+        return self.scores[i] + np.diff(self.scores)[i] * u + mean * beyond
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        i, u, beyond, mean, a, b = self._pieces(self.scores, values)
+        linear = a - u * (a + b - 2)
+        t = 2 * u / (linear + np.sqrt((linear**2 + 4 * u * (1 - linear)).clip(0)))
+        return self.knots[i] + np.diff(self.knots)[i] * t + beyond / mean
+
+    def log_slope(self, values: np.ndarray) -> np.ndarray:
+        _, t, _, mean, a, b = self._pieces(self.knots, values[..., 0])
+        top = b * t**2 + 2 * t * (1 - t) + a * (1 - t) ** 2
+        return np.log(mean * top) - 2 * np.log1p((a + b - 2) * t * (1 - t))
+
+
+def _shrunk_means(sums: np.ndarray, centre: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return (sums[..., 1:] - sums[..., :1] * centre) / (sums[..., :1] + rows)
+
+
+@saved("MetaContextualEffect")
+@dataclass(frozen=True)
+class ContextualEffect:
+    """What a task's mean of x says of its level of y (Mundlak 1978).
+
+    It is a `line` in that mean, which is shrunk as if by `prior_rows` at `centre`.
+    """
+
+    centre: np.ndarray
+    prior_rows: np.ndarray
+    box: tuple[np.ndarray, np.ndarray]
+    line: LinearRidge
+
+    def __call__(self, sums: np.ndarray) -> np.ndarray:
+        """Return the shift of the intercept, given sums of (1, x) over some rows."""
+        means = _shrunk_means(sums, self.centre, self.prior_rows)
+        return self.line(means.clip(*self.box))
+
+
+def fit_contextual_effect(
+    grams: np.ndarray, levels: np.ndarray, weights: np.ndarray
+) -> ContextualEffect | None:
+    """Return the regression of the tasks' `levels`, if it predicts new tasks.
+
+    `grams` (tasks, 1 + features, 1 + features) are those of each task's (1, x).
+    """
+    n, sums = grams[:, 0, :1], grams[:, 0]
+    if len(n) < MIN_TASKS or n.max() < 2:
+        return None
+    means = sums[:, 1:] / n
+    squares = np.diagonal(grams, axis1=1, axis2=2)[:, 1:] - n * means**2
+    within = squares.sum(0).clip(0) / (n - 1).sum()
+    between = means.var(0, ddof=1) - within * np.mean(1 / n)
+    centre = means.mean(0)
+    rows = within / np.maximum(between, _LEAST_CORRELATION * within + 1e-300)
+    X, weights = _shrunk_means(sums, centre, rows), weights / weights.mean()
+    line, fitted = fit_linear_ridge(X, levels, weights, None)
+    errors = weights @ np.square(levels - fitted)
+    if errors >= weights @ np.square(levels) * np.exp(-2 * CHANCE_GAIN / len(n)):
+        return None
+    return ContextualEffect(centre, rows, (X.min(0), X.max(0)), line)
 
 
 class Posterior(NamedTuple):

@@ -1,14 +1,133 @@
-"""The neural process as a conditional density estimator."""
+"""The neural process of Garnelo et al. (2018): a Gaussian y given x and a latent z."""
+
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from .._data import Dataset, Needs, winsorized
+from .._nn import MLP, Parameter, folded_log_likelihood
 from .._persistence import saved
+from ..distributions import Densities, GaussianMixtures, Support
 from ._base import MetaLearner
-from ._episodes import Rows
-from ._latent import LatentProcess
+from ._encoding import Encoding
+from ._episodes import Episode, Rows, effective_weights
 from ._networks import Objective
+from ._scorers import Backward, given_code, pair_sum
 from ._training import Spaces
+
+_N_DRAWS = 32  # of z, over which a prediction is a mixture
+_MIN_SCALE = 0.01
+
+
+def mean_and_scale(out: np.ndarray) -> tuple[np.ndarray, np.ndarray, Backward]:
+    """Read a network's output as a Gaussian; backward takes both gradients."""
+    mean, raw = np.split(out, 2, axis=-1)
+
+    def backward(d_mean: np.ndarray, d_scale: np.ndarray) -> np.ndarray:
+        return np.concatenate([d_mean, d_scale * expit(raw)], axis=-1)
+
+    return mean, _MIN_SCALE + np.logaddexp(0, raw), backward
+
+
+@saved("LatentProcess")
+class LatentProcess:
+    """The `Learner` of `NeuralProcess`, and its own `Objective`."""
+
+    def __init__(
+        self,
+        encode_x: Encoding,
+        encode_y: Encoding,
+        support: Support,
+        hidden: Sequence[int],
+        k: int,
+        rng: np.random.Generator,
+        dtype: type = np.float32,
+    ) -> None:
+        self.encode_x, self.encode_y, self.support = encode_x, encode_y, support
+        n_x, n_out = encode_x.size, 2 * support.n_columns
+        self.pair = MLP([n_x + encode_y.size, *hidden, k], rng, "relu", dtype=dtype)
+        self.latent = MLP([k, *hidden[:1], 2 * k], rng, "relu", dtype=dtype)
+        self.decoder = MLP([n_x + k, *hidden, n_out], rng, "relu", 0.1, dtype)
+        half = rng.standard_normal((_N_DRAWS // 2, k))
+        self.draws = np.vstack([half, -half])
+        self.floats_per_row = _N_DRAWS * (n_x + k + sum(hidden) + 8 * n_out)
+
+    @property
+    def learner(self) -> "LatentProcess":
+        return self
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return self.pair.parameters + self.latent.parameters + self.decoder.parameters
+
+    def ready(self, episodes: list[Episode]) -> "LatentProcess":
+        return self
+
+    def summary(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self._total(X[None], Y[None], weights[None])[0]
+
+    def densities(
+        self, summary: np.ndarray, n: float, X: np.ndarray, baseline: np.ndarray | None
+    ) -> Densities:
+        mean, scale, _ = mean_and_scale(self.latent(summary / (n or 1)))
+        encoded = np.broadcast_to(
+            self.encode_x(X), (_N_DRAWS, len(X), self.encode_x.size)
+        )
+        out = given_code(self.decoder, encoded, mean + scale * self.draws)[0]
+        means, scales, _ = mean_and_scale(out.swapaxes(0, 1))
+        return GaussianMixtures(np.zeros(means.shape[:2]), means, scales, self.support)
+
+    def __call__(
+        self, episode: Episode, rng: np.random.Generator, learn: bool
+    ) -> float:
+        """Return minus the evidence lower bound per target row; see `Objective`."""
+        context, target, _ = episode
+        # A task's bound counts its effective rows, and is then weighted as a whole.
+        weights = effective_weights(target.weights)
+        seen, back_seen = self._total(context.X, context.Y, context.weights)
+        new, back_new = self._total(target.X, target.Y, weights)
+        n_seen, n_new = (w.sum(1, keepdims=True) for w in (context.weights, weights))
+        share = target.weights.sum(1, keepdims=True) / (n_new * target.weights.sum())
+        counts = np.stack([np.maximum(n_seen, 1), n_seen + n_new])
+        out, tape = self.latent.forward(np.stack([seen, seen + new]) / counts)
+        (prior_mean, mean), (prior_scale, scale), back_latent = mean_and_scale(out)
+        shift, ratio = (mean - prior_mean) / prior_scale, scale / prior_scale
+        divergence = (shift**2 + ratio**2 - 1) / 2 - np.log(ratio)
+
+        noise = rng.standard_normal(mean.shape).astype(mean.dtype)
+        out, back_decoder = given_code(
+            self.decoder, self.encode_x(target.X), mean + scale * noise
+        )
+        y_mean, y_scale, back_y = mean_and_scale(out)
+        low, high, means, scales = (
+            a[..., None] for a in (target.low, target.high, y_mean, y_scale)
+        )
+        # Only y's nearest images count, so a Gaussian too wide loses mass. Otherwise it
+        # turns flat, and where the pooled y is even, training has no slope to leave by.
+        images = self.support.column_images()
+        terms = folded_log_likelihood(low, high, means, scales, images)
+        losses, d_y_mean, d_y_scale = (
+            -(share * weights)[..., None] * term[..., 0] for term in terms
+        )
+
+        if learn:
+            d_z = back_decoder(back_y(d_y_mean, d_y_scale))
+            d_means = np.stack([-shift, shift]) * share / prior_scale
+            d_scales = np.stack([1 - shift**2 - ratio**2, ratio - 1 / ratio])
+            d_scales *= share / prior_scale
+            d_means[1] += d_z
+            d_scales[1] += d_z * noise
+            d_out = back_latent(d_means, d_scales)
+            d_prior, d_all = self.latent.backward(tape, d_out, input_grad=True) / counts
+            back_seen(d_prior + d_all)
+            back_new(d_all)
+        return float(losses.sum() + np.sum(share * divergence))
+
+    def _total(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, Backward]:
+        return pair_sum(self.pair, self.encode_x(X), self.encode_y(Y), weights)
 
 
 @saved("NeuralProcess")

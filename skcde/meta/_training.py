@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
 
 from .._data import Dataset, FeatureEncoder, resampled, rounded
 from .._nn import History, train
-from ..distributions import BaseMeasure, Support
+from ..distributions import BaseMeasure, Densities, Support
 from ._encoding import Encoding, fit_encoding
-from ._episodes import Episode, Rows, Tasks
+from ._episodes import Episode, EpisodeSampler, Rows, Tasks
 from ._marginal import MarginalTable, fit_marginal
 from ._mixed_fit import best_mixed_model, fit_mixed_model
-from ._mixed_model import MixedModel
-from ._networks import Objective, TrainedNetworks
-from ._normal_scores import NormalScores
-from ._sampler import EpisodeSampler
-from ._stacking import fit_stacking
+from ._mixed_model import MixedModel, NormalScores
+from ._networks import Objective, TrainedNetworks, size_features
+
+_ROWS_PER_TASK = 20  # A task's held-out rows count as no more than these.
+_TASKS_PER_EPISODE = 12
 
 # The most radial functions of x, of one column of y, and of several. These,
 # `default_steps` and `weight_decay` are tuned on simulated tasks and taxi cells.
@@ -26,14 +28,54 @@ _N_CHECKS, _MIN_STEPS_PER_CHECK = 40, 10
 _MESH_EPISODES = 3
 
 
-class Schedule(NamedTuple):
-    """A meta-learner's parameters that concern training."""
+def stacking_coefficients(
+    gains: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the most probable coefficients of the logit of one model's share.
 
-    n_context: int
-    max_iter: int
-    learning_rate: float
-    chance_gain: float  # the held-out nats, in all, by which training must gain
-    verbose: bool
+    `gains` are its log-likelihoods less the other model's, on rows whose contexts have
+    these `sizes`. The coefficients have a standard normal prior.
+    """
+    features = size_features(sizes)
+
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, penalty = features @ coefficients, coefficients @ coefficients / 2
+        logs = np.logaddexp(log_expit(logits) + gains, log_expit(-logits))
+        slopes = weights * (expit(logits + gains) - expit(logits))
+        return penalty - weights @ logs, coefficients - slopes @ features
+
+    return minimize(loss, np.zeros(2), jac=True, method="BFGS").x
+
+
+def _log_likelihoods(densities: Densities, rows: Rows) -> np.ndarray:
+    logs, is_exact = densities.logpdf(rows.Y[:, None]), rows.low == rows.high
+    if not is_exact.all():
+        logs = np.where(is_exact, logs, densities.log_mass(rows.low, rows.high))
+    return np.maximum(logs[:, 0], -1e3)
+
+
+def fit_stacking(
+    networks: TrainedNetworks, held_out: list[Episode], n_rows: int
+) -> np.ndarray:
+    """Return what sets the mixed model's share, from `n_rows` held-out rows."""
+    table = []
+    for episode in held_out:
+        for task in range(min(len(episode.context.X), _TASKS_PER_EPISODE)):
+            context, target = episode.context.take(task), episode.target.take(task)
+            target = Rows(*(a.astype(float) for a in target.take(target.weights > 0)))
+            X, Y, _, _, weights = (part.astype(float) for part in context)
+            parts = networks.parts(
+                networks.summary(X, Y, weights), weights.sum(), target.X
+            )
+            own, other = (_log_likelihoods(part, target) for part in parts)
+            table.append(
+                np.c_[other - own, np.full(len(own), weights.sum()), target.weights]
+            )
+    if not table:
+        return np.zeros(2)
+    gains, sizes, weights = np.vstack(table).T
+    total = min(n_rows, len(weights), _ROWS_PER_TASK * len(table))
+    return stacking_coefficients(gains, sizes, weights * total / weights.sum())
 
 
 class Spaces(NamedTuple):
@@ -110,20 +152,26 @@ def train_on_tasks(
     rows: Rows,
     make_objective: Callable[[Spaces, np.random.Generator], Objective],
     encoder: FeatureEncoder,
-    schedule: Schedule,
     rng: np.random.Generator,
     *,
+    n_context: int,
+    max_iter: int,
+    chance_gain: float,
     takes_censoring: bool,
     uses_mixed_model: bool,
+    **options: Any,
 ) -> tuple[TrainedNetworks, History]:
-    """Lower the loss on random episodes until that on the held-out ones stalls."""
+    """Lower the loss on random episodes until that on the held-out ones stalls.
+
+    Training must gain `chance_gain` in total held-out log-likelihood.
+    """
     support, marginal = data.support, None
     assert data.tasks is not None
     spaces = Spaces.of(rows, len(np.unique(data.tasks)), support, rng)
     if takes_censoring and support.n_columns == 1 and not support.periodic[0]:
         marginal = MarginalTable.of(spaces.base)
     tasks = training_tasks(data, rows, marginal, rng)
-    sampler = EpisodeSampler(tasks, schedule.n_context, rng)
+    sampler = EpisodeSampler(tasks, n_context, rng)
     mixed_model = None
     if uses_mixed_model:
         mixed_model = best_mixed_model(sampler.training, NormalScores.of(spaces.base))
@@ -141,12 +189,11 @@ def train_on_tasks(
         objective.parameters,
         lambda: objective(draw(), rng, True),
         held_out_loss if held_out else None,
-        max_iter=schedule.max_iter,
-        learning_rate=schedule.learning_rate,
-        check_every=max(schedule.max_iter // _N_CHECKS, _MIN_STEPS_PER_CHECK),
-        margin=schedule.chance_gain / max(sampler.n_held_out, 1),
+        max_iter=max_iter,
+        check_every=max(max_iter // _N_CHECKS, _MIN_STEPS_PER_CHECK),
+        margin=chance_gain / max(sampler.n_held_out, 1),
         weight_decay=weight_decay(len(data)),
-        verbose=schedule.verbose,
+        **options,
     )
     learner = objective.learner.ready([draw() for _ in range(_MESH_EPISODES)])
     networks = TrainedNetworks(

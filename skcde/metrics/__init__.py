@@ -1,8 +1,7 @@
 """Scores and calibration checks for predicted distributions."""
 
 from ._calibration import hpd_values, interval_coverage, interval_width, pit_values
-from ._losses import cde_loss, crps, log_likelihood
-from ._score_matching import score_matching_loss
+from ._losses import cde_loss, crps, log_likelihood, score_matching_loss
 from ._scorers import get_scorer
 
 __all__ = [

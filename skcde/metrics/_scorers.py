@@ -10,8 +10,7 @@ from .._persistence import saved
 from .._wrappers import final_estimator, log_density, predict_distribution, unwrap
 from ..base import mean_score
 from ._calibration import interval_coverage, interval_width
-from ._losses import cde_loss, crps
-from ._score_matching import score_matching_loss
+from ._losses import cde_loss, crps, score_matching_loss
 
 
 def _log_likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -1,6 +1,6 @@
 """A conditional kernel exponential family, fitted by the doubly dual embedding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,31 +8,87 @@ from sklearn.utils import check_random_state
 
 from .. import distributions
 from .._data import bulk_units, row_labels
+from .._kernels import Kernel
 from .._nn import cosine_decay
 from .._persistence import saved
 from .._runtime import check_memory, progress
 from ..base import (
     AUTO,
     BANDWIDTH,
+    FIRST_BANDWIDTH,
     POSITIVE,
     ConditionalDensityEstimator,
     Dataset,
     Needs,
+    SearchRange,
+    best_bandwidths,
     column_bandwidths,
     feature_bandwidths,
+    feature_range,
     is_auto,
     layer_sizes,
+    robust_mean,
+    target_range,
 )
 from ..distributions import Densities, Support, TiltedFamily, Units
-from ._adversary import Adversary
-from ._bandwidths import exponent_bandwidths
-from ._saddle import BATCH_SIZE, N_POINTS, RadialBasis, saddle_coefficients
+from ._saddle import BATCH_SIZE, N_POINTS, Adversary, RadialBasis, saddle_coefficients
 from ._training import CONSTRAINTS, squashed
+
+# A kernel in the exponent makes peaks much narrower than itself, so the smoother's
+# bandwidths of x and of y are multiplied by these. Tuned on mcycle and faithful.
+_WIDENING = 6.0, 4.0
 
 _TUNING_ROWS, _BASE_DRAWS = 600, 16384
 _ALPHA_TIMES_ROWS = 0.005  # Tuned on mcycle and faithful.
 _BASE_SHARES = 0.93, 0.06, 0.01  # of the kernel estimate, and of its two tails
 _NEAR_TAIL, _FAR_TAIL = 1.5, 4.0  # their scales: in y's bulk, and in its deviations
+
+
+def _folded_kernel(
+    Y: np.ndarray, bandwidths: np.ndarray, support: Support
+) -> np.ndarray:
+    """Return the Gram matrix with images; without, an edge calls for narrow kernels."""
+    gram = np.ones((len(Y), len(Y)))
+    for j in range(Y.shape[1]):
+        kernel, y = Kernel("gaussian", bandwidths[[j]]), Y[:, [j]]
+        images = zip(*support.column(j).column_images(), strict=True)
+        gram *= sum(kernel(sign * y + shift, y) for sign, shift in images)
+    return gram
+
+
+def exponent_bandwidths(
+    X: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    support: Support,
+    given: list[np.ndarray | None],
+) -> list[np.ndarray]:
+    """Return the bandwidths of x and y, with those not `given` from a kernel smoother.
+
+    The smoother's maximise the likelihood of each row given the other groups' rows.
+    """
+    if len(Y) == 1:
+        X, Y, weights = (part.repeat(2, axis=0) for part in (X, Y, weights))
+    if groups is None or not np.ptp(groups):
+        groups = np.arange(len(Y))
+    p, others = X.shape[1], weights * (groups[:, None] != groups)
+
+    def score(bandwidths: np.ndarray) -> float:
+        near = (Kernel("gaussian", bandwidths[:p])(X, X) + 1e-12) * others
+        alike = _folded_kernel(Y, bandwidths[p:], support) + 1e-100
+        logs = np.log(np.einsum("ij,ij->i", near, alike) / near.sum(1))
+        return float(robust_mean(logs, weights) - np.log(bandwidths[p:]).sum())
+
+    ranges = [feature_range(X, FIRST_BANDWIDTH), target_range(Y, FIRST_BANDWIDTH)]
+    for i, value in enumerate(given):
+        if value is not None:
+            ranges[i] = SearchRange.fixed(value / _WIDENING[i])
+    # y goes first, or a narrow y would drag x along into a poor local optimum.
+    first = best_bandwidths(score, [SearchRange.fixed(ranges[0].start), ranges[1]])
+    ranges[1] = replace(ranges[1], start=first[p:])
+    chosen = np.split(best_bandwidths(score, ranges), [p])
+    return [_WIDENING[i] * chosen[i] if v is None else v for i, v in enumerate(given)]
 
 
 def base_measure(

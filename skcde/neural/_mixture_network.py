@@ -11,15 +11,13 @@ from .._nn import MLP
 from .._persistence import saved
 from ..base import ConditionalDensityEstimator, Dataset, Needs, layer_sizes
 from ..distributions import GaussianMixtures, Support, Units
-from ._mixture_head import (
+from ._training import (
+    CONSTRAINTS,
+    flat_network,
     initial_outputs,
     mixture_likelihood,
     mixture_parameters,
     scale_floor,
-)
-from ._training import (
-    CONSTRAINTS,
-    flat_network,
     single_precision,
     squashed,
     train_by_likelihood,

@@ -11,14 +11,12 @@ from .._persistence import saved
 from .._runtime import row_blocks
 from ..base import Dataset, DensityEstimator, Needs, layer_sizes
 from ..distributions import GaussianMixtures, Support
-from ._mixture_head import (
+from ._training import (
+    CONSTRAINTS,
     initial_outputs,
     mixture_likelihood,
     mixture_parameters,
     scale_floor,
-)
-from ._training import (
-    CONSTRAINTS,
     single_precision,
     squashed,
     train_by_likelihood,

@@ -8,13 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._optional import optional_module
 from .._persistence import saved
-from .._tables import (
-    as_table,
-    column_position,
-    column_values,
-    take_rows,
-    with_column,
-)
+from .._tables import as_table, column_position, column_values, take_rows, with_column
 from ._base import (
     Display,
     atom_probabilities,

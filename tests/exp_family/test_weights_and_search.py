@@ -9,8 +9,7 @@ from sklearn.preprocessing import scale
 from skcde import KCEF, KernelExpFamily, NystromKEF
 from skcde._kernels import Kernel
 from skcde.distributions import Support
-from skcde.exp_family._base_measure import gaussian_measure
-from skcde.exp_family._gaussian_mixture import gaussian_mixture
+from skcde.exp_family._base_measure import gaussian_measure, gaussian_mixture
 from skcde.exp_family._held_out import HeldOut, Nodes
 from skcde.exp_family._paths import NystromPath, Validation
 from skcde.exp_family._problem import Problem

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from skcde.mcmc._result import effective_sample_size
+from skcde.mcmc._chain import effective_sample_size
 
 
 def autoregression(correlation, shape):

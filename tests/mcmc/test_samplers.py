@@ -8,8 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skcde.mcmc import adaptive_metropolis, kernel_hmc, random_walk
 from skcde.mcmc._leapfrog import leapfrog, stable_step
-from skcde.mcmc._quartic import fit_quartic
-from skcde.mcmc._regression import RegressionSurrogate, log_base, ridge_fit
+from skcde.mcmc._regression import RegressionSurrogate, fit_quartic, log_base, ridge_fit
 
 samplers = pytest.mark.parametrize(
     "sampler", [kernel_hmc, adaptive_metropolis, random_walk]

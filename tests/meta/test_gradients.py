@@ -7,7 +7,7 @@ from gradients import gradient_error
 from skcde.distributions import Support
 from skcde.meta._energy import Energy
 from skcde.meta._episodes import Rows, Tasks, TaskTable
-from skcde.meta._latent import LatentProcess
+from skcde.meta._neural_process import LatentProcess
 from skcde.meta._objectives import ContrastiveObjective, LikelihoodObjective
 from skcde.meta._scorers import ForwardEmbedding, MeanEmbedding, TwoWayEmbedding
 from skcde.meta._training import Spaces

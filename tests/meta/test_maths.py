@@ -10,14 +10,13 @@ from scipy.stats import kstest, multivariate_normal, norm
 from skcde.distributions import BaseMeasure, Support
 from skcde.meta._atoms import logit_shifts
 from skcde.meta._encoding import fit_encoding
-from skcde.meta._episodes import Episode, Rows, Tasks
-from skcde.meta._losses import kde_negatives, nce_loss, ranking_loss
+from skcde.meta._episodes import Episode, EpisodeSampler, Rows, Tasks
 from skcde.meta._marginal import fit_marginal
 from skcde.meta._mixed_fit import best_mixed_model, fit_mixed_model
-from skcde.meta._normal_scores import NormalScores
-from skcde.meta._sampler import EpisodeSampler
+from skcde.meta._mixed_model import NormalScores
+from skcde.meta._objectives import kde_negatives, nce_loss, ranking_loss
 from skcde.meta._scorers import ForwardEmbedding, TwoWayEmbedding
-from skcde.meta._stacking import stacking_coefficients
+from skcde.meta._training import stacking_coefficients
 
 
 @pytest.fixture

@@ -8,13 +8,12 @@ from scipy.stats import norm
 
 from skcde._nn import Parameter
 from skcde.distributions import GaussianMixtures, Support
-from skcde.neural._adversary import Adversary
-from skcde.neural._mixture_head import (
+from skcde.neural._rnade import AutoregressiveNetwork
+from skcde.neural._saddle import Adversary, RadialBasis
+from skcde.neural._training import (
     mixture_likelihood,
     mixture_parameters,
 )
-from skcde.neural._rnade import AutoregressiveNetwork
-from skcde.neural._saddle import RadialBasis
 
 FREE = Support.unbounded(3)
 MIXED = Support(

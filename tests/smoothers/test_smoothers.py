@@ -13,7 +13,7 @@ from skcde import LSCDE, EpsilonKDE
 from skcde._data import partition
 from skcde.base import Background
 from skcde.distributions import Support
-from skcde.smoothers._density_ratio import RatioPath, RatioValidation
+from skcde.smoothers._lscde import RatioPath, RatioValidation
 
 X, y = map(scale, noisy_sine(50))
 X_NEW, Y_NEW = noisy_sine(10, seed=1)

@@ -1,4 +1,7 @@
-"""From format 1, which knew only units and a support, to encoders and targets."""
+"""From format 1, which knew only units and a support, to encoders and targets.
+
+Its networks standardised y on their own, and knew no weights.
+"""
 
 from typing import Any
 
@@ -109,5 +112,73 @@ def _family_of_dde(fields: Fields, build: Build) -> None:
         np.vstack([old.centres, bulk.mean, bulk.mean]),
         np.repeat([old.bandwidth, 1.5 * bulk.scale, 4 + 0 * bulk.scale], sizes, axis=0),
         weights=np.repeat(np.divide([0.93, 0.06, 0.01], sizes), sizes),
+        support=old.support,
+    )
+
+
+@from_format(1, "MixtureNetworkModel")
+def _mixture_network(fields: Fields, build: Build) -> None:
+    """Take the units of y into the last layer: logits, means, then log scales."""
+    units, last = fields.pop("y_units"), fields["network"].layers[-1]
+    ones = np.ones_like(units.scale)
+    n_components = last.bias.value.size // (1 + 2 * len(ones))
+    gain = np.r_[1, units.scale, ones].repeat(n_components)
+    shift = np.r_[0, units.mean, np.log(units.scale)].repeat(n_components)
+    last.weight.value = last.weight.value * gain
+    last.bias.value = last.bias.value * gain + shift
+    fields["floor"] = fields["floor"] * units.scale
+
+
+@from_format(1, "RNADE")
+def _rnade(fields: Fields, build: Build) -> None:
+    if "model_" in fields:
+        outer, inner = fields["x_units_"], fields["model_"].__dict__.pop("units")
+        mean, scale = outer.restore(inner.mean), outer.scale * inner.scale
+        fields["x_units_"] = build("Units", mean=mean, scale=scale)
+
+
+@from_format(1, "DDEModel")
+def _dde(fields: Fields, build: Build) -> None:
+    fields["x_basis"] = fields.pop("x_bumps")
+
+
+@from_format(1, "ForwardEmbedding", "TwoWayEmbedding")
+def _embedding(fields: Fields, build: Build) -> None:
+    fields["log_hyperparameters"] = fields.pop("dials")
+
+
+@from_format(1, "TaskModel")
+def _task_model(fields: Fields, build: Build) -> None:
+    context = fields["context"]
+    are_rows = isinstance(context, tuple)
+    fields["context"] = (*context, np.ones(len(context[0]))) if are_rows else [context]
+
+
+@from_format(1, "Forest")
+def _drop_right_children(fields: Fields, build: Build) -> None:
+    del fields["right"]
+
+
+@from_format(1, "Location")
+def _add_the_line(fields: Fields, build: Build) -> None:
+    fields.update(
+        line=None, pilot_stack=np.ones(1), stack=np.append(fields["stack"], 0)
+    )
+
+
+@from_format(1, "ResidualColumn")
+def _rename_regression(fields: Fields, build: Build) -> None:
+    fields["located"] = fields.pop("regression")
+
+
+@from_format(1, "TiltBasis")
+def _use_the_shared_base_measure(fields: Fields, build: Build) -> None:
+    old = fields["base"]
+    fields["base"] = build(
+        "BaseMeasure",
+        weights=old.weights,
+        means=old.means[:, None],
+        roots=old.scales[:, None, None],
+        degrees=np.full(len(old.weights), np.inf),
         support=old.support,
     )
