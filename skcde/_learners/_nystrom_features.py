@@ -15,7 +15,6 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from .._kernels import Kernel
-from .._linalg import inverse_and_log_det
 from .._persistence import saved
 from .._runtime import parallel_map, row_blocks
 from ._ridge import fit_ridge, inverse_root
@@ -124,6 +123,12 @@ class NystromFeatures:
         return norms
 
 
+def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the inverse of a positive definite matrix, and its log determinant."""
+    root = inverse_root(matrix)
+    return root @ root.T, -2 * np.log(np.diag(root)).sum()
+
+
 class Evidence:
     """The negative log marginal likelihood of `Y` (rows, k), whose levels are free."""
 
@@ -160,8 +165,8 @@ class Evidence:
         identity = np.eye(len(V))
         prior = ridge * (prior + _JITTER * identity)
         floor = _LEAST_RIDGE * np.trace(gram) / len(V) * identity
-        covariance, log_det = inverse_and_log_det(gram + prior + floor)
-        prior_covariance, prior_log_det = inverse_and_log_det(prior + floor)
+        covariance, log_det = _inverse(gram + prior + floor)
+        prior_covariance, prior_log_det = _inverse(prior + floor)
         beta = covariance @ moment
         beta += covariance @ (moment - (gram + prior + floor) @ beta)
         squares = np.maximum(total - (beta * moment).sum(0), 1e-12)
