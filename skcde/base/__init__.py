@@ -3,7 +3,6 @@
 from .._data import Dataset, Needs, is_auto
 from .._engine import AtomModel
 from ._background import Background, effective_rows, least_share
-from ._bandwidth_search import Depth, best_bandwidths
 from ._conditional import ConditionalDensityEstimator
 from ._delegation import (
     fit_rows,
@@ -27,12 +26,15 @@ from ._parameters import (
 from ._preset import Preset
 from ._search import (
     Choice,
+    Depth,
     PenaltyPath,
+    best_bandwidths,
     best_choice,
     best_penalty,
     map_folds,
 )
 from ._tuning import (
+    FIRST_BANDWIDTH,
     MAX_TARGET_BANDWIDTH,
     SearchRange,
     feature_range,
@@ -44,58 +46,4 @@ from ._tuning import (
     target_range,
 )
 from ._unconditional import DensityEstimator
-from ._validation import (
-    mean_score,
-    validated_table,
-    validated_targets,
-    validated_y,
-)
-
-__all__ = [
-    "AUTO",
-    "BANDWIDTH",
-    "COUNT",
-    "MAX_TARGET_BANDWIDTH",
-    "POSITIVE",
-    "AtomModel",
-    "Background",
-    "Choice",
-    "ConditionalDensityEstimator",
-    "Dataset",
-    "DensityEstimator",
-    "Depth",
-    "Estimator",
-    "Needs",
-    "ObservedModel",
-    "PenaltyPath",
-    "Preset",
-    "SearchRange",
-    "best_bandwidths",
-    "best_choice",
-    "best_penalty",
-    "column_bandwidths",
-    "distribution_of",
-    "effective_rows",
-    "feature_bandwidths",
-    "feature_range",
-    "fit_rows",
-    "fit_weighted",
-    "fitted_points",
-    "fold_mean",
-    "innermost",
-    "is_auto",
-    "layer_sizes",
-    "least_share",
-    "map_folds",
-    "mean_score",
-    "robust_mean",
-    "robust_mean_gradient",
-    "seeded_clone",
-    "shared_parts",
-    "takes_censoring",
-    "target_range",
-    "time_ordered_clone",
-    "validated_table",
-    "validated_targets",
-    "validated_y",
-]
+from ._validation import mean_score, validated_table, validated_targets, validated_y

@@ -19,14 +19,15 @@ from ._by_row import (
 from ._chained import Chained
 from ._densities import Densities
 from ._distribution import Distribution
-from ._gaussian_mixtures import GaussianMixtures
+from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures
 from ._in_blocks import InBlocks
-from ._kind import Kind, check_coverage
 from ._located import Located
 from ._mixture import Mixture, choose_parts, mixed
 from ._observations import (
     CENSORED,
+    Kind,
     Observations,
+    check_coverage,
     check_names,
     checked_bounds,
     finite_numbers,
@@ -39,51 +40,4 @@ from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps
 from ._support import Support
 from ._tilted import Tilted, TiltedFamily
-from ._transformed import LogWarp, ScoreWarp, Transformed
-from ._units import Units, constant_columns
-
-__all__ = [
-    "CENSORED",
-    "BaseMeasure",
-    "Chained",
-    "ConditionalModel",
-    "Densities",
-    "Discretised",
-    "Distribution",
-    "GaussianMixtures",
-    "InBlocks",
-    "Kind",
-    "Landmarks",
-    "Located",
-    "LogWarp",
-    "Mixture",
-    "Observations",
-    "Proposal",
-    "Rows",
-    "ScoreWarp",
-    "Steps",
-    "Support",
-    "Tilted",
-    "TiltedFamily",
-    "Transformed",
-    "Units",
-    "WithAtoms",
-    "check_coverage",
-    "check_names",
-    "checked_bounds",
-    "choose_parts",
-    "conforming_regions",
-    "conformity_scores",
-    "constant_columns",
-    "finite_numbers",
-    "is_censored",
-    "kind_of",
-    "mixed",
-    "mixture_of",
-    "observed",
-    "of_each_row",
-    "read_observations",
-    "require_one_column",
-    "retransformed",
-    "wrapped",
-]
+from ._transformed import LogWarp, ScoreWarp, Transformed, Units, constant_columns

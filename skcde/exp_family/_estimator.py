@@ -15,6 +15,7 @@ from .._kernels import KERNELS
 from ..base import (
     AUTO,
     BANDWIDTH,
+    FIRST_BANDWIDTH,
     POSITIVE,
     Dataset,
     DensityEstimator,
@@ -27,14 +28,12 @@ from ..base import (
     target_range,
 )
 from ._base_measure import BASE_MEASURES
-from ._decorrelation import Decorrelated, decorrelation
 from ._fitting import Fit, Fitter, candidates
-from ._models import JointFamily
-from ._plan import Plan
+from ._models import Decorrelated, JointFamily, decorrelation
+from ._paths import Plan
 
 # Up to this many rows, a tuned fit keeps a share for modes that the rows have missed.
 FEW_ROWS = 60
-_START = 0.3  # The first bandwidth, in typical distances. Tuned on the ring and grid.
 
 
 class ScoreMatchingMixin:
@@ -104,7 +103,7 @@ class JointScoreMatching(ScoreMatchingMixin, DensityEstimator):
         Y, matrix, share = fitted_points(data, given is None), np.eye(d), 0.0
         if given is None:
             Y, matrix, shift = decorrelation(Y, data.weights)
-            limits = target_range(Y, _START * np.sqrt(d))
+            limits = target_range(Y, FIRST_BANDWIDTH * np.sqrt(d))
             n_rows = effective_rows(data.weights)
             share = least_share(n_rows) if n_rows <= FEW_ROWS else 0.0
         else:

@@ -16,11 +16,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from .._linalg import Cholesky, log_sum_exp
-from ._expansion import Expansion
 from ._held_out import Nodes
-from ._nystrom import NystromSolver
 from ._paths import NystromPath
-from ._problem import Problem
+from ._problem import Expansion, Problem
+from ._solvers import NystromSolver
 
 _UNKNOWNS, _MAX_ROWS = 600, 10_000
 
@@ -41,9 +40,9 @@ def ranking_loss(
     total = log_sum_exp(logs)
     margins = total - rows.logs - rows.basis @ beta
     weights = weights / weights.sum()
-    pull = expit(margins) * weights
+    by_margins = expit(margins) * weights
     shares = np.exp(np.maximum(logs - total, -200))
-    gradient = pull.sum() * shares @ nodes.basis - pull @ rows.basis
+    gradient = by_margins.sum() * shares @ nodes.basis - by_margins @ rows.basis
     return float(np.logaddexp(0, margins) @ weights), gradient
 
 

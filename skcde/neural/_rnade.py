@@ -11,20 +11,18 @@ from .._persistence import saved
 from .._runtime import row_blocks
 from ..base import Dataset, DensityEstimator, Needs, layer_sizes
 from ..distributions import GaussianMixtures, Support
-from ._mixture_head import (
+from ._training import (
+    CONSTRAINTS,
     initial_outputs,
     mixture_likelihood,
     mixture_parameters,
     scale_floor,
-)
-from ._training import (
-    CONSTRAINTS,
     single_precision,
     squashed,
     train_by_likelihood,
 )
 
-_WEIGHT_DECAY = 0.1  # tuned on the joint benchmarks
+_WEIGHT_DECAY = 0.1  # Tuned on the joint benchmarks.
 _INITIAL_SPREAD = 0.3  # of the hidden layer's weights
 _NO_IMAGES = Support.unbounded(1).column_images()
 
