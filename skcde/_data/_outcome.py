@@ -84,6 +84,14 @@ class Outcome:
         Y = np.where(latent.periodic, Y, np.clip(Y, latent.low, latent.high))
         return self.transform.standardise(Y).clip(-FARTHEST, FARTHEST)
 
+    def unwarped(self, z: np.ndarray) -> np.ndarray:
+        """Return one column's values from a model's units to linear ones of that size."""
+        if isinstance(self.transform, Units):
+            return z
+        low, middle, high = self.transform.restore(np.array([[-1.0], [0], [1]]))
+        y = self.transform.restore(z[..., None])[..., 0]
+        return (y - middle) / (high - low)
+
     def bounds(
         self, low: np.ndarray, high: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import NORMAL_INTERDECILE_RANGE, Responses
 from .._linalg import log_sum_exp
-from .._members import truncated_normal
+from .._normal import truncated_normal
 from ..distributions import BaseMeasure, Support
 
 _MAX_COMPONENTS, _MAX_INTERVAL_COMPONENTS = 8, 4
@@ -58,15 +58,17 @@ def _em(
     Each value, which stands for `counts` rows, came from one of its `images` (images,
     values). If they are intervals, these have `bounds` (2, images, values).
     """
-    last, points, spreads = -np.inf, images, 0.0
+    last, points, spreads, middle = -np.inf, images, 0.0, np.median(images[0])
     for _ in range(_MAX_STEPS):
         shares = shares * counts
         sizes = shares.sum((1, 2)) + 1e-9
         means = ((shares * points).sum((1, 2)) / sizes)[:, None, None]
         squares = np.square(points - means)
         variances = (shares * (squares + spreads)).sum((1, 2)) / sizes
-        # A component of few values is widened, as if by one more from all the data.
+        # A component of few values is widened, as if by one more from all the data,
+        # and one of very few by its distance from them.
         variances += least**2 + np.square(bulk / (1 + sizes) / (1 + sizes / _FEW_ROWS))
+        variances += np.square((means.ravel() - middle) / np.maximum(sizes, 1) ** 3 / 2)
         scales = np.sqrt(variances)[:, None, None]
         if bounds is None:
             logs = squares * (-0.5 / scales**2) - np.log(np.sqrt(2 * np.pi) * scales)
@@ -94,8 +96,19 @@ def _seeds(values: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
     return options[chosen]
 
 
+def _without_loner(rows: Responses) -> Responses:
+    """Leave out a single value that is so far from all others that none foretells it.
+
+    No held-out row could gain by a component there. Two such values stay.
+    """
+    sizes = np.abs(rows.y - np.median(rows.y))
+    second, first = np.sort(sizes)[-2:]
+    return rows[sizes < first] if first > 30 * second > 0 and len(rows) > 10 else rows
+
+
 def fit_mixture(rows: Responses, support: Support) -> Components:
     """Return the mixture of as many components as BIC chooses; weights count rows."""
+    rows = _without_loner(rows)
     bulk = np.ptp(np.quantile(rows.y, [0.1, 0.9])) / NORMAL_INTERDECILE_RANGE
     steps = np.diff(np.unique(rows.y))
     widths = (rows.high - rows.low)[np.isfinite(rows.high - rows.low)]

@@ -133,10 +133,8 @@ class Factor:
 
     def inputs(self, values: np.ndarray, offset: np.ndarray | None = None) -> tuple:
         """Return the arguments of `densities`. The first has NaN if it has a gap."""
-        X, shifts = self.encoder(coded(values, self.sizes)), np.zeros(len(values))
-        if offset is not None:
-            shifts = self.outcome.transform.standardise(offset[:, None])[:, 0]
-        return X, values, rounded(shifts, self.bits)
+        shifts = rounded(_standardised(offset, self.outcome, len(values)), self.bits)
+        return self.encoder(coded(values, self.sizes)), values, shifts
 
     def densities(
         self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray
@@ -165,59 +163,70 @@ def _warped(table: Table, outcome: Outcome, X: np.ndarray, recipe: Recipe) -> Ou
     return best_warp(outcome, X, table.low[:, 0], table.weights, work)
 
 
+def _dequantized(table: Table, outcome: Outcome, rows: np.ndarray) -> Table:
+    """Return it with undeclared ties among `rows` spread out, before any warp."""
+    Y, low, high = (each[rows] for each in outcome.bounds(table.low, table.high))
+    points = spread_out(Y, low, high, table.weights[rows], outcome.model_support)
+    if not np.array_equal(low, high) or np.array_equal(points, Y):
+        return table
+    y = table.low.copy()
+    y[rows] = outcome.support.fold(outcome.transform.restore(points))
+    return table._replace(low=y, high=y)
+
+
+def _standardised(
+    offset: np.ndarray | None, outcome: Outcome, n_rows: int
+) -> np.ndarray:
+    if offset is None:
+        return np.zeros(n_rows)
+    return outcome.transform.standardise(offset[:, None])[:, 0]
+
+
+def _sample(
+    table: Table, outcome: Outcome, X: np.ndarray, bits: int, recipe: Recipe, seed: int
+) -> tuple[Sample, Compression]:
+    """Return the rows in the members' units, given their encoded parents `X`."""
+    support, (Y, low, high) = (
+        outcome.model_support,
+        outcome.bounds(table.low, table.high),
+    )
+    if not np.array_equal(low, high):
+        Y = spread_out(Y, low, high, table.weights, support)
+    y, low, high = (rounded(each[:, 0], bits) for each in (Y, low, high))
+    rows = Responses(y, low, high, table.weights, table.groups).regrouped()
+    X, offset = (
+        rounded(X, bits),
+        rounded(_standardised(table.offset, outcome, len(X)), bits),
+    )
+    compression = Compression.of(X, unskew=True)
+    features = Features(X, compression(X), table.parents.values, offset)
+    return Sample(
+        features, rows, support, table.splits, recipe.effort, seed
+    ), compression
+
+
 def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Factor:
     """Return the model of one column, which is recorded as `outcome` says."""
     atom = outcome.atom_of(table.low, table.high)
-    rest = atom == len(outcome.atoms)
+    is_rest = atom == len(outcome.atoms)
+    table = _dequantized(table, outcome, is_rest)
+    rest = table.take(is_rest)
     encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
-    outcome = _warped(table.take(rest), outcome, X[rest], recipe)
+    outcome = _warped(rest, outcome, X[is_rest], recipe)
     if table.sizes:
         encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
-
-    Y, low, high = outcome.bounds(table.low, table.high)
-    offset = np.zeros(len(Y))
-    if table.offset is not None:
-        offset = outcome.transform.standardise(table.offset[:, None])[:, 0]
-    bits, atoms = _precision(X[rest], (Y[:, 0] - offset)[rest]), None
-    X, offset = rounded(X, bits), rounded(offset, bits)
-
-    def sample_of(
-        part: Table, rows: np.ndarray, Y: np.ndarray
-    ) -> tuple[Sample, Compression]:
-        ends = (Y, Y) if np.array_equal(low, high) else (low[rows], high[rows])
-        columns = (rounded(a[:, 0], bits) for a in (Y, *ends))
-        responses = Responses(*columns, part.weights, part.groups).regrouped()  # type: ignore[call-arg]
-        compression = Compression.of(X[rows], unskew=True)
-        features = Features(
-            X[rows], compression(X[rows]), part.parents.values, offset[rows]
-        )
-        support = outcome.model_support
-        return Sample(
-            features, responses, support, part.splits, recipe.effort, seed
-        ), compression
-
-    if len(outcome.atoms):
-        sample, compression = sample_of(table, np.ones(len(Y), bool), Y)
-        atoms = fit_atoms(
-            sample,
-            compression,
-            atom,
-            outcome.atoms,
-            table.low[:, 0] if recipe.is_thorough else None,
-        )
-    part = table.take(rest)
-    points = spread_out(
-        Y[rest], low[rest], high[rest], part.weights, outcome.model_support
+    y = outcome.bounds(rest.low, rest.high)[0][:, 0]
+    bits, atoms = (
+        _precision(X[is_rest], y - _standardised(rest.offset, outcome, len(y))),
+        None,
     )
-    unit = np.ptp(outcome.transform.restore(np.array([[-1.0], [1.0]])))
-    origin = outcome.transform.restore(np.zeros((1, 1)))[0, 0]
-
-    def restore(z: np.ndarray) -> np.ndarray:
-        if isinstance(outcome.transform, Units):
-            return z
-        return (outcome.transform.restore(z[..., None])[..., 0] - origin) / unit
-
+    if len(outcome.atoms):
+        values = table.low[:, 0] if recipe.is_thorough else None
+        atoms = fit_atoms(
+            *_sample(table, outcome, X, bits, recipe, seed), atom, outcome.atoms, values
+        )
+    sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     stack = fit_stack(
-        *sample_of(part, rest, points), recipe.stages, restore, recipe.verbose
+        sample, compression, recipe.stages, outcome.unwarped, recipe.verbose
     )
     return Factor(table.sizes, encoder, outcome, stack, atoms, bits)

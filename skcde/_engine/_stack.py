@@ -15,7 +15,16 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import softmax
 
 from .._data import LEAST_ERROR, Compression, Responses, differences
-from .._members import Prediction, Sample, Stages, densities_of, imputed, normal_scale
+from .._members import (
+    PLAIN,
+    TREE_HANDICAP,
+    Prediction,
+    Sample,
+    Stages,
+    densities_of,
+    imputed,
+    normal_scale,
+)
 from .._persistence import saved
 from .._runtime import parallel_map, progress
 from ..distributions import Densities, Located, Mixture, Support
@@ -207,10 +216,13 @@ def _scores(
     )
 
 
-def stack_weights(scores: Scores, weights: np.ndarray) -> np.ndarray:
-    """Return the members' weights, and 0 for the light ones that no row needs.
+def stack_weights(
+    scores: Scores, weights: np.ndarray, is_plain: np.ndarray
+) -> np.ndarray:
+    """Return the members' weights, and 0 for those that gain nothing clear.
 
-    The first member is always kept, since its gate never closes.
+    Such a member would only slow the answers and roughen the density. So a plain or a
+    light one must pay its way. The first is always kept, since its gate never closes.
     """
     prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
     shares = fit_weights(scores, weights, prior + 1e-3)
@@ -221,7 +233,9 @@ def stack_weights(scores: Scores, weights: np.ndarray) -> np.ndarray:
 
     for member in np.argsort(shares[1:]) + 1:
         without = shares * (np.arange(len(shares)) != member)
-        if shares[member] < _MIN_WEIGHT and loss(without) < loss(shares) + 1:
+        price = min(TREE_HANDICAP, weights.sum() / 60) if is_plain[member] else 1
+        is_doubted = is_plain[member] or shares[member] < _MIN_WEIGHT
+        if is_doubted and loss(without) < loss(shares) + price:
             shares = without
     return shares / shares.sum()
 
@@ -281,7 +295,11 @@ def fit_stack(
     known = ~np.isnan(scores.logs).any(1)
     scores = Scores(*(None if part is None else part[known] for part in scores))  # type: ignore[index, arg-type]
     shares = zip(
-        entries, stack_weights(scores, rows.weights[known]).tolist(), strict=True
+        entries,
+        stack_weights(
+            scores, rows.weights[known], np.isin(list(entries), PLAIN)
+        ).tolist(),
+        strict=True,
     )
     weights = {name: share for name, share in shares if share}
     members = {

@@ -7,8 +7,9 @@ y on steps its normal scores, under which a heap is a wide step (Hoff 2007).
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr
+from scipy.special import digamma, ndtr, ndtri, stdtr
 from scipy.stats import rankdata
+from scipy.stats import t as student
 
 from .._data import Outcome, bulk_units, rounded, tally, winsorized
 from .._learners import leave_one_out_errors
@@ -16,6 +17,7 @@ from ..distributions import LogWarp, ScoreWarp, Steps, Units
 
 _SHIFTS = (0.03, 0.1, 0.3, 1.0, 3.0)  # From y's extreme to the logarithm's pole.
 _MIN_GAIN = 0.02  # Nats per row. Tuned on tables of 750 rows.
+_SHAPE_PRICE = 0.1  # The same, for errors of any shape over Student-t ones.
 _DEGREES = 8.0
 _N_KNOTS = 100
 
@@ -26,7 +28,9 @@ def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
     for sign, end in (1.0, bulk.min()), (-1.0, bulk.max()):
         sizes = sign * (y - end)
         reach = min(sizes.max(), 4 * np.ptp(bulk))
-        near = np.quantile(sizes[sizes > 0], 0.05)  # For a y that spans decades.
+        near = np.quantile(
+            sizes[sizes > 1e-7 * unit], 0.05
+        )  # For a y that spans decades.
         shifts = [
             *np.multiply(_SHIFTS, unit),
             *[near] * bool(near < _SHIFTS[0] * unit / 2),
@@ -74,16 +78,41 @@ def _score_optimism(y: np.ndarray, weights: np.ndarray, steps: Steps) -> float:
     return logs(everything, everything).mean() - held_out.mean()
 
 
+def _entropies(errors: np.ndarray, m: int = 3) -> np.ndarray:
+    """Return each column's entropy, from its m-spacings (Vasicek 1976)."""
+    ordered, n = np.sort(errors, axis=0), len(errors)
+    spacings = ordered[m:] - ordered[:-m]
+    if not spacings.all():
+        return np.full(errors.shape[1], np.inf)
+    return np.log(spacings).mean(0) + digamma(n + 1) - digamma(m) + 3 * m / n
+
+
 def _log_likelihoods(errors: np.ndarray, widths: np.ndarray | None) -> np.ndarray:
-    """Return each column's mean under Student-t laws, as densities of its intervals."""
+    """Return each column's mean under Student-t laws, as densities of its intervals.
+
+    Errors of another shape, such as two modes, are no reason for a warp.
+    """
     scales = 1.1 * np.abs(errors).mean(0) + 1e-12
-    z = errors / scales
+    z, peak = errors / scales, student.pdf(0, _DEGREES)
     logs = -np.log(scales) - (_DEGREES + 1) / 2 * np.log1p(np.square(z) / _DEGREES)
     if widths is None:
-        return logs.mean(0)
-    half, peak = widths / scales / 2, (stdtr(_DEGREES, 1e-6) - 0.5) / 1e-6
+        return np.maximum(
+            logs.mean(0) + np.log(peak), -_entropies(errors) - _SHAPE_PRICE
+        )
+    half = widths / scales / 2
     masses = stdtr(_DEGREES, half - np.abs(z)) - stdtr(_DEGREES, -half - np.abs(z))
     return np.where(half > 0.01, np.log(masses / widths / peak + 1e-300), logs).mean(0)
+
+
+def _line_errors(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return the leave-one-out errors of least squares, on X if it is not too wide."""
+    design = np.column_stack(
+        [np.ones(len(X)), X if 2 * X.shape[1] < len(X) else X[:, :0]]
+    )
+    U, roots, _ = np.linalg.svd(design, full_matrices=False)
+    U = U[:, roots > 1e-9 * roots[0]]
+    freedom = np.maximum(1 - np.square(U).sum(1, keepdims=True), 1e-3)
+    return (targets - U @ (U.T @ targets)) / freedom
 
 
 def best_warp(
@@ -95,8 +124,8 @@ def best_warp(
 ) -> Outcome:
     """Return the outcome on the scale of likeliest leave-one-out errors.
 
-    `y` holds recorded values in random order. The errors are a Gaussian process's, with
-    the rows and the training steps that `work` allows.
+    `y` holds recorded values in random order. The errors are a line's or a Gaussian
+    process's, with the rows and the training steps that `work` allows.
     """
     own, steps, first = bulk_units(y[:, None], weights), outcome.steps, slice(work[0])
     bulk = own.restore(winsorized(own.standardise(y[:, None])))[:, 0]
@@ -121,13 +150,14 @@ def best_warp(
         ends = np.dstack([warp.standardise(edges) for warp in warps])
         targets, widths = ends.mean(1), np.ptp(ends, axis=1) + 1e-300
         gains = np.log(widths).mean(0)
-    errors = targets - targets.mean(0)
+    errors = [_line_errors(X[first], targets)]
     if X.any():
         scores = ndtri((rankdata(Y) - 0.5) / len(Y))
-        errors = leave_one_out_errors(
-            rounded(X[first], 20), scores, targets, work[1], 0
+        errors.append(
+            leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1], 0)
         )
-    best = warps[np.argmax(gains + _log_likelihoods(errors, widths) - prices)]
+    merits = np.max([_log_likelihoods(each, widths) for each in errors], axis=0)
+    best = warps[np.argmax(gains + merits - prices)]
     if isinstance(best, LogWarp):
         best = best.with_units(Units.identity(1))
         best = best.with_units(bulk_units(best.standardise(y[:, None]), weights))

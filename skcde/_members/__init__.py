@@ -12,7 +12,6 @@ from ._intervals import (
     expected_values,
     imputed,
     normal_scale,
-    truncated_normal,
     working_response,
 )
 from ._kernel_ridge import fit_smoother
@@ -42,6 +41,8 @@ _TREES: Stages = [
 ]
 _LOCATION: Stages = [{"kernel_ridge": fit_smoother}, {"pilot": fit_pilot}, *_TREES]
 
+#: The simple methods, which every preset has.
+PLAIN = [*_PLAIN, "forest"]
 QUICK: Stages = [_PLAIN, *_LOCATION]
 THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
 AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]

@@ -27,6 +27,7 @@ from .._learners import (
 from .._persistence import saved
 from .._runtime import parallel_map
 from ._cells import CellCounts, count_cells
+from ._errors import TREE_HANDICAP
 from ._intervals import few_steps, step_components
 from ._member import Features, Fit, Prediction, Sample, as_mixtures
 from ._networks import networks_of
@@ -247,11 +248,13 @@ def fit_classifier(
         scores.append(_cell_scores(*cells[1:], scores[0]))
     table = np.stack(np.broadcast_arrays(*scores, np.log(shares)), 2)
     known = np.isfinite(table).all((1, 2))
-    powers = _pooling_powers(table[known], labels[known], weights[first][known])
-    model, chances = (
-        replace(model, powers=powers, **fields),
-        np.full(table.shape[:2], np.nan),
-    )
+    labels, weights = labels[known], sample.rows[first].counted(labels).weights[known]
+    powers = _pooling_powers(table[known], labels, weights)
+    loss = pooling_loss(powers, table[known], labels, weights)[0]
+    if loss > -weights @ np.log(shares[labels]) - TREE_HANDICAP:
+        return model, np.tile(shares, (first.stop, 1))
+    model = replace(model, powers=powers, **fields)
+    chances = np.full(table.shape[:2], np.nan)
     chances[known] = model.pooled([each[known] for each in scores])
     return model, chances
 

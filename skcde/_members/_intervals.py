@@ -1,46 +1,16 @@
 """Normal errors of values that are known only to lie in intervals."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_ndtr, ndtri_exp
 
 from .._data import Responses
+from .._normal import lower_tail, truncated_normal
 
-_LOG_ROOT_TAU = np.log(2 * np.pi) / 2
-_NARROW = 1e-4  # In standard deviations: such an interval acts as a point.
-_FAR = 1e3  # Farther out, a normal tail has no digits left.
 _LEAST_INFORMATION = 0.01  # Of an exact value's.
 _MAX_STEPS, _ROWS_PER_STEP = 64, 4  # For each step to be a class of its own.
-
-
-class TruncatedNormal(NamedTuple):
-    """Of a standard normal in an interval; `log_mass` is a log density at a point."""
-
-    log_mass: np.ndarray
-    mean: np.ndarray
-    variance: np.ndarray
-
-
-def _lower_tail(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return signs, and the intervals mirrored so that they lean to the left."""
-    signs = np.where(low > -high, -1.0, 1.0)
-    a, b = np.where(signs > 0, low, -high), np.where(signs > 0, high, -low)
-    b = b.clip(-_FAR, _FAR)
-    return signs, np.minimum(np.maximum(a, -2 * _FAR), b - _NARROW), b
-
-
-def truncated_normal(low: np.ndarray, high: np.ndarray) -> TruncatedNormal:
-    signs, a, b = _lower_tail(low, high)
-    top = log_ndtr(b)
-    log_mass = top + np.log(-np.expm1(log_ndtr(a) - top))
-    at_a, at_b = (np.exp(-(end**2) / 2 - _LOG_ROOT_TAU - log_mass) for end in (a, b))
-    mean = (at_a - at_b).clip(a, b)
-    variance = (1 + a * at_a - b * at_b - mean**2).clip(0, 1)
-    log_mass -= np.where(low == high, np.log(_NARROW), 0)
-    return TruncatedNormal(log_mass, signs * mean, variance)
 
 
 def normal_scale(rows: Responses, location: np.ndarray) -> float:
@@ -96,7 +66,7 @@ def imputed(
     """Return the rows with each y drawn from the normal's part in its interval."""
     if rows.are_exact:
         return rows
-    signs, a, b = _lower_tail(
+    signs, a, b = lower_tail(
         (rows.low - location) / scale, (rows.high - location) / scale
     )
     share = rng.uniform(1e-9, 1 - 1e-9, len(rows))

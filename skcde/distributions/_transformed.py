@@ -144,7 +144,8 @@ class ScoreWarp:
 def _interpolated(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
     beyond = x - x.clip(knots[0], knots[-1])
     with np.errstate(over="ignore"):
-        return np.interp(x, knots, values) + beyond * np.ptp(values) / np.ptp(knots)
+        beyond = (beyond * np.ptp(values) / np.ptp(knots)).clip(-1e50, 1e50)
+    return np.interp(x, knots, values) + beyond
 
 
 class Transformed(Densities):

@@ -15,7 +15,7 @@ from skcde._engine._descent import minimise
 from skcde._engine._mesh import fitted_edges
 from skcde._engine._scale import student_loss
 from skcde._engine._tilt import Problem, Weights
-from skcde._members import truncated_normal
+from skcde._normal import truncated_normal
 from skcde.distributions import Support
 
 LINE = Support.unbounded(1)

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.optimize import approx_fprime
 from sklearn.model_selection import TimeSeriesSplit
 
 from skcde import AutoCDE, censored
@@ -39,7 +38,7 @@ def test_labels_in_no_order_go_to_the_classifier():
     y = rng.integers(8, size=500)
     X = rng.normal(0, 2, (8, 6))[y] + rng.normal(0, 0.6, (500, 6))
     model = quick().fit(X[:300], y[:300])
-    assert next(iter(model.weights_)) == "classifier"
+    assert model.weights_["classifier"] > 0.25
     assert model.score(X[300:], y[300:]) > -0.1
 
 

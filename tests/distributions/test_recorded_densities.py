@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skcde import metrics
-from skcde._data import Target
+from skcde._data import Outcome
 from skcde.base import ObservedModel, distribution_of
 from skcde.distributions import GaussianMixtures, LogWarp, Steps, Support, Units
 
@@ -69,7 +69,7 @@ def assert_is_discrete_law(dist, values, pmf):
 
 @pytest.mark.parametrize(("size", "origin"), [(1.0, 0.0), (0.5, 0.0), (5.0, 2.5)])
 def test_steps_are_a_rounded_normal(size, origin):
-    target = Target(Support.unbounded(1), PLAIN, steps=Steps(size, origin))
+    target = Outcome(Support.unbounded(1), PLAIN, steps=Steps(size, origin))
     values, latent = origin + size * np.arange(-60, 80), stats.norm(7.2, 3)
     pmf = latent.cdf(values + size / 2) - latent.cdf(values - size / 2)
     dist = recorded(target, 7.2, 3)
@@ -80,7 +80,7 @@ def test_steps_are_a_rounded_normal(size, origin):
 @pytest.mark.parametrize("masses", [(), (0.3,)], ids=["plain", "inflated"])
 def test_counts_are_a_rounded_folded_normal(masses):
     atoms = np.full(len(masses), 5.0)
-    target = Target(POSITIVE, PLAIN, steps=Steps(1.0, 0.0), atoms=atoms)
+    target = Outcome(POSITIVE, PLAIN, steps=Steps(1.0, 0.0), atoms=atoms)
     values = np.arange(40.0)
     pmf = np.diff(stats.foldnorm(2.7 / 2, -0.5, 2).cdf(np.arange(41) - 0.5))
     if masses:
@@ -90,7 +90,7 @@ def test_counts_are_a_rounded_folded_normal(masses):
 
 
 def test_an_atom_on_the_first_step_is_a_hurdle():
-    target = Target(POSITIVE, PLAIN, steps=Steps(1.0, 0.0), atoms=np.zeros(1))
+    target = Outcome(POSITIVE, PLAIN, steps=Steps(1.0, 0.0), atoms=np.zeros(1))
     rest = np.diff(stats.foldnorm(2.7 / 2, 0.5, 2).cdf(np.arange(40) + 0.5))
     dist = recorded(target, 3.2, 2, (0.25,))
     assert_is_discrete_law(dist, np.arange(40.0), np.append(0.25, 0.75 * rest))
@@ -98,7 +98,7 @@ def test_an_atom_on_the_first_step_is_a_hurdle():
 
 def test_steps_on_a_circle_are_a_rounded_wrapped_normal():
     day = Support(np.zeros(1), np.full(1, 24.0), np.array([True]))
-    dist = recorded(Target(day, PLAIN, steps=Steps(1.0, 0.0)), 22.8, 2)
+    dist = recorded(Outcome(day, PLAIN, steps=Steps(1.0, 0.0)), 22.8, 2)
     turns = np.arange(25) - 0.5 + 24 * np.arange(-1, 3)[:, None]
     pmf = np.diff(stats.norm.cdf(turns, 22.8, 2)).sum(0)
     assert_allclose(dist.pmf(np.arange(48.0)), np.tile(pmf, 2), atol=1e-12)
@@ -110,7 +110,7 @@ def test_steps_on_a_circle_are_a_rounded_wrapped_normal():
 def test_a_log_warp_gives_a_lognormal(sign):
     low, high = np.sort([0, sign * np.inf])[:, None]
     warp = LogWarp(sign, 0.0, 1e-12, 1e12, Units(np.full(1, sign), np.full(1, 2.0)))
-    dist = recorded(Target(Support(low, high, np.array([False])), warp), 0, 0.4)
+    dist = recorded(Outcome(Support(low, high, np.array([False])), warp), 0, 0.4)
     truth = stats.lognorm(0.8, scale=np.e)
     y, below = sign * truth.ppf(LEVELS), LEVELS if sign > 0 else 1 - LEVELS
     assert_allclose(dist.logpdf(y), truth.logpdf(sign * y))
@@ -125,7 +125,7 @@ def test_a_log_warp_gives_a_lognormal(sign):
 
 
 def test_an_atom_beside_a_log_warp_gives_a_zero_inflated_lognormal():
-    dist = recorded(Target(POSITIVE, LOG, atoms=np.zeros(1)), 1, 0.8, (0.3,))
+    dist = recorded(Outcome(POSITIVE, LOG, atoms=np.zeros(1)), 1, 0.8, (0.3,))
     rest = stats.lognorm(0.8, scale=np.e)
     y = rest.ppf(LEVELS)
     assert_allclose([dist.pmf(0), dist.pdf(0), dist.cdf(0)], 0.3)

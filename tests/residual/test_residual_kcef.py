@@ -12,8 +12,8 @@ from sklearn.linear_model import GammaRegressor, LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
-from skcde._learners import _forest
 from skcde._data import _responses
+from skcde._learners import _forest
 from skcde.residual import ResidualKCEF
 
 
