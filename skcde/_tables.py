@@ -16,6 +16,13 @@ def as_frame(table: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
 def _as_array(values: Any) -> np.ndarray:
     array = np.asarray(values)
     is_text = array.dtype.kind in "US"  # Numbers in a list must stay numbers.

@@ -60,10 +60,10 @@ def test_bad_columns_are_named(cls):
     frame = as_pandas(X)
     cases = [
         (np.append(np.inf, X[1:, 0]), r"\['b'\].*infinity"),
-        (pd.date_range("2020-01-01", periods=30), r"dates.*\['b'\]"),
     ]
     if not get_tags(model).input_tags.allow_nan:
         cases += [
+            (pd.date_range("2020-01-01", periods=30), r"dates.*\['b'\]"),
             (np.append(np.nan, X[1:, 0]), r"\['b'\].*NaN"),
             (pd.array([None, *range(29)], "Int64"), r"\['b'\].*NaN"),
             (["red"] * 30, r"\['b'\].*could not convert"),
@@ -188,11 +188,11 @@ def test_reordered_columns_of_y_are_refused(cls):
             model.adapt(X, Y[["v", "u"]])
 
 
-def test_dates_in_disguise_are_refused():
+def test_dates_as_y_are_refused():
     X, y = noisy_sine(30)
     days, model = np.arange(30).astype("datetime64[D]"), skcde.EpsilonKDE()
     for call in (
-        lambda: model.fit(pd.DataFrame({"day": pd.Categorical(days)}), y),
+        lambda: model.fit(X, pd.Series(pd.Categorical(days))),
         lambda: model.fit(X, list(days)),
         lambda: model.fit(X, y).predict_distribution(X).logpdf(days),
     ):

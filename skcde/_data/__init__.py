@@ -1,8 +1,10 @@
 """Observations go in once: rows, weights, groups, folds, features and kinds of y."""
 
+from .._tables import is_missing
 from ._censored import censored
-from ._columns import Columns, factorized, is_missing, read_columns
+from ._columns import Columns, factorized, read_columns
 from ._dataset import Dataset
+from ._dates import Calendar
 from ._declarations import (
     Declaration,
     check_values,
@@ -42,3 +44,4 @@ from ._scaling import (
     winsorized,
 )
 from ._ties import find_heaps, find_steps, is_discrete, median_gap, spread_out, tally
+from ._times import cells_of

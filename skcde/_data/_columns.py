@@ -1,7 +1,7 @@
 """Read a user's columns as numbers and categories, or name the one at fault."""
 
-import datetime
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any
@@ -12,9 +12,8 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from .._runtime import check_memory
-from .._tables import as_frame, column_names, column_of
-
-_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+from .._tables import as_frame, column_names, column_of, is_missing
+from ._times import is_time, kind_of_times, read_times
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,30 @@ class Columns:
 
     A code is a position in ``labels[column]``, which is sorted text, so that it
     depends neither on the order of the rows nor on the library of the frame.
+
+    A date's column holds elapsed days. `times` has, for its position, those of the
+    (cosine, sine) of each of its cycles, shortest first. Cycles follow the user's
+    columns, and `appended` says which of those each comes from.
     """
 
     values: np.ndarray
     labels: dict[int, np.ndarray] = field(default_factory=dict)
+    times: dict[int, tuple[tuple[int, int], ...]] = field(default_factory=dict)
+    appended: tuple[int, ...] = ()
 
     def __getitem__(self, rows: Any) -> "Columns":
-        return Columns(self.values[rows], self.labels)
+        return Columns(self.values[rows], self.labels, self.times, self.appended)
+
+    @property
+    def n_features(self) -> int:
+        """How many of the columns are the user's."""
+        return self.values.shape[1] - len(self.appended)
+
+    def sources(self, positions: np.ndarray) -> np.ndarray:
+        """Return the user's column that each of these comes from."""
+        if not self.appended:
+            return positions
+        return np.r_[: self.n_features, self.appended][positions]
 
     def recoded(self, labels: dict[int, np.ndarray]) -> np.ndarray:
         """Return the values with codes that count in `labels`, or -1 if not there."""
@@ -39,13 +55,6 @@ class Columns:
             codes = np.array([*(places.get(v, -1) for v in self.labels[j]), np.nan])
             values[:, j] = codes[np.nan_to_num(values[:, j], nan=-1).astype(np.intp)]
         return values
-
-
-def is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA has no truth value.
-        return True
 
 
 def factorized(column: Any) -> tuple[list[Hashable], np.ndarray]:
@@ -69,12 +78,6 @@ def _as_numbers(values: list[Any]) -> np.ndarray | None:
         return None
 
 
-def _is_time(value: Any) -> bool:
-    return not is_missing(value) and (
-        isinstance(value, _TIMES) or hasattr(value, "to_timestamp")
-    )
-
-
 def _read_objects(
     column: Any, name: Any, is_category: bool | None, anything: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -88,7 +91,7 @@ def _read_objects(
             f"Column {name!r} of X holds lists or other containers. Each argument "
             "must be a string or a real number."
         ) from None
-    if not anything and any(map(_is_time, distinct)):
+    if not anything and any(map(is_time, distinct)):
         raise _dates_error(name)
     if any(isinstance(value, complex) for value in distinct):
         raise ValueError(f"Complex data not supported, as in column {name!r} of X.")
@@ -116,8 +119,8 @@ def _read_objects(
 
 def _dates_error(name: Any) -> ValueError:
     return ValueError(
-        f"X holds dates or times in column(s) {[name]}. Convert them to numbers first, "
-        "such as the days since a start, and the month or the weekday."
+        f"Column {name!r} of X holds dates or times, but did not in fit. Give it as "
+        "fit was given it, or fit again."
     )
 
 
@@ -125,6 +128,9 @@ def _read_column(
     column: Any, name: Any, is_category: bool | None, anything: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     dtype = column.dtype
+    if anything and (kind := kind_of_times(column)):
+        with suppress(ValueError):  # Every spelling must sort alike.
+            return read_times(column, name, kind).instants, None
     if isinstance(column, nw.Series):
         if dtype.is_temporal() and not anything:
             raise _dates_error(name)
@@ -145,11 +151,13 @@ def read_columns(
     *,
     skip: int | None = None,
     anything: bool = False,
+    known: Mapping[int, np.ndarray] | None = None,
 ) -> Columns:
     """Return the columns of what `as_table` gave, but for the one to `skip`.
 
     `categorical` says which of them are categories; with None, their types decide.
     With `anything`, nothing is refused, and the values serve only to sort the rows.
+    `known` has the columns that are read already, which must include those of times.
     """
     kept = [j for j in range(table.shape[1]) if j != skip]
     names = column_names(table) or list(range(table.shape[1]))
@@ -162,7 +170,7 @@ def read_columns(
         check_memory(4 * size, "X as a dense array", "Reduce it with TruncatedSVD.")
         table = table.toarray()
     frame, labels = as_frame(table), {}
-    if frame is None and table.dtype.kind not in "OmM" and not categorical:
+    if frame is None and table.dtype.kind not in "OmM" and not (categorical or known):
         values = check_array(
             table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0
         )
@@ -170,6 +178,9 @@ def read_columns(
     else:
         values = np.empty((table.shape[0], len(kept)))
         for j, position in enumerate(kept):
+            if known and j in known:
+                values[:, j] = known[j]
+                continue
             column = column_of(table if frame is None else frame, position)
             is_category = None if categorical is None else j in categorical
             values[:, j], own = _read_column(

@@ -46,7 +46,7 @@ class Dataset:
     tasks: np.ndarray | None  # (rows,), for a meta-learner
     atom: np.ndarray  # (rows,): a position in the outcome's atoms, or their number
     outcome: Outcome
-    columns: Columns  # X as it was read
+    columns: Columns  # X as it was read, and the cycles of its dates
     sources: np.ndarray  # (encoded columns,): the feature that each comes from
     n_features: int
     rows: np.ndarray  # (rows,): positions in the user's table

@@ -194,6 +194,7 @@ def assembled(
     low, high, _ = given.observed
     low, high = (low[rows],) * 2 if low is high else (low[rows], high[rows])
     support = outcome.support
+    encoded = np.empty(0, int) if encoder is None else encoder.sources
     raw_y = typical_points(low, high, support)
     if support.periodic.any():
         raw_y = support.wrap(raw_y, outcome.transform.restore(np.zeros(low.shape[1])))
@@ -209,8 +210,8 @@ def assembled(
         columns=given.columns[rows],
         raw_low=low,
         raw_high=high,
-        sources=np.empty(0, int) if encoder is None else encoder.sources,
-        n_features=given.columns.values.shape[1],
+        sources=given.columns.sources(encoded),
+        n_features=given.columns.n_features,
         rows=rows,
         raw_y=raw_y,
         user_X=given.X,

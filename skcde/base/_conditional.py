@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data import (
     Arguments,
+    Calendar,
     Columns,
     Dataset,
     Declaration,
@@ -78,12 +79,11 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         if self.kept_features_ is not None:
             table = table.tocsr() if issparse(table) else table
             table = table[:, self.kept_features_]
-        return read_columns(
-            table,
-            self._categorical(),
-            skip=self._task_position(table),
-            anything=self._needs().delegates,
-        )
+        categorical, skip = self._categorical(), self._task_position(table)
+        if self._needs().delegates:
+            return read_columns(table, categorical, skip=skip, anything=True)
+        calendar = getattr(self, "calendar_", Calendar())  # Formats 1 and 2 have none.
+        return calendar.with_cycles(table, categorical, skip)
 
     def _fullest_columns(self, table: Any, sample_weight: Any) -> np.ndarray | None:
         """Return which columns of a very wide sparse matrix to use, or None for all."""
@@ -103,7 +103,11 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         """Check `fit`'s arguments, and learn how features and y are encoded."""
         table, needs = validated_table(self, X, reset=True), self._needs()
         self.kept_features_ = self._fullest_columns(table, sample_weight)
-        columns, observed = self._columns(table), validated_y(self, y, table.shape[0])
+        observed = validated_y(self, y, table.shape[0])
+        if not needs.delegates:
+            used = np.flatnonzero(validated_weights(sample_weight, table.shape[0]))
+            self.calendar_ = Calendar.of(table, used, self._task_position(table))
+        columns = self._columns(table)
         if observed.low is not observed.high and not needs.takes_censoring:
             raise ValueError(
                 f"{type(self).__name__} cannot be fitted to a censored y. Use "
@@ -141,7 +145,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         ----------
         X : table of shape (rows, features)
             An array, a sparse matrix, or a pandas, polars or pyarrow table. It may
-            hold text, categories, booleans and gaps.
+            hold text, categories, booleans, dates, durations and gaps. A date, which
+            may be ISO 8601 text, gives elapsed time and the daily, weekly and yearly
+            cycles that the rows can support.
         y : array-like of shape (rows,) or (rows, columns)
         sample_weight : array-like of shape (rows,), optional
             Only their proportions matter. A whole number is the same as repeating the

@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._compat import HasMethods, StrOptions
 from .._data import (
     Arguments,
+    Calendar,
     Columns,
     Declaration,
     is_discrete,
     prepared,
-    read_columns,
     tally,
+    validated_weights,
     warn_of_ties,
 )
 from .._engine import Chain, Factor, Table, particles
@@ -52,6 +53,9 @@ class DensityChain(DensityEstimator):
     X may be a table with text, categories, booleans and gaps. A categorical column's
     factor is a classifier, and its term is a log probability. Gaps are
     marginalised out by importance sampling. Samples carry no guarantee of privacy.
+
+    A date, a duration or a time of day is a number of days. If its values lie whole
+    days, hours or minutes apart, that is its factor's ``resolution``.
 
     Parameters
     ----------
@@ -138,9 +142,9 @@ class DensityChain(DensityEstimator):
         table = self._table(X, reset=True)
         no_y = np.zeros((table.shape[0], 1))
         observed = Observations(no_y, no_y, None)
-        given = Arguments(
-            table, read_columns(table), no_y, observed, sample_weight, groups
-        )
+        used = np.flatnonzero(validated_weights(sample_weight, len(no_y)))
+        columns = Calendar.of(table, used).in_days(table)
+        given = Arguments(table, columns, no_y, observed, sample_weight, groups)
         return prepared(given, Declaration(), Needs(delegates=True))[0]
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
@@ -168,6 +172,12 @@ class DensityChain(DensityEstimator):
             is_default = factor is None
             factor = ResidualKCEF() if is_default and not is_category else factor
             factor = None if factor is None else seeded_clone(factor, rng)
+            step = (
+                schema.calendar.columns[j].step if j in schema.calendar.columns else 0
+            )
+            is_inferred = self.infer_types and step == 1  # As any whole numbers are.
+            if step and not is_inferred and getattr(factor, "resolution", 0) is None:
+                factor.set_params(resolution=step)
             plans.append(
                 ColumnPlan(name, factor, is_default, is_category, self.infer_types)
             )
@@ -273,7 +283,7 @@ class DensityChain(DensityEstimator):
         Returns
         -------
         ndarray or table of shape (n_samples, columns)
-            An array holds objects if any category is no number.
+            An array holds objects if any category is no number, or if there are times.
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)

@@ -87,7 +87,8 @@ class AdaptedEstimator(ConditionalDensityEstimator):
         """Expect the meta-learner's features, or after preprocessing the raw ones."""
         encoder, names = self.networks.encoder, self.networks.feature_names
         self.encoder_, self.kept_features_ = encoder, None
-        self.n_features_in_ = len(encoder.units.mean) + len(encoder.categories)
+        self.calendar_ = self.networks.calendar
+        self.n_features_in_ = encoder.n_features - len(self.calendar_.sources)
         if self.preprocessing is not None:
             self.n_features_in_ = as_table(X).shape[1]
             names = np.array(column_names(X), object) if column_names(X) else None

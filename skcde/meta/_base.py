@@ -139,7 +139,9 @@ class MetaLearner(ConditionalDensityEstimator):
         names = getattr(self, "feature_names_in_", None)
         if names is not None and self.task_column is not None:
             names = np.delete(names, task_position(names, len(names), self.task_column))
-        self.networks_ = replace(networks, atoms=atoms, feature_names=names)
+        self.networks_ = replace(
+            networks, atoms=atoms, feature_names=names, calendar=self.calendar_
+        )
         labels, codes = self._task_labels(data.user_X)
         used, task = np.unique(codes[data.rows], return_inverse=True)
         self.tasks_ = [labels[code] for code in used]

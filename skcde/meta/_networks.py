@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.special import expit
 
-from .._data import Dataset, FeatureEncoder, Outcome, row_labels
+from .._data import Calendar, Dataset, FeatureEncoder, Outcome, row_labels
 from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
@@ -93,6 +93,7 @@ class Networks:
     marginal: MarginalTable | None = None  # if a context may be censored
     mixed_model: MixedModel | None = None
     stacking: np.ndarray | None = None
+    calendar: Calendar = Calendar()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return "<trained networks>"

@@ -120,7 +120,7 @@ def test_errors_name_the_column(convert):
     frame, y = shops(40)
     model = skcde.EpsilonKDE().fit(convert(frame), y)
     for bad, message in [
-        (frame.assign(size=pd.Timestamp("2020-01-01")), r"dates.*'size'"),
+        (frame.assign(size=pd.Timestamp("2020-01-01")), r"'size'.*dates.*not in fit"),
         (frame.assign(size=np.inf), r"'size'.*infinity"),
         (frame.assign(size="big"), r"'size'.*'big'"),
         (frame.drop(columns="open"), "open"),
