@@ -24,6 +24,7 @@ from ._times import (
 )
 
 _HOUR = DAY / 24
+_STEPS = DAY, _HOUR, _HOUR / 60, _HOUR / 3600
 _PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.25 * DAY}
 _MONTH_STARTS = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 # These three are chosen, not tuned. A cycle must have been seen about twice.
@@ -104,7 +105,7 @@ class TimeColumn:
     """What the training rows say of a column of dates, durations or times of day."""
 
     kind: str
-    step: float | None  # In days: a day, an hour or a minute, if all lie on such steps.
+    step: float | None  # In days: the longest of `_STEPS` that divides all gaps.
     cycles: tuple[str, ...] = ()  # Shortest first.
     grain: str = "us"  # What phases are counted in, as a NumPy unit.
     zone: TimeZone | None = None
@@ -114,7 +115,7 @@ class TimeColumn:
         rows = rows[~np.isnan(times.instants[rows])]
         times = Times(times.kind, *(array[rows] for array in times[1:]))
         gaps = np.diff(np.unique(times.instants))
-        steps = (s / DAY for s in (DAY, _HOUR, _HOUR / 60) if not (gaps % s).any())
+        steps = (s / DAY for s in _STEPS if not (gaps % s).any())
         step = next(steps, None) if len(gaps) else None
         if times.kind != DATES:
             return cls(times.kind, step, () if times.kind == DURATIONS else ("day",))
@@ -144,7 +145,7 @@ class TimeColumn:
 
     def values(self, days: np.ndarray) -> list[Any]:
         """Return the datetimes, timedeltas or times that these `days` stand for."""
-        unit = _HOUR / 60 if self.step else 1.0
+        unit = _STEPS[-1] if self.step else 1.0
         instants = np.round(days * (DAY / unit)) * unit
         spans = [MICROSECOND * int(instant) for instant in instants]
         if self.kind != DATES:

@@ -63,8 +63,9 @@ def cells_of(column: Any) -> list[Any]:
     if not isinstance(column, nw.Series):
         return list(column)  # `tolist` would make integers of nanoseconds.
     native = column.to_native()
-    if "pandas.period" in str(getattr(native, "type", None) or native.dtype):
-        return column.to_arrow().to_pandas().tolist()  # Arrow has only its ordinals.
+    dtype = native.type if column.implementation.is_pyarrow() else native.dtype
+    if "pandas.period" in str(dtype):  # Arrow itself knows only their ordinals.
+        return column.to_arrow().to_pandas().dt.to_timestamp().tolist()
     return column.to_list()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
+from sklearn.base import clone
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
@@ -55,7 +56,7 @@ class DensityChain(DensityEstimator):
     marginalised out by importance sampling. Samples carry no guarantee of privacy.
 
     A date, a duration or a time of day is a number of days. If its values lie whole
-    days, hours or minutes apart, that is its factor's ``resolution``.
+    days, hours, minutes or seconds apart, that is its factor's ``resolution``.
 
     Parameters
     ----------
@@ -177,7 +178,7 @@ class DensityChain(DensityEstimator):
             )
             is_inferred = self.infer_types and step == 1  # As any whole numbers are.
             if step and not is_inferred and getattr(factor, "resolution", 0) is None:
-                factor.set_params(resolution=step)
+                factor = clone(factor).set_params(resolution=step)
             plans.append(
                 ColumnPlan(name, factor, is_default, is_category, self.infer_types)
             )
