@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 
 from .._runtime import check_memory
 from .._tables import as_frame, column_names, column_of, is_missing
-from ._times import is_time, kind_of_times, read_times
+from ._times import MISSPELLED, is_time, kind_of_times, read_times
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _read_column(
     column: Any, name: Any, is_category: bool | None, anything: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     dtype = column.dtype
-    if anything and (kind := kind_of_times(column)):
+    if anything and (kind := kind_of_times(column)) and kind != MISSPELLED:
         with suppress(ValueError):  # Every spelling must sort alike.
             return read_times(column, name, kind).instants, None
     if isinstance(column, nw.Series):

@@ -17,10 +17,12 @@ from ._times import (
     DURATIONS,
     EPOCH,
     MICROSECOND,
+    MISSPELLED,
     TIMES_OF_DAY,
     Times,
     kind_of_times,
     read_times,
+    warn_of_spelling,
 )
 
 _HOUR = DAY / 24
@@ -184,7 +186,9 @@ class Calendar:
         columns = {}
         for j in range(table.shape[1] - (skip is not None)):
             column, name = _feature(table, j, skip)
-            if kind := kind_of_times(column):
+            if (kind := kind_of_times(column)) == MISSPELLED:
+                warn_of_spelling(column, name)
+            elif kind:
                 columns[j] = TimeColumn.of(read_times(column, name, kind), rows)
         return cls(columns)
 

@@ -1,6 +1,7 @@
 """Read a column of dates, durations or times of day, however it is spelled."""
 
 import re
+import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -15,6 +16,7 @@ from .._tables import is_missing
 #: Times are whole microseconds, which floats hold exactly, and dates count from 1970.
 EPOCH, MICROSECOND, DAY = datetime(1970, 1, 1), timedelta(microseconds=1), 86_400e6
 DATES, DURATIONS, TIMES_OF_DAY = "dates", "durations", "times of day"
+MISSPELLED = "dates in another spelling than ISO 8601"
 _KINDS = {datetime: DATES, timedelta: DURATIONS, time: TIMES_OF_DAY}
 _TYPES = date, time, timedelta, np.datetime64, np.timedelta64
 
@@ -106,7 +108,7 @@ def _is_season(text: str) -> bool:
 
 
 def _kind_of_text(texts: Collection[str]) -> str | None:
-    """Return `DATES` if half of the distinct `texts` look so, readable or not."""
+    """Return `DATES` if half of the distinct `texts` look so, and any is readable."""
     values = [value for value in map(_from_text, texts) if value is not None]
     if not values or all(_is_season(text) for text in texts if text):
         return None
@@ -116,7 +118,9 @@ def _kind_of_text(texts: Collection[str]) -> str | None:
         bool(_LIKE_A_DATE.fullmatch(v)) if isinstance(v, str) else _kind(v) == DATES
         for v in values
     )
-    return DATES if 2 * n_dates >= len(values) else None
+    if 2 * n_dates < len(values):
+        return None
+    return DATES if any(_kind(value) == DATES for value in values) else MISSPELLED
 
 
 def kind_of_times(column: Any) -> str | None:
@@ -135,6 +139,17 @@ def kind_of_times(column: Any) -> str | None:
     if first is not None:
         return _kind(_standard(first))
     return _kind_of_text({value for value in cells if isinstance(value, str)})
+
+
+def warn_of_spelling(column: Any, name: Any) -> None:
+    """Say that a column is read as categories, since "3/4/2024" has two readings."""
+    value = next(cell for cell in cells_of(column) if isinstance(cell, str) and cell)
+    warnings.warn(
+        f"Column {name!r} of X looks like dates, but {value!r} is not ISO 8601, so their "
+        "order and their cycles are lost. Convert them, as by "
+        f"pandas.to_datetime(X[{name!r}], format=...).",
+        stacklevel=6,
+    )
 
 
 def _unreadable(name: Any, kind: str, value: Any) -> ValueError:

@@ -49,6 +49,10 @@ class Chain:
         offsets = values[:, :0] if offsets is None else offsets
         return Distribution(Rows([self, self], has_gap, (values, offsets)), self.kind)
 
+    def novelty(self, X: Columns) -> np.ndarray:
+        """Return that of the rows of X, in the metric of the first column."""
+        return self.factors[0].novelty_of(X.recoded(self.labels))
+
     @property
     def floats_per_row(self) -> int:
         return Chained.floats_per_row(self.factors)
@@ -134,7 +138,7 @@ def fit_chain(
             data.splits,
             offsets[:, j] if offsets.size else None,
         )
-        table = Table(Columns(parents, X.labels), low, high, *rows)
+        table = Table(Columns(parents, X.labels, X.times), low, high, *rows)
         factors.append(fit_factor(table, outcome, recipe_of(j), rng.randint(2**31 - 1)))
     d, order = X.values.shape[1], list(range(len(factors)))
     return Chain(

@@ -1,15 +1,14 @@
 """The members of one column, fitted in stages, and the location that they agree on."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import LEAST_ERROR, Compression, Responses, differences, winsorized
+from .._data import Compression, Responses
 from .._members import (
     Features,
     Fit,
-    Model,
     Prediction,
     Sample,
     Stages,
@@ -19,13 +18,13 @@ from .._members import (
 from .._persistence import saved
 from .._runtime import parallel_map
 from ..distributions import Support
-from ._trend import Trend, fit_trend
+from ._trend import Trend
 
 _FORESTS = "forest", "residual_forest"
 
 
 class Summary(NamedTuple):
-    """What the members say at the nearest point of the training box, and how far it is.
+    """What the members say at the nearest point of the training box.
 
     Rows are on the first axis of each array.
     """
@@ -36,8 +35,6 @@ class Summary(NamedTuple):
     log_scales: np.ndarray  # (rows, k)
     shift: np.ndarray  # From there to the row itself.
     log_stretch: np.ndarray
-    distance: np.ndarray
-    log_unit: np.ndarray  # Of a past forecast's noise, over today's.
 
     def take(self, rows: np.ndarray) -> "Summary":
         return Summary(*(array[rows] for array in self))
@@ -57,7 +54,7 @@ def summary_of(predictions: dict[str, Prediction], support: Support) -> Summary:
         np.hstack(
             [table[:, :0], *(p.log_scales for p in each if p.log_scales is not None)]
         ),
-        *np.zeros((4, n)),
+        *np.zeros((2, n)),
     )
 
 
@@ -66,7 +63,7 @@ def summary_of(predictions: dict[str, Prediction], support: Support) -> Summary:
 class Ensemble:
     """`weights` average a summary's candidates. With no `trend`, x says nothing."""
 
-    members: dict[str, Model]
+    members: dict[str, Any]
     locating: list[str]  # The members that the summary needs.
     compression: Compression
     support: Support
@@ -90,9 +87,9 @@ class Ensemble:
             predictions[name] = (given or {}).get(name) or model(features, predictions)
         if self.trend is None:
             return features, predictions, None
-        shift, log_stretch, distance = self.trend(X)
+        shift, log_stretch = self.trend(X)
         summary = summary_of(predictions, self.support)._replace(
-            shift=shift + (offset - inside), log_stretch=log_stretch, distance=distance
+            shift=shift + (offset - inside), log_stretch=log_stretch
         )
         return features, predictions, summary
 
@@ -131,27 +128,6 @@ def _fitted_members(
     return fits
 
 
-def _trend(sample: Sample, fits: dict[str, Fit], location: np.ndarray) -> Trend:
-    """Return the trend beyond the range of x, given the first rows' `location`."""
-    rows, first, line = sample.rows, sample.first, fits["ridge"]
-    y, weights = working_response(rows, fits["pilot"].held_out.location)
-    y, roots = winsorized(y), np.sqrt(weights / rows.weights)
-    errors = winsorized(differences(y[first], location, sample.support) * roots[first])
-    noise = np.sqrt(np.average(np.square(errors), weights=rows.weights[first]))
-    curves = winsorized(differences(y, line.held_out.location, sample.support)) * roots
-    columns, counted = fits["forest"].model.inputs.columns, rows.counted(curves).weights
-    trend = fit_trend(
-        sample.features.X,
-        line.model.line,
-        curves,
-        counted,
-        max(noise, LEAST_ERROR),
-        columns,
-    )
-    is_followed = "ridge" in fits["pilot"].model.names
-    return replace(trend, slopes=trend.slopes * is_followed)
-
-
 def fit_ensemble(
     sample: Sample, compression: Compression, stages: Stages, given: dict[str, Fit]
 ) -> tuple[Ensemble, dict[str, Fit], Summary | None]:
@@ -170,7 +146,7 @@ def fit_ensemble(
     n_used = 3 if is_corrected or sample.rows.groups is not None else None
     ensemble = replace(ensemble, weights=np.eye(summary.candidates.shape[1])[0])
     ensemble = ensemble.reweighted(summary, sample.rows[sample.first], n_used)
-    trend = _trend(sample, fits, summary.candidates @ ensemble.weights)
+    trend = Trend.flat(sample.features.X)
     return (
         replace(ensemble, trend=trend, offset_range=(offset.min(), offset.max())),
         fits,

@@ -13,15 +13,19 @@ from .._data import (
     Outcome,
     Responses,
     fit_encoder,
+    imputations,
     renumbered,
     rounded,
     spread_out,
 )
+from .._learners import column_importances
 from .._members import MIN_ROWS, QUICK, THOROUGH, Features, Sample, Stages
 from .._persistence import saved
 from ..distributions import Densities, Distribution, Rows, Units
 from ._atoms import AtomModel, fit_atoms
-from ._stack import Stack, fit_stack
+from ._novelty import Layout, Novelty
+from ._stack import Stack
+from ._stack_fit import fit_stack, importances
 from ._warp import best_warp
 
 # A kernel needs to tell levels apart, which their effects on y may not do.
@@ -116,6 +120,7 @@ class Factor:
     outcome: Outcome
     stack: Stack
     atoms: AtomModel | None
+    novelty: Novelty
     bits: int
 
     @property
@@ -150,6 +155,12 @@ class Factor:
         has_gap = np.isnan(inputs[0]).any(1).astype(int)
         rows = Rows([self, self.encoder.imputing(self)], has_gap, inputs)
         return Distribution(rows, self.outcome.kind)
+
+    def novelty_of(self, values: np.ndarray) -> np.ndarray:
+        X = self.inputs(values)[0]
+        has_gap = np.isnan(X).any(1)
+        X[has_gap] = imputations(X[has_gap], self.encoder.donors).mean(0)
+        return self.novelty.ranks(rounded(X, self.bits), values)
 
     def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.predict_distribution(values).logpdf(y)
@@ -205,6 +216,20 @@ def _sample(
     ), compression
 
 
+def _layout(table: Table, encoder: FeatureEncoder, bits: int) -> Layout:
+    parents, sources = table.parents, encoder.sources
+    X = rounded(np.nan_to_num(encoder(coded(parents.values, table.sizes))), bits)
+    is_first = np.append(True, sources[1:] > np.maximum.accumulate(sources)[:-1])
+    cycles = [k for pairs in parents.times.values() for pair in pairs for k in pair]
+    is_open = (
+        is_first & ~np.isin(sources, [*table.sizes, *cycles]) & (np.ptp(X, axis=0) > 0)
+    )
+    times = np.flatnonzero(is_open & np.isin(sources, list(parents.times))).tolist()
+    return Layout(
+        X, {j: np.flatnonzero(sources == j) for j in table.sizes}, times, is_open
+    )
+
+
 def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Factor:
     """Return the model of one column, which is recorded as `outcome` says."""
     atom = outcome.atom_of(table.low, table.high)
@@ -220,13 +245,23 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
         _precision(X[is_rest], y - _standardised(rest.offset, outcome, len(y))),
         None,
     )
-    if len(outcome.atoms):
-        values = table.low[:, 0] if recipe.is_thorough else None
-        atoms = fit_atoms(
-            *_sample(table, outcome, X, bits, recipe, seed), atom, outcome.atoms, values
-        )
+    layout = _layout(table, encoder, bits)
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
+    own = layout._replace(X=layout.X[is_rest])
     stack = fit_stack(
-        sample, compression, recipe.stages, outcome.unwarped, recipe.verbose
+        sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose
     )
-    return Factor(table.sizes, encoder, outcome, stack, atoms, bits)
+    weights = importances(stack.ensemble, sample.features.X)
+    if len(outcome.atoms):
+        sample, compression = _sample(table, outcome, X, bits, recipe, seed)
+        values = table.low[:, 0] if recipe.is_thorough else None
+        atoms = fit_atoms(sample, compression, atom, outcome.atoms, values)
+        rows = sample.rows.weights, sample.rows.groups, sample.rng()
+        weights = np.maximum(
+            weights, 2 * column_importances(sample.features.U, 1.0 * is_rest, *rows)
+        )
+    if stack.far is None or atoms is not None:
+        novelty = Novelty.of(layout, table.parents.values, weights, sample.rows.groups)
+    else:
+        novelty = stack.far.novelty
+    return Factor(table.sizes, encoder, outcome, stack, atoms, novelty, bits)

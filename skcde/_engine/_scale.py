@@ -44,8 +44,6 @@ _PRIORS = [
 ]
 _FROM_TREES = [1, 2, 3]
 _LEARNER_PRIOR, _INTERCEPT_PRIOR = (0.2, 4, 0, 2), (0, 0, -3, 3)
-# Of the power of the trend's stretch; for forecasts it is centred on a random walk's.
-_GROWTH_PRIOR, _FORECAST_GROWTH_PRIOR = (1, 4, 0.25, 2), (0.5, 4, 0.05, 2)
 
 
 def _scale_features(
@@ -162,8 +160,6 @@ def fit_scale(
     rng: np.random.RandomState,
 ) -> tuple[Scale, np.ndarray]:
     """Return the scale of out-of-fold `residuals`, and its value without each."""
-    units = np.exp(summary.log_unit)
-    residuals = residuals.moved_to(residuals.y / units, units)
     target, typical = log_sizes(residuals.y)
     weights, groups = residuals.weights / residuals.weights.mean(), residuals.groups
     noise = Noise(weights, groups, intraclass_correlation(target, groups))
@@ -190,28 +186,22 @@ def fit_scale(
         summary._replace(log_scales=log_scales),
         typical,
     )
-    are_forecasts = np.median(summary.log_stretch) > 0.5
-    growth_prior = _FORECAST_GROWTH_PRIOR if are_forecasts else _GROWTH_PRIOR
-    priors = np.array([*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1], growth_prior])
+    priors = np.array([*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1]])
     without_trees = priors.copy()
     without_trees[_FROM_TREES] = 0
-    design = np.column_stack([features, summary.log_stretch])
     rows = residuals.moved_to(residuals.y / typical, typical)
     (free, loss), smooth_fit = (
-        student_slopes(design, rows, p) for p in (priors, without_trees)
+        student_slopes(features, rows, p) for p in (priors, without_trees)
     )
     if smooth_fit[1] < loss + TREE_HANDICAP:
         free = smooth_fit[0]
-    slopes, growth, intercept = free[:-2], free[-2], free[-1]
+    slopes, intercept = free[:-1], free[-1]
 
     logs = features @ slopes + intercept
-    stretch = np.exp(growth * summary.log_stretch)
     middle = np.average(logs, weights=weights)
-    power = _best_power(rows.moved_to(rows.y / stretch, stretch), logs - middle)
+    power = _best_power(rows, logs - middle)
     slopes, intercept = power * slopes, middle + power * (intercept - middle)
     logs = features @ slopes + intercept
     limits = logs.min(), logs.max() + _HEADROOM
-    scale = Scale(
-        smoother, tree_inputs, forest, typical, slopes, intercept, limits, growth
-    )
-    return scale, typical * np.exp(logs) * stretch * units
+    scale = Scale(smoother, tree_inputs, forest, typical, slopes, intercept, limits)
+    return scale, typical * np.exp(logs)

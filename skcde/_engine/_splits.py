@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import LEAST_ERROR, Compression, Folds, Responses, differences, winsorized
+from .._data import Compression, Folds, Responses
 from .._learners import Mixtures
 from .._members import Fit, Prediction, Sample, Stages
 from .._runtime import parallel_map
 from ._ensemble import Ensemble, Summary, fit_ensemble
 
-_RECENT_SHARE, _MIN_RECENT = 0.25, 30  # Of the rows, which give the present noise.
-_STRETCHES = 1.5, 30.0  # The range of the stretch at the typical horizon.
 _MAX_SPLITS = 12  # Each costs a fit of the cheap members.
 
 
@@ -26,7 +24,7 @@ class HeldOut(NamedTuple):
     predictions: dict[str, Prediction]  # Of the members that have a density.
 
 
-def _few_splits(splits: Folds) -> Folds:
+def few_splits(splits: Folds) -> Folds:
     """Return usable splits, with runs of them merged if there are too many.
 
     A merged split trains on the rows that all of its run train on. If those are too
@@ -46,145 +44,79 @@ def _few_splits(splits: Folds) -> Folds:
     return merged
 
 
-def _leads(X: np.ndarray, splits: Folds) -> np.ndarray:
-    """Return how far held-out rows typically lie beyond each column's range, signed."""
+def leading_column(X: np.ndarray, splits: Folds) -> int | None:
+    """Return the column beyond whose range most held-out rows lie, as forecasts do."""
     excess = [X[b] - X[b].clip(X[a].min(0), X[a].max(0)) for a, b in splits]
-    return np.median(np.vstack(excess), axis=0)
-
-
-def _latest(X: np.ndarray, leads: np.ndarray) -> np.ndarray:
-    """Return the numbers of the rows that lie nearest to the forecasts."""
-    return np.argsort(X @ leads)[-max(int(_RECENT_SHARE * len(X)), _MIN_RECENT) :]
-
-
-def _typical_error(
-    model: Ensemble, summary: Summary, rows: Responses, units: np.ndarray | float = 1.0
-) -> float:
-    centre = summary.candidates @ model.weights + summary.shift
-    errors = np.abs(differences(rows.y, centre, model.support)) / units
-    return max(np.average(winsorized(errors), weights=rows.weights), LEAST_ERROR)
+    leads = np.abs(np.median(np.vstack(excess), axis=0))
+    return int(leads.argmax()) if leads.any() else None
 
 
 def _joined(parts: list[Prediction]) -> Prediction:
     """Return the splits' densities and gates in turn, padded to one width."""
-    mixtures = [np.array(part.mixtures) for part in parts]
-    width = max(each.shape[2] for each in mixtures)
-    table = np.hstack(
-        [np.pad(m, [(0, 0), (0, 0), (0, width - m.shape[2])], "edge") for m in mixtures]
-    )
-    table[0][
-        np.vstack(
-            [np.tile(np.arange(width) >= m.shape[2], (m.shape[1], 1)) for m in mixtures]
-        )
-    ] = -700
-    gates = (
-        None
-        if parts[0].gate is None
-        else np.hstack([np.asarray(part.gate) for part in parts])
-    )
-    return Prediction(mixtures=Mixtures(*table), gate=gates)
+    tables = [np.array(part.mixtures) for part in parts]
+    width = max(table.shape[2] for table in tables)
+    for k, table in enumerate(tables):
+        tables[k] = np.pad(table, [(0, 0), (0, 0), (0, width - table.shape[2])], "edge")
+        tables[k][0, :, table.shape[2] :] = -700
+    gates = [part.gate for part in parts if part.gate is not None]
+    gate = np.hstack(gates) if gates else None
+    return Prediction(mixtures=Mixtures(*np.hstack(tables)), gate=gate)
 
 
-class _Split(NamedTuple):
-    """An ensemble of one split's training rows, and what it says of the others."""
-
-    model: Ensemble
-    noise: float  # Its typical error on the latest of its own rows.
-    predictions: dict[str, Prediction]
-    summary: Summary
-
-
-def _recent_noise(
-    model: Ensemble, summary: Summary, sample: Sample, leads: np.ndarray
-) -> float:
-    recent = _latest(sample.features.X[sample.first], leads)
-    return _typical_error(model, summary.take(recent), sample.rows[recent])
+def _refitted(
+    split: tuple[np.ndarray, np.ndarray],
+    sample: Sample,
+    compression: Compression,
+    fits: dict[str, Fit],
+    stages: Stages,
+) -> tuple[dict[str, Prediction], Summary | None]:
+    """Return what the members, fitted to one side of a split, say of the other."""
+    (train, test), given, known = split, {}, {}
+    for name, fit in fits.items():
+        if fit.follows_splits:
+            locating = fit.held_out._replace(mixtures=None)
+            given[name] = fit._replace(held_out=locating.take(np.sort(train)))
+            known[name] = fit.held_out.take(test)
+    stages = [{name: stage[name] for name in stage if name in fits} for stage in stages]
+    ensemble = fit_ensemble(sample[np.sort(train)], compression, stages, given)[0]
+    X, _, raw, offset = sample.features.take(test)
+    return ensemble(X, raw, offset, known)[1:]
 
 
 def _on_splits(
-    sample: Sample,
-    model: Ensemble,
-    fits: dict[str, Fit],
-    left_out: Summary,
-    stages: Stages,
-) -> tuple[Ensemble, HeldOut] | None:
-    """Return the ensemble as the user's splits weigh it, and their held-out rows.
+    sample: Sample, compression: Compression, fits: dict[str, Fit], stages: Stages
+) -> HeldOut | None:
+    """Return the rows that the user's splits hold out, unless x never varies in them.
 
-    The rows that one split holds out err alike, so they come back as a group.
+    The rows of one split err alike, so they come back as a group.
     """
-    splits = [
-        (np.sort(a), b[b < sample.first.stop])
-        for a, b in _few_splits(sample.splits or [])
-    ]
+    splits = [(a, b[b < sample.first.stop]) for a, b in few_splits(sample.splits or [])]
     splits = [(a, b) for a, b in splits if len(b)]
-    leads = _leads(sample.features.X, splits)
-    kept = {name: fit for name, fit in fits.items() if fit.follows_splits}
-    stages = [
-        {n: member for n, member in stage.items() if n in fits} for stage in stages
-    ]
-
-    def fit(split: tuple[np.ndarray, np.ndarray]) -> _Split | None:
-        part, (X, _, raw, offset) = sample[split[0]], sample.features.take(split[1])
-        given = {
-            n: f._replace(held_out=f.held_out._replace(mixtures=None).take(split[0]))
-            for n, f in kept.items()
-        }
-        own, _, summary = fit_ensemble(part, model.compression, stages, given)
-        if summary is None:
-            return None
-        known = {name: fit.held_out.take(split[1]) for name, fit in kept.items()}
-        noise = _recent_noise(own, summary, part, leads)
-        return _Split(own, noise, *own(X, raw, offset, known)[1:])  # type: ignore[arg-type]
-
-    results = [
-        pair for pair in zip(parallel_map(fit, splits), splits, strict=True) if pair[0]
-    ]
-    if not results:
-        return None
-    parts, tests = (
-        [part for part, _ in results if part],
-        [test for _, (_, test) in results],
+    results = parallel_map(
+        lambda s: _refitted(s, sample, compression, fits, stages), splits
     )
+    parts = [(b, *r) for (_, b), r in zip(splits, results, strict=True) if r[1]]
+    if not parts:
+        return None
+    tests, each, summaries = zip(*parts, strict=True)
     numbers = np.hstack(tests)
     used, places = np.unique(numbers[::-1], return_index=True)  # Each row's last split.
-    places = len(numbers) - 1 - places
-    n_trees = min(part.summary.per_tree.shape[2] for part in parts)
-    each = [
-        p.summary._replace(per_tree=p.summary.per_tree[..., :n_trees]) for p in parts
-    ]
-    summary = Summary(*(np.concatenate(a)[places] for a in zip(*each, strict=True)))
+    places, n_trees = (
+        len(numbers) - 1 - places,
+        min(s.per_tree.shape[2] for s in summaries),
+    )
+    even = [s._replace(per_tree=s.per_tree[..., :n_trees]) for s in summaries]
+    summary = Summary(*(np.concatenate(a)[places] for a in zip(*even, strict=True)))
     predictions = {
-        name: _joined([part.predictions[name] for part in parts]).take(places)
+        name: _joined([own[name] for own in each]).take(places)
         for name in _with_densities(fits)
-        if all(name in part.predictions for part in parts)
+        if all(name in own for own in each)
     }
-    labels = np.arange(len(tests)).repeat([len(test) for test in tests])[places]
     rows = sample.rows[used].regrouped()
     if rows.groups is None:
-        rows = replace(rows, groups=labels).regrouped()
-    noise = _recent_noise(model, left_out, sample, leads)
-    model = model.reweighted(summary, rows, None)
-    if not leads.any():
-        return model, HeldOut(rows, used, summary, predictions)
-
-    # These are forecasts. Past errors count in units of the noise of their time (Hull
-    # and White 1998). All splits stretch alike with the horizon, so that the errors can
-    # say what power of it the spread follows. With a random walk's power, the spread
-    # falls to the noise at no horizon.
-    units = np.array([part.noise for part in parts])[labels] / noise
-    stretch = (_typical_error(model, summary, rows, units) / noise) ** 2
-    rates = np.clip(stretch, *_STRETCHES) / np.where(leads, np.abs(leads), np.inf)
-    trends = [
-        replace(trend, drifts=np.where(leads, rates, trend.drifts))
-        for each in (model, *(part.model for part in parts))
-        if (trend := each.trend)
-    ]
-    pairs = zip(trends[1:], tests, strict=True)
-    logs = np.hstack(
-        [trend(sample.features.X[test]).log_stretch for trend, test in pairs]
-    )
-    summary = summary._replace(log_stretch=logs[places], log_unit=np.log(units))
-    return replace(model, trend=trends[0]), HeldOut(rows, used, summary, predictions)
+        labels = np.arange(len(tests)).repeat([len(test) for test in tests])
+        rows = replace(rows, groups=labels[places]).regrouped()
+    return HeldOut(rows, used, summary, predictions)
 
 
 def _with_densities(fits: dict[str, Fit]) -> dict[str, Prediction]:
@@ -196,13 +128,11 @@ def _with_densities(fits: dict[str, Fit]) -> dict[str, Prediction]:
 def cross_fitted(
     sample: Sample, compression: Compression, stages: Stages
 ) -> tuple[Ensemble, HeldOut]:
-    """Return the ensemble of all rows, and its members' predictions of held-out ones."""
+    """Return the ensemble of all rows, and its predictions of held-out ones."""
     model, fits, summary = fit_ensemble(sample, compression, stages, {})
-    found = None
-    if sample.splits is not None and summary is not None:
-        found = _on_splits(sample, model, fits, summary, stages)
+    if sample.splits and summary:
+        held = _on_splits(sample, compression, fits, stages)
+        if held and held.summary:
+            return model.reweighted(held.summary, held.rows, None), held
     numbers = np.arange(sample.first.stop)
-    return found or (
-        model,
-        HeldOut(sample.rows[numbers], numbers, summary, _with_densities(fits)),
-    )
+    return model, HeldOut(sample.rows[numbers], numbers, summary, _with_densities(fits))

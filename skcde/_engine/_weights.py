@@ -1,6 +1,6 @@
 """The weights of a mixture of densities, from their scores on held-out rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -22,8 +22,10 @@ class Scores(NamedTuple):
     errors: np.ndarray | None = None
     variances: np.ndarray | None = None
 
-    def of(self, members: np.ndarray) -> "Scores":
-        return Scores(*(a[:, members] if np.ndim(a) else a for a in self))  # type: ignore[index, arg-type]
+    def take(self, index: Any) -> "Scores":
+        """Return some rows, or with a pair as the `index` some members."""
+        parts: list[Any] = [np.asarray(a)[index] if np.ndim(a) else a for a in self]  # type: ignore[arg-type]
+        return Scores(*parts)
 
 
 def _moment_losses(shares: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray]:

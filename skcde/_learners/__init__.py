@@ -1,7 +1,7 @@
 """Regressions and classifiers on plain arrays, from which estimators are built."""
 
 from ._classifier import KernelClassifier, class_shares, fit_kernel_classifier
-from ._forest import Forest, fit_forest, relevant_columns
+from ._forest import Forest, column_importances, fit_forest
 from ._gaussian_process import ProcessEnsemble, fit_processes, leave_one_out_errors
 from ._network import MixtureHead, Mixtures, NetworkEnsemble, fit_networks
 from ._nystrom_features import (
@@ -15,4 +15,10 @@ from ._nystrom_features import (
     intraclass_correlation,
     learned_metric,
 )
-from ._ridge import LinearRidge, fit_linear_ridge, inverse_root, principal_axes
+from ._ridge import (
+    LinearRidge,
+    fit_linear_ridge,
+    fit_ridge,
+    inverse_root,
+    principal_axes,
+)

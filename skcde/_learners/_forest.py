@@ -323,19 +323,19 @@ def fit_forest(
     return forest, levels.T * y_step + origins
 
 
-def relevant_columns(
+def column_importances(
     X: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray | None,
     rng: np.random.RandomState,
 ) -> np.ndarray:
-    """Return which columns trees need to predict `y`, or all if none stands out.
+    """Return how much shuffling each column raises the trees' held-out error in `y`.
 
-    Shuffling a needed column raises the held-out error by two standard errors.
+    A rise of under two standard errors counts as 0. If all do, all are small and equal.
     """
     if X.shape[1] == 1:
-        return np.ones(1, bool)
+        return np.ones(1)
     first = slice(_SCREENING_ROWS)
     groups = None if groups is None else groups[first]
     grower = _Grower(X[first], y[first], weights[first], groups)
@@ -352,4 +352,5 @@ def relevant_columns(
     totals = np.zeros((grower.groups.max() + 1, X.shape[1]))
     np.add.at(totals, grower.groups, rises * weights[first, None])
     needed = totals.mean(0) * np.sqrt(len(totals)) > 2 * totals.std(0)
-    return needed if needed.any() else ~needed
+    sizes = totals.sum(0) / weights[first].sum() / _SCREENING_PAIRS * grower.y_grid[1]
+    return needed * sizes if needed.any() else np.full(len(needed), 0.01)

@@ -9,12 +9,14 @@ from ._classifier import Classifier, fit_classifier, fit_step_classifier
 from ._errors import TREE_HANDICAP, log_sizes, sparing_weights
 from ._forests import TreeInputs, fit_quantile_forest, fit_residual_forest
 from ._intervals import (
+    completed,
     expected_values,
     imputed,
     normal_scale,
     working_response,
 )
 from ._kernel_ridge import fit_smoother
+from ._kernels import runs_of
 from ._marginal import fit_marginal, fit_uniform
 from ._member import Features, Fit, Member, Model, Prediction, Sample, densities_of
 from ._networks import fit_mixture_networks

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from .._data import LEAST_ERROR, differences, winsorized
-from .._learners import Forest, KernelRidge, Mixtures, fit_forest, relevant_columns
+from .._learners import Forest, KernelRidge, Mixtures, column_importances, fit_forest
 from .._persistence import saved
 from ._intervals import working_response
 from ._kernels import OVERLAP, likeliest
@@ -61,6 +61,7 @@ class Trees:
     inputs: TreeInputs
     forest: Forest
     smoothing: tuple[float, float] | None = None
+    importances: np.ndarray | None = None  # Of the columns, in the units of y.
 
     def prediction(self, draws: np.ndarray) -> Prediction:
         mixtures = _smoothed(draws, *self.smoothing) if self.smoothing else None
@@ -105,9 +106,8 @@ def fit_quantile_forest(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
         return None
     (_, y, weights), U = _targets(sample, earlier["pilot"]), sample.features.U
     y, rows = winsorized(y), sample.rows[sample.first]
-    columns = np.flatnonzero(
-        relevant_columns(U, y, weights, sample.rows.groups, sample.rng())
-    )
+    importances = column_importances(U, y, weights, sample.rows.groups, sample.rng())
+    columns = np.flatnonzero(importances)
     inputs = _tree_inputs(U[sample.first], columns, earlier.get("kernel_ridge"))
     forest, draws = _grown(sample, inputs, y, weights)
     error = np.median(np.abs(y[sample.first] - draws.mean(1))) + 100 * LEAST_ERROR
@@ -117,7 +117,7 @@ def fit_quantile_forest(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
         rows,
         sample.support,
     )
-    model = Trees(inputs, forest, smoothing)
+    model = Trees(inputs, forest, smoothing, importances)
     return Fit(model, model.prediction(draws))
 
 

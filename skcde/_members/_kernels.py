@@ -34,7 +34,7 @@ def likeliest(
     return max(options, key=score)
 
 
-def _runs(values: np.ndarray, weights: np.ndarray, n_runs: int) -> np.ndarray:
+def runs_of(values: np.ndarray, weights: np.ndarray, n_runs: int) -> np.ndarray:
     """Return the shares, means and variances (3, runs + 2) of runs of sorted values.
 
     Runs are shorter in the tails. A new value lies beyond all n with chance 2 / (n + 1),
@@ -64,10 +64,10 @@ def kernel_estimate(
     """
     errors = rows.y - location
     n_runs = min(int(1.5 * np.sqrt(len(rows))), _MAX_RUNS)
-    tables, fold_of = [_runs(errors, rows.weights, n_runs)], np.zeros(len(rows), int)
+    tables, fold_of = [runs_of(errors, rows.weights, n_runs)], np.zeros(len(rows), int)
     for train, held_out in rows.folds():
         fold_of[held_out] = len(tables)
-        tables.append(_runs(errors[train], rows.weights[train], n_runs))
+        tables.append(runs_of(errors[train], rows.weights[train], n_runs))
     shares, means, variances = np.stack(tables, 1)
     shares[:, -2:] *= far_tails
     variances += median_gap(errors[:, None]) ** 2  # No spikes on tied values.

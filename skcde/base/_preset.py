@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from .._data import Dataset, Needs
 from ..distributions import Distribution
@@ -45,3 +46,31 @@ class Preset(ConditionalDensityEstimator):
     def _predicted(self, X: ArrayLike) -> Distribution:
         columns = self._columns(validated_table(self, X, reset=False))
         return self.model_.distribution(columns, self._offsets(X))
+
+    def novelty(self, X: ArrayLike) -> np.ndarray:
+        """Return how unlike the training rows each row is, from 0 to 1.
+
+        It is the share of training rows that lie nearer to the other training rows than
+        this one does, in a metric that weighs columns by how much they matter. So it is
+        about uniform on rows like the old ones, and 1 beyond them all. A row equal to a
+        training row has 0. See :doc:`/rows`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, features)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skcde import ResidualKCEF
+        >>> X, noise = np.random.default_rng(0).normal(size=(2, 100, 1))
+        >>> model = ResidualKCEF(random_state=0).fit(X, (X + noise).ravel())
+        >>> model.novelty([X[0], [9.0]])
+        array([0., 1.])
+        """
+        check_is_fitted(self)
+        return self.model_.novelty(self._columns(validated_table(self, X, reset=False)))

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import ExtraTreesRegressor
 
-from skcde._learners import fit_forest, relevant_columns
+from skcde._learners import fit_forest, column_importances
 
 
 @pytest.fixture
@@ -67,5 +67,5 @@ def test_leaves_of_one_row_still_follow_the_weights(rng):
 def test_screening_finds_an_interaction_among_noise(rng):
     X = rng.uniform(-1, 1, (1000, 6))
     y = np.sign(X[:, 1] * X[:, 4]) + 0.1 * rng.randn(1000)
-    needed = relevant_columns(X, y, np.ones(1000), None, rng)
+    needed = column_importances(X, y, np.ones(1000), None, rng)
     assert np.flatnonzero(needed).tolist() == [1, 4]

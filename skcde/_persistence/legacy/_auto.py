@@ -108,7 +108,7 @@ class Blend:
             return parts[0]
         gate, located = np.ones(len(X)), next(iter(self.columns.values())).located
         if located is not None and located.location.trend is not None:
-            shift, _, distance = located.location.trend(X)
+            shift, distance = located.location.trend(X)[0], located.location.distance(X)
             moved = shift * np.exp(-log_scales.mean(1)) if mixtures else 0
             gate = np.exp(-np.square(distance / 0.5) - np.square(moved / 2))
         stays = np.isin(list(self.weights), list(self.columns))

@@ -32,6 +32,13 @@ class Location:
     trend: Any = None
     offset_range = (-np.inf, np.inf)
 
+    def distance(self, X: np.ndarray) -> np.ndarray:
+        """Return how far outside the box rows are, in ranges of the columns."""
+        if self.trend is None:
+            return np.zeros(len(X))
+        excess = X - X.clip(*self.trend.box)
+        return np.linalg.norm(excess * self.trend.inverse_ranges, axis=1)
+
     def __call__(self, inputs: Inputs, compression: Any) -> tuple[np.ndarray, Summary]:
         X = inputs.X if self.trend is None else inputs.X.clip(*self.trend.box)
         offset = inputs.offset.clip(*self.offset_range)
@@ -47,18 +54,9 @@ class Location:
         per_tree[:, 1] += pilot[:, None]
         columns = np.column_stack([pilot, per_tree.mean(2), stacked])
         candidates = self.support.wrap(columns[..., None], pilot[:, None, None])[..., 0]
-        beyond = np.zeros((3, len(X))) if self.trend is None else self.trend(inputs.X)
+        beyond = np.zeros((2, len(X))) if self.trend is None else self.trend(inputs.X)
         shift, scales = beyond[0] + (inputs.offset - offset), inputs.log_scales
-        return U, Summary(
-            candidates,
-            per_tree,
-            variance,
-            scales,
-            shift,
-            beyond[1],
-            beyond[2],
-            0 * shift,
-        )
+        return U, Summary(candidates, per_tree, variance, scales, shift, beyond[1])
 
 
 @saved("LocatedTilt")
@@ -95,7 +93,9 @@ class Column:
             return located
         parts = [located, self.direct.densities(X, summary.per_tree)]
         moved = summary.shift / scale * np.exp(summary.log_stretch)
-        gate = np.exp(-np.square(moved) - np.square(summary.distance / 0.25))
+        gate = np.exp(
+            -np.square(moved) - np.square(model.location.distance(inputs.X) / 0.25)
+        )
         direct = (1 - model.share) * gate
         return Mixture(parts, np.column_stack([1 - direct, direct]))
 
@@ -147,6 +147,11 @@ class RetiredModel:
     @property
     def labels(self) -> dict:
         return self.encoder.categories
+
+    def novelty(self, X: Any) -> np.ndarray:
+        raise ValueError(
+            "A model saved by skcde 0.2 or before has no novelty. Fit it again."
+        )
 
     def distribution(self, X: Any, offsets: np.ndarray | None) -> Distribution:
         shifts = np.zeros((len(X.values), self.target.support.n_columns))

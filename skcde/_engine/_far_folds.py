@@ -1,0 +1,184 @@
+"""Far folds, which hold out what a new row may lack, and cheap members refitted on them.
+
+A new row can differ in one of several *ways*: by lying beyond the range of a column, by
+a new category, or by falling between the clusters of the training rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._data import Compression, Folds, winsorized
+from .._learners import (
+    Forest,
+    NystromFeatures,
+    fit_forest,
+    fit_linear_ridge,
+    fit_ridge,
+    inverse_root,
+)
+from .._members import Sample
+from ._novelty import Distances, Layout, Novelty
+
+#: The ways other than a column, which is named by its place among the novelty's.
+LEVELS, CLUSTERS = -1, -2
+_N_COLUMNS, _HELD_OUT_SHARE, _N_ORIGINS = 3, 0.25, 10
+_MIN_ROWS, _MAX_HELD_OUT = 10, 300
+
+
+class FarFold(NamedTuple):
+    way: int
+    side: int  # 0 if the held-out rows lie below a column's range, and 1 if above.
+    train: np.ndarray
+    test: np.ndarray
+
+
+class Trial(NamedTuple):
+    """What cheap members said of a far fold's held-out rows; each (rows, ...)."""
+
+    fold: FarFold
+    distances: Distances
+    flat: np.ndarray  # A kernel ridge and a forest, at the nearest point of the box.
+    line: np.ndarray  # A line, there.
+    shift: np.ndarray  # The line's rise from there to the row.
+    blind: np.ndarray  # (rows, trees), of a forest without the column that differs.
+    errors: np.ndarray  # Of `flat`, on the training rows left out one by one.
+
+
+def _forecast_folds(
+    time: np.ndarray, way: int, rng: np.random.RandomState
+) -> list[FarFold]:
+    """Return rolling origins, whose short horizons count as much as the long."""
+    moments, ranks = np.unique(time, return_inverse=True)
+    left = np.geomspace(0.02, 0.4, _N_ORIGINS) * len(moments)
+    folds = []
+    for origin in np.unique(len(moments) - np.ceil(left).astype(int)):
+        ahead = np.flatnonzero(
+            (ranks >= origin) & (ranks < origin + _HELD_OUT_SHARE * len(moments) + 1)
+        )
+        order = np.argsort(
+            rng.exponential(size=len(ahead)) * (ranks[ahead] - origin + 1)
+        )
+        past = np.flatnonzero(ranks < origin)
+        latest_first = past[np.argsort(-ranks[past], kind="stable")]
+        folds.append(FarFold(way, 1, latest_first, ahead[order][: _MAX_HELD_OUT // 2]))
+    return folds
+
+
+def _masked(way: int, side: int, is_held: np.ndarray) -> FarFold:
+    return FarFold(
+        way, side, np.flatnonzero(~is_held), np.flatnonzero(is_held)[:_MAX_HELD_OUT]
+    )
+
+
+def _whole(way: int, labels: np.ndarray, rng: np.random.RandomState) -> list[FarFold]:
+    """Return three folds that each hold out a quarter of the `labels`."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    quarters = rng.permutation(labels.max() + 1)[labels] % 4
+    return [_masked(way, 0, quarters == k) for k in range(3)]
+
+
+def far_folds(
+    novelty: Novelty,
+    layout: Layout,
+    raw: np.ndarray,
+    forecasts: Folds,
+    rng: np.random.RandomState,
+) -> list[FarFold]:
+    """Return the folds of the columns that matter most. `forecasts` are the user's."""
+    points, folds, n_columns = novelty.placed(layout.X), [], 0
+    for way, column in enumerate(novelty.columns):
+        x = points[:, way]
+        if forecasts and column == layout.times[0]:
+            side = int(np.median([x[b].mean() - x[a].mean() for a, b in forecasts]) > 0)
+            folds += [FarFold(way, side, a, b[:_MAX_HELD_OUT]) for a, b in forecasts]
+        elif column in layout.times:
+            folds += [_masked(way, 0, x < np.quantile(x, _HELD_OUT_SHARE))]
+            folds += _forecast_folds(x, way, rng)
+        elif (
+            layout.is_open[column] and n_columns < _N_COLUMNS and len(np.unique(x)) > 2
+        ):
+            n_columns += 1
+            for side, z in enumerate([-x, x]):
+                cut = np.quantile(z, 1 - _HELD_OUT_SHARE, method="lower")
+                folds.append(_masked(way, side, z > min(cut, np.unique(z)[-2])))
+    if (category := novelty.main_category) is not None:
+        folds += _whole(LEVELS, raw[:, category], rng)
+    # Voronoi cells keep near twins together. The rows are in random order.
+    cells = KDTree(points[: int(1.5 * np.sqrt(len(points)))]).query(points)[1]
+    folds += _whole(CLUSTERS, cells, rng)
+    return [fold for fold in folds if len(fold.train) >= _MIN_ROWS and len(fold.test)]
+
+
+def unknown_columns(way: int, novelty: Novelty, layout: Layout) -> np.ndarray:
+    """Return the encoded columns that say nothing sure of a row that is new this way."""
+    if way == LEVELS:
+        return layout.categories[novelty.main_category or 0]
+    return novelty.columns[[way] if way >= 0 else []]
+
+
+def blind_forest(
+    U: np.ndarray, y: np.ndarray, weights: np.ndarray, unknown: np.ndarray, seed: int
+) -> Forest:
+    """Return a forest that ignores the `unknown` columns, or else has larger leaves."""
+    known = U * ~np.isin(np.arange(U.shape[1]), unknown)
+    options = {
+        "min_leaf": 3 if len(unknown) else 6,
+        "column_share": 0.6,
+        "n_out_of_fold": 0,
+    }
+    return fit_forest(
+        known, y, weights, None, np.random.RandomState(seed), n_pairs=10, **options
+    )[0]  # type: ignore[arg-type]
+
+
+def n_fitted(n_rows: int) -> int:
+    """Return how many rows a cheap member is fitted to."""
+    return max(1000, n_rows // 8)
+
+
+def trial(
+    fold: FarFold,
+    sample: Sample,
+    layout: Layout,
+    novelty: Novelty,
+    compression: Compression,
+    metric: np.ndarray,
+) -> Trial:
+    """Refit the cheap members. `metric` is that of the kernel ridge on all rows."""
+    (X, U, raw, _), unknown = (
+        sample.features,
+        unknown_columns(fold.way, novelty, layout),
+    )
+    new, plain = X[fold.test], layout.X[fold.test]
+    if fold.way == LEVELS:
+        new[:, unknown] = plain[:, unknown] = 0
+    distances = novelty.about(layout.X[fold.train], raw[fold.train])(
+        plain, raw[fold.test]
+    )
+    inside = new.clip(X[fold.train].min(0), X[fold.train].max(0))
+    train, asked = np.sort(fold.train[: n_fitted(len(sample))]), compression(inside)
+    rows, U = sample.rows[train].regrouped(), U[train]
+    y, weights, groups = winsorized(rows.y), rows.weights, rows.groups
+
+    line = fit_linear_ridge(X[train], y, weights, groups)[0]
+    forest, left_out = fit_forest(
+        U, y, weights, groups, sample.rng(), n_pairs=8, min_leaf=2
+    )
+    features, penalties = (
+        NystromFeatures(metric, U[:100].copy()),
+        10.0 ** np.arange(-7, 3),
+    )
+    kernel = fit_ridge(
+        features, inverse_root(features.norms()), penalties, U, y, weights, groups
+    )
+    errors = np.column_stack([kernel.out_of_fold, left_out.mean(1)]) - y[:, None]
+    precisions = (np.abs(errors).mean(0) + 1e-9) ** -4
+    shares = precisions / precisions.sum()
+    each = features(asked) @ kernel.coefficients, forest.predict_per_tree(asked).mean(1)
+    blind = blind_forest(U, y, weights, unknown, sample.seed).predict_per_tree(asked)
+    rise = (new - inside) @ line.slopes
+    return Trial(
+        fold, distances, shares @ each, line(inside), rise, blind, -errors @ shares
+    )

@@ -1,0 +1,223 @@
+"""Fit a stack: its members, its tilts, their weights, and then the far folds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import softmax
+
+from .._data import LEAST_ERROR, Compression, Folds, Responses, differences, winsorized
+from .._learners import KernelRidge, Mixtures
+from .._members import (
+    PLAIN,
+    TREE_HANDICAP,
+    Prediction,
+    Sample,
+    Stages,
+    completed,
+    densities_of,
+)
+from .._runtime import parallel_map, progress
+from ..distributions import Support
+from ._ensemble import Ensemble
+from ._far import fit_far
+from ._far_folds import far_folds, trial
+from ._located import Entry, fit_tilts
+from ._novelty import Layout, Novelty
+from ._splits import HeldOut, cross_fitted, few_splits, leading_column
+from ._stack import Stack, disagreement
+from ._trend import fit_trend
+from ._weights import Scores, fit_weights, merits, mixture_loss
+
+# Tuned on the breadth tables. Members share some prior rows, by their held-out
+# likelihoods per row under this power.
+_PRIOR_ROWS, _PRIOR_POWER = 16.0, 5.0
+_MIN_WEIGHT = 0.01
+_NODES, _NODE_WEIGHTS = hermegauss(5)
+
+
+def _member_entry(prediction: Prediction, rows: Responses, support: Support) -> Entry:
+    assert prediction.mixtures is not None
+    is_known = np.isfinite(prediction.mixtures.log_weights).all(1)
+    mixtures = Mixtures(*map(np.nan_to_num, prediction.mixtures))
+    law, n = densities_of(mixtures, support), len(rows)
+    return Entry(
+        np.where(is_known, rows.log_likelihoods(law), np.nan),
+        np.ones(n) if prediction.gate is None else prediction.gate,
+        (law.means + law.scales * _NODES).reshape(n, -1),
+        (law.weights[..., None] * _NODE_WEIGHTS / _NODE_WEIGHTS.sum()).reshape(n, -1),
+    )
+
+
+def _scores(
+    entries: list[Entry], rows: Responses, support: Support, restore: Callable
+) -> Scores:
+    logs, gates = (np.column_stack([entry[k] for entry in entries]) for k in (0, 1))
+    if not rows.are_closed or support.periodic[0]:  # No moments can be checked.
+        return Scores(logs, gates)
+    low, high = restore(rows.low), restore(rows.high)
+    errors, variances = np.empty((2, *logs.shape))
+    for k, (_, _, points, masses) in enumerate(entries):
+        offsets = (
+            restore(support.fold(points[..., None])[..., 0]) - (low + high)[:, None] / 2
+        )
+        errors[:, k] = np.vecdot(masses, offsets)
+        variances[:, k] = np.vecdot(masses, np.square(offsets - errors[:, [k]]))
+    return Scores(
+        logs, gates, errors, variances + np.square(high - low)[:, None] / 12 + 1e-20
+    )
+
+
+def stack_weights(
+    scores: Scores, weights: np.ndarray, is_plain: np.ndarray
+) -> np.ndarray:
+    """Return the members' weights, and 0 for those that gain nothing clear.
+
+    Such a member would only slow the answers and roughen the density. So a plain or a
+    light one must pay its way. The first is always kept, since its gate never closes.
+    """
+    prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
+    shares = fit_weights(scores, weights, prior + 1e-3)
+
+    def loss(shares: np.ndarray) -> float:
+        kept = shares > 0
+        return mixture_loss(np.log(shares[kept]), scores.take(np.s_[:, kept]), weights)[
+            0
+        ]
+
+    for member in np.argsort(shares[1:]) + 1:
+        without = shares * (np.arange(len(shares)) != member)
+        price = min(TREE_HANDICAP, weights.sum() / 60) if is_plain[member] else 1
+        is_doubted = is_plain[member] or shares[member] < _MIN_WEIGHT
+        if is_doubted and loss(without) < loss(shares) + price:
+            shares = without
+    return shares / shares.sum()
+
+
+def _evened(rows: Responses, rng: np.random.RandomState) -> Responses:
+    """Return the rows with groups numbered at random, and no weight ruling the rest.
+
+    Weights are truncated as in Ionides (2008).
+    """
+    usual = np.minimum(rows.weights, np.quantile(rows.weights, 0.95)).mean()
+    weights, groups = np.minimum(rows.weights, np.sqrt(len(rows)) * usual), rows.groups
+    if groups is not None:
+        groups = rng.permutation(rows.units.max() + 1)[rows.units]
+    return replace(rows, weights=weights / weights.mean(), groups=groups).regrouped()
+
+
+def _far_tails(rows: Responses, restore: Callable[[np.ndarray], np.ndarray]) -> float:
+    """Return the factor on far tails that keeps a warp from making them rule a variance.
+
+    Their part in it grows with the square of the ratio of the warp's slopes.
+    """
+    slopes = (
+        np.diff(restore(np.linspace(*np.quantile(rows.y, [0.01, 0.99]), 6))) + 1e-300
+    )
+    return float(np.clip(10 * slopes.min() / slopes.max(), 1e-5, 1).round(6) ** 2)
+
+
+def _near_stack(
+    ensemble: Ensemble,
+    held: HeldOut,
+    sample: Sample,
+    restore: Callable,
+    rng: np.random.RandomState,
+) -> Stack:
+    """Return the stack for rows like the training rows."""
+    scale, tilts, entries, rows = fit_tilts(ensemble, held, sample, rng)
+    scored = np.hstack([test for _, test in rows.tuning_folds()])
+    rows = rows[scored]
+    for name, prediction in held.predictions.items():
+        entries[name] = _member_entry(prediction.take(scored), rows, sample.support)
+    scores = _scores(list(entries.values()), rows, sample.support, restore)
+    known, is_plain = ~np.isnan(scores.logs).any(1), np.isin(list(entries), PLAIN)
+    shares = stack_weights(scores.take(known), rows.weights[known], is_plain).tolist()
+    weights = {
+        name: share for name, share in zip(entries, shares, strict=True) if share
+    }
+    kept = {*weights, *ensemble.locating}
+    members = {name: model for name, model in ensemble.members.items() if name in kept}
+    tilts = {name: tilt for name, tilt in tilts.items() if name in kept}
+    return Stack(replace(ensemble, members=members), scale, tilts, weights)
+
+
+def importances(ensemble: Ensemble, X: np.ndarray) -> np.ndarray:
+    """Return how much each column matters, to the forest or to the line."""
+    if "forest" not in ensemble.members:
+        return np.zeros(X.shape[1])
+    rises = np.abs(ensemble.members["ridge"].line.slopes) * winsorized(X).std(0)
+    return np.maximum(ensemble.members["forest"].importances, np.minimum(rises, 1) / 2)
+
+
+def with_far(
+    stack: Stack, held: HeldOut, sample: Sample, layout: Layout, forecasts: Folds
+) -> Stack:
+    """Return the stack with the trend and the `Far` model that far folds support."""
+    ensemble, (X, U, raw, offset), rng = stack.ensemble, sample.features, sample.rng()
+    if held.summary is None or not sample.has_features:
+        return stack
+    line, location = (
+        ensemble.members["ridge"].line,
+        held.summary.candidates @ ensemble.weights,
+    )
+    sample = replace(sample, rows=completed(sample.rows, offset + line(X), rng))
+    y = winsorized(sample.rows.y)
+    errors = differences(y[held.numbers], location, sample.support)
+    novelty = Novelty.of(layout, raw, importances(ensemble, X), sample.rows.groups)
+    kernel = getattr(ensemble.members.get("kernel_ridge"), "regression", None)
+    metric = (
+        kernel.features.A
+        if isinstance(kernel, KernelRidge)
+        else np.full(U.shape[1], U.shape[1] ** -0.5)
+    )
+    trials = parallel_map(
+        lambda fold: trial(fold, sample, layout, novelty, ensemble.compression, metric),
+        far_folds(novelty, layout, raw, forecasts, rng),
+    )
+    if trials and not offset.any() and not sample.support.periodic[0]:
+        noise = max(winsorized(errors).std(), LEAST_ERROR)
+        ensemble = replace(
+            ensemble, trend=fit_trend(trials, y, X, line.slopes, novelty.columns, noise)
+        )
+    tolerance = max(1.5 * disagreement(held.summary, location).max(), y.std())
+    far = fit_far(trials, sample, layout, novelty, errors)
+    return replace(stack, ensemble=ensemble, far=far, tolerance=tolerance)
+
+
+def fit_stack(
+    sample: Sample,
+    layout: Layout,
+    compression: Compression,
+    stages: Stages,
+    restore: Callable[[np.ndarray], np.ndarray],
+    verbose: bool = False,
+) -> Stack:
+    """Return the stack of the members in `stages`.
+
+    `restore` takes y to the scale on which users ask for its mean. If the user's splits
+    are forecasts they are far folds, and otherwise they judge the members.
+    """
+    rng, forecasts = sample.rng(), []
+    sample = replace(
+        sample,
+        rows=_evened(sample.rows, rng),
+        far_tails=_far_tails(sample.rows, restore),
+    )
+    if (
+        sample.splits
+        and (time := leading_column(layout.X * layout.is_open, sample.splits))
+        is not None
+    ):
+        forecasts, sample = few_splits(sample.splits), replace(sample, splits=None)
+        layout = layout._replace(times=list(dict.fromkeys([time, *layout.times])))
+    steps = iter(progress(range(3), "Members, tilts, then far folds", verbose))
+    next(steps)
+    ensemble, held = cross_fitted(sample, compression, stages)
+    next(steps)
+    stack = _near_stack(ensemble, held, sample, restore, rng)
+    next(steps)
+    stack = with_far(stack, held, sample, layout, forecasts)
+    next(steps, None)
+    return stack
