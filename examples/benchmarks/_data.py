@@ -29,16 +29,23 @@ CONDITIONAL = (
 )
 
 
+def folder(name):
+    """Return the folder of this name that is in SKCDE_DATA, or beside it."""
+    if not os.environ.get("SKCDE_DATA"):
+        raise SystemExit("Set SKCDE_DATA to the folder that holds the data files.")
+    data = Path(os.environ["SKCDE_DATA"]).resolve()
+    for path in data / name, data.parent / name:
+        if path.is_dir():
+            return path
+    raise SystemExit(f"There is no folder {name} in {data}, or beside it.")
+
+
 def read_table(name):
     """Return the file ``name``.csv or ``name``.csv.gz as a data frame."""
-    folder = os.environ.get("SKCDE_DATA")
-    if not folder:
-        raise SystemExit("Set SKCDE_DATA to the folder that holds the data files.")
     for suffix in (".csv", ".csv.gz"):
-        path = Path(folder, name + suffix)
-        if path.exists():
+        if (path := folder(".") / (name + suffix)).exists():
             return pd.read_csv(path)
-    raise SystemExit(f"There is no {name}.csv or {name}.csv.gz in {folder}.")
+    raise SystemExit(f"There is no {name}.csv or {name}.csv.gz in {folder('.')}.")
 
 
 def joint_split(table, seed, test_share=0.1):

@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _data import folder
 from joblib import Parallel, delayed
 
 import skcde
@@ -29,19 +30,9 @@ LEVELS = (np.arange(50) + 0.5) / 50
 LOSS, LOW_COVER = 0.1, 0.7
 
 
-def folder():
-    if not os.environ.get("SKCDE_DATA"):
-        raise SystemExit("Set SKCDE_DATA to the folder that holds the data files.")
-    data = Path(os.environ["SKCDE_DATA"]).resolve()
-    for path in data / "breadth", data.parent / "breadth":
-        if (path / "references.csv").exists():
-            return path
-    raise SystemExit(f"There is no breadth/references.csv in {data}, or beside it.")
-
-
 def split(name, order):
     """Return X and y to train on, and to test on."""
-    table = pd.read_csv(folder() / "data" / f"{name}.csv.gz")
+    table = pd.read_csv(folder("breadth") / "data" / f"{name}.csv.gz")
     if order == "random":
         table = table.iloc[np.random.default_rng(0).permutation(len(table))]
     X, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy(float)
@@ -118,7 +109,7 @@ def main():
     if not hasattr(getattr(skcde, estimator, None), "predict_distribution"):
         parser.error(f"{estimator} is no conditional estimator of skcde")
 
-    references = pd.read_csv(folder() / "references.csv")
+    references = pd.read_csv(folder("breadth") / "references.csv")
     references = references[references["order"] == order].set_index(["table", "method"])
     known = sorted(references.index.unique("table"))
     names = arguments.tables or known

@@ -2,7 +2,7 @@
 
     SKCDE_DATA=... OMP_NUM_THREADS=1 python examples/benchmarks/published.py --size 1000
 
-The folder ``published`` in SKCDE_DATA holds their figures in ``published.csv``, and in
+The folder ``published``, in or beside SKCDE_DATA, holds ``published.csv``, and in
 ``data/NAME.csv.gz`` the first rows of their permutation of each table, target last.
 TabPFN's figures are read from there; it is not run.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _data import folder
 from _results import add_arguments, run_missing, timed_fit
 from scipy.integrate import cumulative_trapezoid
 from sklearn.model_selection import train_test_split
@@ -35,13 +36,9 @@ TIED = ["Abalone", "WhiteWine", "Digits", "Pol", "VisualizingSoil"]
 MODELS = ["AutoCDE", "ResidualKCEF"]
 
 
-def folder():
-    return Path(os.environ["SKCDE_DATA"], "published")
-
-
 def split(name, size, seed):
     """Return X and y to train on, and to test on: a quarter of the first rows."""
-    path = folder() / "data" / f"{name}.csv.gz"
+    path = folder("published") / "data" / f"{name}.csv.gz"
     table = pd.read_csv(path, keep_default_na=False)
     train, test = train_test_split(table[:size], test_size=0.25, random_state=seed)
     parts = (
@@ -118,7 +115,7 @@ if __name__ == "__main__":
     options.results = options.results.with_stem(
         f"{options.results.stem}_{options.size}"
     )
-    theirs = pd.read_csv(folder() / "published.csv", index_col="dataset")
+    theirs = pd.read_csv(folder("published") / "published.csv", index_col="dataset")
     theirs = theirs[(theirs.method == "TabPFN-2.5") & (theirs.n == options.size)]
     names = [name for name in options.data if name in theirs.index]
     seeds = range(options.splits or (50 if options.size == 50 else 5))

@@ -4,4 +4,5 @@ from . import _particles as particles
 from ._atoms import AtomModel
 from ._chain import Chain, fit_chain
 from ._factor import Factor, Recipe, Table, coded, fit_factor
+from ._novelty import Layout, Novelty, remoteness
 from ._weights import Scores, fit_weights

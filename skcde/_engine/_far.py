@@ -16,7 +16,7 @@ from .._learners import Forest, Mixtures
 from .._members import Sample, runs_of
 from .._persistence import saved
 from ._far_folds import CLUSTERS, Trial, blind_forest, n_fitted, unknown_columns
-from ._novelty import Distances, Layout, Novelty
+from ._novelty import Distances, Layout, Novelty, remoteness
 from ._trend import held_share
 
 # Tuned on the breadth tables, in the order "last", where none of them is critical.
@@ -26,21 +26,16 @@ _KNOTS = (
     0.85,
 )  # The quantiles of held-out distances that get their own weights.
 _OTHER_WAYS = 0.15  # What the folds of other ways count, beside a way's own.
-_PRIOR_SHARE, _PRIOR_POWER = 0.2, 6.0
+_PRIOR_SHARE, _PRIOR_POWER = 0.3, 4.0
 _NORMAL_PRICE = 0.15  # Nats per row, for giving up the shapes that the others have.
+_BANDWIDTH = 0.15  # Of a kernel estimate, in its values' deviations.
 _N_BLURS, _N_RUNS = 5, 12
-
-
-def remoteness(distances: Distances, usual: float) -> np.ndarray:
-    """Return by how much rows are farther than `usual`, plus how far outside the box."""
-    outside = np.linalg.norm(distances.beyond, axis=1)
-    return np.maximum(distances.whole - usual, 0) + outside
 
 
 def _shape(values: np.ndarray) -> np.ndarray:
     """Return the log weights, means and log scales (3, k) of a density of `values`."""
     shares, means, variances = runs_of(values, np.ones(len(values)), _N_RUNS)
-    bandwidth = 0.15 * np.abs(values - np.median(values)).mean() + LEAST_ERROR
+    bandwidth = _BANDWIDTH * np.abs(values - np.median(values)).mean() + LEAST_ERROR
     return np.array(
         [np.log(shares / shares.sum()), means, np.log(variances + bandwidth**2) / 2]
     )
@@ -75,7 +70,7 @@ class Menu:
         n, n_trees = blind.shape
         growth = np.minimum(far, self.farthest)[:, None] / self.unit
         normal = np.log(noise**2 + self.blurs**2 * growth) / 2
-        spread = 0.1 * blind.var(1, keepdims=True) + (0.3 * self.blurs[-1]) ** 2
+        spread = 0.1 * blind.var(1, keepdims=True) + (_BANDWIDTH * self.blurs[-1]) ** 2
         parts = [
             marginal[:, None],
             (-np.log(n_trees), blind, np.log(spread) / 2),

@@ -23,7 +23,7 @@ from ._novelty import Distances, Layout, Novelty
 
 #: The ways other than a column, which is named by its place among the novelty's.
 LEVELS, CLUSTERS = -1, -2
-_N_COLUMNS, _HELD_OUT_SHARE, _N_ORIGINS = 3, 0.25, 10
+_N_COLUMNS, HELD_OUT_SHARE, _N_ORIGINS = 3, 0.25, 10
 _MIN_ROWS, _MAX_HELD_OUT = 10, 300
 
 
@@ -55,7 +55,7 @@ def _forecast_folds(
     folds = []
     for origin in np.unique(len(moments) - np.ceil(left).astype(int)):
         ahead = np.flatnonzero(
-            (ranks >= origin) & (ranks < origin + _HELD_OUT_SHARE * len(moments) + 1)
+            (ranks >= origin) & (ranks < origin + HELD_OUT_SHARE * len(moments) + 1)
         )
         order = np.argsort(
             rng.exponential(size=len(ahead)) * (ranks[ahead] - origin + 1)
@@ -94,14 +94,14 @@ def far_folds(
             side = int(np.median([x[b].mean() - x[a].mean() for a, b in forecasts]) > 0)
             folds += [FarFold(way, side, a, b[:_MAX_HELD_OUT]) for a, b in forecasts]
         elif column in layout.times:
-            folds += [_masked(way, 0, x < np.quantile(x, _HELD_OUT_SHARE))]
+            folds += [_masked(way, 0, x < np.quantile(x, HELD_OUT_SHARE))]
             folds += _forecast_folds(x, way, rng)
         elif (
             layout.is_open[column] and n_columns < _N_COLUMNS and len(np.unique(x)) > 2
         ):
             n_columns += 1
             for side, z in enumerate([-x, x]):
-                cut = np.quantile(z, 1 - _HELD_OUT_SHARE, method="lower")
+                cut = np.quantile(z, 1 - HELD_OUT_SHARE, method="lower")
                 folds.append(_masked(way, side, z > min(cut, np.unique(z)[-2])))
     if (category := novelty.main_category) is not None:
         folds += _whole(LEVELS, raw[:, category], rng)
@@ -176,7 +176,8 @@ def trial(
     errors = np.column_stack([kernel.out_of_fold, left_out.mean(1)]) - y[:, None]
     precisions = (np.abs(errors).mean(0) + 1e-9) ** -4
     shares = precisions / precisions.sum()
-    each = features(asked) @ kernel.coefficients, forest.predict_per_tree(asked).mean(1)
+    trees = forest.predict_per_tree(asked).mean(1)
+    each = np.clip(features(asked) @ kernel.coefficients, trees - y.std(), trees + y.std()), trees
     blind = blind_forest(U, y, weights, unknown, sample.seed).predict_per_tree(asked)
     rise = (new - inside) @ line.slopes
     return Trial(

@@ -32,6 +32,12 @@ class Distances(NamedTuple):
     unseen: np.ndarray  # (rows,): from categories that no training row has.
 
 
+def remoteness(distances: Distances, usual: float) -> np.ndarray:
+    """Return by how much rows are farther than `usual`, plus how far outside the box."""
+    outside = np.linalg.norm(distances.beyond, axis=1)
+    return np.maximum(distances.whole - usual, 0) + outside
+
+
 @saved("Novelty")
 @dataclass(frozen=True)
 class Novelty:
@@ -109,8 +115,8 @@ class Novelty:
 
     @property
     def main_category(self) -> int | None:
-        """The categorical column that matters most, of those with several levels."""
-        several = {j: w for j, (w, known) in self.levels.items() if len(known) > 3}
+        """The categorical column that matters most, and is likely to get new levels."""
+        several = {j: w * len(known) for j, (w, known) in self.levels.items() if len(known) > 3}
         return max(several, key=several.__getitem__, default=None)
 
     @cached_property

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from .._data import LEAST_ERROR, Compression, Folds, Responses, differences, winsorized
 from .._learners import KernelRidge, Mixtures
 from .._members import (
-    PLAIN,
+    ABRUPT,
     TREE_HANDICAP,
     Prediction,
     Sample,
@@ -70,12 +70,12 @@ def _scores(
 
 
 def stack_weights(
-    scores: Scores, weights: np.ndarray, is_plain: np.ndarray
+    scores: Scores, weights: np.ndarray, is_abrupt: np.ndarray
 ) -> np.ndarray:
     """Return the members' weights, and 0 for those that gain nothing clear.
 
-    Such a member would only slow the answers and roughen the density. So a plain or a
-    light one must pay its way. The first is always kept, since its gate never closes.
+    Such a member would only slow the answers and roughen the density. So one that
+    is light, or changes abruptly with x, must pay its way. The first is always kept, since its gate never closes.
     """
     prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
     shares = fit_weights(scores, weights, prior + 1e-3)
@@ -88,8 +88,8 @@ def stack_weights(
 
     for member in np.argsort(shares[1:]) + 1:
         without = shares * (np.arange(len(shares)) != member)
-        price = min(TREE_HANDICAP, weights.sum() / 60) if is_plain[member] else 1
-        is_doubted = is_plain[member] or shares[member] < _MIN_WEIGHT
+        price = min(TREE_HANDICAP, weights.sum() / 60) if is_abrupt[member] else 1
+        is_doubted = is_abrupt[member] or shares[member] < _MIN_WEIGHT
         if is_doubted and loss(without) < loss(shares) + price:
             shares = without
     return shares / shares.sum()
@@ -132,8 +132,8 @@ def _near_stack(
     for name, prediction in held.predictions.items():
         entries[name] = _member_entry(prediction.take(scored), rows, sample.support)
     scores = _scores(list(entries.values()), rows, sample.support, restore)
-    known, is_plain = ~np.isnan(scores.logs).any(1), np.isin(list(entries), PLAIN)
-    shares = stack_weights(scores.take(known), rows.weights[known], is_plain).tolist()
+    known, is_abrupt = ~np.isnan(scores.logs).any(1), np.isin(list(entries), ABRUPT)
+    shares = stack_weights(scores.take(known), rows.weights[known], is_abrupt).tolist()
     weights = {
         name: share for name, share in zip(entries, shares, strict=True) if share
     }

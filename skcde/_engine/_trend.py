@@ -8,10 +8,9 @@ the spread grows with what is not known of that slope.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from .._persistence import saved
-from ._far_folds import Trial
+from ._far_folds import HELD_OUT_SHARE, Trial
 
 # The shares of a line's slope that may hold beyond the range, and their prior.
 _SHARES, _PRIOR = np.linspace(0, 1, 5), np.array([0.4, 0.05, 0.05, 0.05, 0.45])
@@ -23,52 +22,54 @@ _FOLD_ROWS = 30  # The rows of a fold err alike, and count as no more than these
 class Trend:
     """Arrays of shape (2, columns), for below the box and above it.
 
-    `drifts` are the slopes' standard deviations, in units of the noise.
+    `drifts` are the slopes' standard deviations, in units of the noise. A slope is
+    followed no farther than its `reach`.
     """
 
     box: np.ndarray
     slopes: np.ndarray
     drifts: np.ndarray
+    reaches: np.ndarray | None = None
 
     @classmethod
     def flat(cls, X: np.ndarray) -> "Trend":
-        return cls(np.stack([X.min(0), X.max(0)]), *np.zeros((2, 2, X.shape[1])))
+        return cls(np.stack([X.min(0), X.max(0)]), *np.zeros((3, 2, X.shape[1])))
 
     def __call__(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's shift from the box, and the log of its spread's growth."""
         excess = X - X.clip(*self.box)
         sides = (excess > 0).astype(np.intp), np.arange(X.shape[1])
+        if self.reaches is not None:
+            excess = excess.clip(-self.reaches[0], self.reaches[1])
         drift = np.square(excess * self.drifts[sides]).sum(1)
         return np.vecdot(excess, self.slopes[sides]), np.log1p(drift) / 2
 
 
 def _evidence(trial: Trial, y: np.ndarray) -> np.ndarray:
-    """Return the log-likelihood of each of `_SHARES`, under Laplace errors."""
+    """Return the log-likelihood of each of `_SHARES`, under Laplace errors.
+
+    The Fisher information about the share follows them.
+    """
     held_out = y[trial.fold.test] - _SHARES[:, None] * trial.shift
     sizes = [np.abs(held_out - base).mean(1) for base in (trial.flat, trial.line)]
-    return -min(len(trial.shift), _FOLD_ROWS) * np.log(np.min(sizes, axis=0) + 1e-12)
+    least, n = np.min(sizes, axis=0) + 1e-12, min(len(trial.shift), _FOLD_ROWS)
+    return np.append(-n * np.log(least), n * np.mean(np.square(trial.shift / least.min())))
 
 
 def held_share(
     trials: list[Trial], y: np.ndarray, way: int | None, side: int
-) -> tuple[float, float]:
-    """Return the likeliest share of a column's slope beyond one end, and its error.
+) -> tuple[float, float, float]:
+    """Return the likeliest share of a column's slope beyond one end.
 
-    The other end counts half. With no `way`, it is that of a column without folds.
+    Then come its error, and its odds against no trend. The other end counts half. With no `way`, it is that of a column without folds.
     """
-    logs = np.log(_PRIOR)
+    logs, information = np.log(_PRIOR), 4.0  # That of a share which is 0 or 1.
     for end in 0, 1:
-        own = [
-            t
-            for t in trials
-            if t.fold.side == end and t.fold.way >= 0 and way in (None, t.fold.way)
-        ]
+        own = [t for t in trials if t.fold.side == end and t.fold.way >= 0 and way in (None, t.fold.way)]
         if own:
-            logs = logs + np.mean([_evidence(t, y) for t in own], 0) / (
-                1 + (end != side)
-            )
-    best = _SHARES[logs.argmax()]
-    return best, np.sqrt(softmax(logs) @ np.square(_SHARES - best))
+            each = np.mean([_evidence(t, y) for t in own], 0) / (1 + (end != side))
+            logs, information = logs + each[:-1], information + each[-1]
+    return _SHARES[logs.argmax()], information**-0.5, np.exp(min(logs.max() - logs[0], 50))
 
 
 def fit_trend(
@@ -83,11 +84,15 @@ def fit_trend(
     trend, ways = Trend.flat(X), {trial.fold.way for trial in trials}
     variances = np.var(y - X @ slopes) / np.maximum(len(X) * X.var(0), 1e-9)
     is_clear = np.square(slopes) > 4 * variances
-    for side in 0, 1:
+    assert trend.reaches is not None
+    for side, level in enumerate([HELD_OUT_SHARE, 1 - HELD_OUT_SHARE]):
         shares = np.tile(held_share(trials, y, None, side), (len(slopes), 1))
         for way in ways & set(range(len(columns))):
             shares[columns[way]] = held_share(trials, y, way, side)
         trend.slopes[side] = shares[:, 0] * slopes * is_clear
-        errors = np.square(shares[:, 1] * slopes) + shares[:, 0] ** 2 * variances
+        # As far again as the folds went, and farther the better the odds.
+        tested = np.abs(trend.box[side] - np.quantile(X, level, axis=0))
+        trend.reaches[side] = tested * np.maximum(shares[:, 2] / 10, 1)
+        errors = shares[:, 0] ** 2 * (np.square(shares[:, 1] * slopes) + variances)
         trend.drifts[side] = np.sqrt(errors) * is_clear / noise
     return trend

@@ -95,13 +95,13 @@ def _log_likelihoods(errors: np.ndarray, widths: np.ndarray | None) -> np.ndarra
     scales = 1.1 * np.abs(errors).mean(0) + 1e-12
     z, peak = errors / scales, student.pdf(0, _DEGREES)
     logs = -np.log(scales) - (_DEGREES + 1) / 2 * np.log1p(np.square(z) / _DEGREES)
-    if widths is None:
-        return np.maximum(
-            logs.mean(0) + np.log(peak), -_entropies(errors) - _SHAPE_PRICE
-        )
-    half = widths / scales / 2
-    masses = stdtr(_DEGREES, half - np.abs(z)) - stdtr(_DEGREES, -half - np.abs(z))
-    return np.where(half > 0.01, np.log(masses / widths / peak + 1e-300), logs).mean(0)
+    logs += np.log(peak)
+    if widths is not None:
+        half = widths / scales / 2
+        masses = stdtr(_DEGREES, half - np.abs(z)) - stdtr(_DEGREES, -half - np.abs(z))
+        logs = np.where(half > 0.01, np.log(masses / widths + 1e-300), logs)
+        errors = errors + widths * np.random.RandomState(0).uniform(-0.5, 0.5, (len(z), 1))
+    return np.maximum(logs.mean(0), -_entropies(errors) - _SHAPE_PRICE)
 
 
 def _line_errors(X: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -43,8 +43,8 @@ _TREES: Stages = [
 ]
 _LOCATION: Stages = [{"kernel_ridge": fit_smoother}, {"pilot": fit_pilot}, *_TREES]
 
-#: The simple methods, which every preset has.
-PLAIN = [*_PLAIN, "forest"]
+#: The members whose densities jump from one x to the next.
+ABRUPT = ["cells", "forest"]
 QUICK: Stages = [_PLAIN, *_LOCATION]
 THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
 AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]

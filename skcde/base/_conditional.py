@@ -28,6 +28,7 @@ from .._data import (
 from .._engine import AtomModel
 from .._runtime import serial_blas
 from ..distributions import Distribution, is_censored
+from ._fallback import Fallback
 from ._life_cycle import Estimator
 from ._observed import ObservedModel, distribution_of
 from ._validation import mean_score, validated_table, validated_targets, validated_y
@@ -44,6 +45,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     encoder_: FeatureEncoder
     model_: Any
+    fallback_: Fallback | None = None
 
     @abstractmethod
     def _fit(self, data: Dataset) -> Any:
@@ -58,7 +60,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     def _predicted(self, X: ArrayLike) -> Distribution:
         inputs = self._inputs(X)
-        model = ObservedModel(self.model_, self.target_, self.atom_model_)
+        model = ObservedModel(self.model_, self.target_, self.atom_model_, self.fallback_)
         return distribution_of(
             [model], np.zeros(len(inputs[0]), int), inputs, self.encoder_
         )
@@ -125,7 +127,10 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         if len(data.outcome.atoms):
             self.atom_model_ = AtomModel.of(data)
             data = data[data.atom == len(data.outcome.atoms)]
-        self.model_ = self._fit(data)
+        self.model_, needs = self._fit(data), self._needs()
+        # A given bandwidth asks for a paper's method as it is.
+        if needs.unskewed_features and not needs.delegates:
+            self.fallback_ = Fallback.of(data)
 
     def _keep(self, target: Outcome) -> None:
         self.target_, self.support_ = target, target.support

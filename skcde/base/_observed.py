@@ -9,6 +9,7 @@ from .._data import FeatureEncoder, Outcome
 from .._engine import AtomModel
 from .._persistence import saved
 from ..distributions import ConditionalModel, Densities, Distribution, Rows
+from ._fallback import Fallback
 
 
 @saved("ObservedModel")
@@ -19,6 +20,7 @@ class ObservedModel:
     model: ConditionalModel
     target: Outcome
     atoms: AtomModel | None = None
+    fallback: Fallback | None = None
 
     @property
     def floats_per_row(self) -> int:
@@ -26,7 +28,10 @@ class ObservedModel:
 
     def densities(self, X: np.ndarray, *others: np.ndarray) -> Densities:
         masses = None if self.atoms is None else self.atoms(X)
-        return self.target.wrap(self.model.densities(X, *others), masses)
+        densities = self.model.densities(X, *others)
+        if self.fallback is not None:
+            densities = self.fallback.mixed(densities, X)
+        return self.target.wrap(densities, masses)
 
 
 def distribution_of(
