@@ -14,10 +14,8 @@ cover        the share of the test rows in their 90% intervals
 """
 
 import argparse
-import os
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd

@@ -8,9 +8,7 @@ TabPFN's figures are read from there; it is not run.
 """
 
 import argparse
-import os
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd

@@ -177,7 +177,12 @@ def trial(
     precisions = (np.abs(errors).mean(0) + 1e-9) ** -4
     shares = precisions / precisions.sum()
     trees = forest.predict_per_tree(asked).mean(1)
-    each = np.clip(features(asked) @ kernel.coefficients, trees - y.std(), trees + y.std()), trees
+    each = (
+        np.clip(
+            features(asked) @ kernel.coefficients, trees - y.std(), trees + y.std()
+        ),
+        trees,
+    )
     blind = blind_forest(U, y, weights, unknown, sample.seed).predict_per_tree(asked)
     rise = (new - inside) @ line.slopes
     return Trial(

@@ -116,7 +116,9 @@ class Novelty:
     @property
     def main_category(self) -> int | None:
         """The categorical column that matters most, and is likely to get new levels."""
-        several = {j: w * len(known) for j, (w, known) in self.levels.items() if len(known) > 3}
+        several = {
+            j: w * len(known) for j, (w, known) in self.levels.items() if len(known) > 3
+        }
         return max(several, key=several.__getitem__, default=None)
 
     @cached_property

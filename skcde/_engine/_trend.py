@@ -53,7 +53,9 @@ def _evidence(trial: Trial, y: np.ndarray) -> np.ndarray:
     held_out = y[trial.fold.test] - _SHARES[:, None] * trial.shift
     sizes = [np.abs(held_out - base).mean(1) for base in (trial.flat, trial.line)]
     least, n = np.min(sizes, axis=0) + 1e-12, min(len(trial.shift), _FOLD_ROWS)
-    return np.append(-n * np.log(least), n * np.mean(np.square(trial.shift / least.min())))
+    return np.append(
+        -n * np.log(least), n * np.mean(np.square(trial.shift / least.min()))
+    )
 
 
 def held_share(
@@ -65,11 +67,19 @@ def held_share(
     """
     logs, information = np.log(_PRIOR), 4.0  # That of a share which is 0 or 1.
     for end in 0, 1:
-        own = [t for t in trials if t.fold.side == end and t.fold.way >= 0 and way in (None, t.fold.way)]
+        own = [
+            t
+            for t in trials
+            if t.fold.side == end and t.fold.way >= 0 and way in (None, t.fold.way)
+        ]
         if own:
             each = np.mean([_evidence(t, y) for t in own], 0) / (1 + (end != side))
             logs, information = logs + each[:-1], information + each[-1]
-    return _SHARES[logs.argmax()], information**-0.5, np.exp(min(logs.max() - logs[0], 50))
+    return (
+        _SHARES[logs.argmax()],
+        information**-0.5,
+        np.exp(min(logs.max() - logs[0], 50)),
+    )
 
 
 def fit_trend(

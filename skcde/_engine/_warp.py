@@ -100,7 +100,9 @@ def _log_likelihoods(errors: np.ndarray, widths: np.ndarray | None) -> np.ndarra
         half = widths / scales / 2
         masses = stdtr(_DEGREES, half - np.abs(z)) - stdtr(_DEGREES, -half - np.abs(z))
         logs = np.where(half > 0.01, np.log(masses / widths + 1e-300), logs)
-        errors = errors + widths * np.random.RandomState(0).uniform(-0.5, 0.5, (len(z), 1))
+        errors = errors + widths * np.random.RandomState(0).uniform(
+            -0.5, 0.5, (len(z), 1)
+        )
     return np.maximum(logs.mean(0), -_entropies(errors) - _SHAPE_PRICE)
 
 

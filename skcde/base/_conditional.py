@@ -60,7 +60,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     def _predicted(self, X: ArrayLike) -> Distribution:
         inputs = self._inputs(X)
-        model = ObservedModel(self.model_, self.target_, self.atom_model_, self.fallback_)
+        model = ObservedModel(
+            self.model_, self.target_, self.atom_model_, self.fallback_
+        )
         return distribution_of(
             [model], np.zeros(len(inputs[0]), int), inputs, self.encoder_
         )

@@ -32,7 +32,10 @@ class Fallback:
         data = data[np.arange(min(len(data), _MAX_ROWS))]
         X, Y, rng = data.X, data.points(), np.random.RandomState(0)
         X, weights = X.round(5), data.weights
-        each = [column_importances(X, y, weights, data.groups, rng) for y in winsorized(Y).round(5).T]
+        each = [
+            column_importances(X, y, weights, data.groups, rng)
+            for y in winsorized(Y).round(5).T
+        ]
         layout = Layout(X, {}, [], np.ones(X.shape[1], bool))
         novelty = Novelty.of(layout, X, np.max(each, axis=0), data.groups)
         totals, k = np.cumsum(weights), min(len(Y), _N_KERNELS)

@@ -161,9 +161,9 @@ def test_dates_with_and_without_a_zone_do_not_mix():
         "%Y-%m-%d %H:%M CET",
     ],
 )
-def test_other_spellings_are_refused_with_a_cure(form):
+def test_other_spellings_are_named_with_a_cure(form):
     text = series().dt.strftime(form)
-    with pytest.raises(ValueError, match=rf"'t'.*'{text[0]}'.*to_datetime"):
+    with pytest.warns(UserWarning, match=rf"'t'.*'{text[0]}'.*to_datetime"):
         read(frame(text.astype("category")))
 
 

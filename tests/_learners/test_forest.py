@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import ExtraTreesRegressor
 
-from skcde._learners import fit_forest, column_importances
+from skcde._learners import column_importances, fit_forest
 
 
 @pytest.fixture
