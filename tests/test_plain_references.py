@@ -1,4 +1,4 @@
-"""On small tables drawn from a grammar, AutoCDE is never much worse than plain methods."""
+"""On tables from a grammar, AutoCDE is never much worse than plain methods."""
 
 import os
 

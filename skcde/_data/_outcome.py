@@ -85,7 +85,7 @@ class Outcome:
         return self.transform.standardise(Y).clip(-FARTHEST, FARTHEST)
 
     def unwarped(self, z: np.ndarray) -> np.ndarray:
-        """Return one column's values from a model's units to linear ones of that size."""
+        """Return one column's values in a model's units on y's own, linear scale."""
         if isinstance(self.transform, Units):
             return z
         low, middle, high = self.transform.restore(np.array([[-1.0], [0], [1]]))

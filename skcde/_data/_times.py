@@ -145,8 +145,8 @@ def warn_of_spelling(column: Any, name: Any) -> None:
     """Say that a column is read as categories, since "3/4/2024" has two readings."""
     value = next(cell for cell in cells_of(column) if isinstance(cell, str) and cell)
     warnings.warn(
-        f"Column {name!r} of X looks like dates, but {value!r} is not ISO 8601, so their "
-        "order and their cycles are lost. Convert them, as by "
+        f"Column {name!r} of X looks like dates, but {value!r} is not ISO 8601, so "
+        "their order and their cycles are lost. Convert them, as by "
         f"pandas.to_datetime(X[{name!r}], format=...).",
         stacklevel=6,
     )

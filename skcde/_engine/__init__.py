@@ -1,4 +1,4 @@
-"""The engine under the presets: a `Chain` of factors, each an `Outcome` and a `Stack`."""
+"""The engine: a `Chain` of factors, each an `Outcome` and a `Stack`."""
 
 from . import _particles as particles
 from ._atoms import AtomModel

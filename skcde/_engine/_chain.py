@@ -15,10 +15,10 @@ from ._factor import Factor, Recipe, Table, fit_factor
 @saved("Chain")
 @dataclass(frozen=True)
 class Chain:
-    """One factor for each column that is modelled, and the columns that are its parents.
+    """One factor for each modelled column, and the columns that are its parents.
 
-    A table holds numbers, NaN for gaps, and codes that count in `labels`. The columns of
-    X come first and have no factors; a `DensityChain` has none of them. `order` has every
+    A table holds numbers, NaN for gaps, and codes that count in `labels`. The columns
+    of X come first and have no factors; a `DensityChain` has no X. `order` has every
     parent before its children. A factor has `log_density` and `predict_distribution`.
     """
 

@@ -1,4 +1,4 @@
-"""Far folds, which hold out what a new row may lack, and cheap members refitted on them.
+"""Far folds, which hold out what a new row may lack, and cheap members' trials on them.
 
 A new row can differ in one of several *ways*: by lying beyond the range of a column, by
 a new category, or by falling between the clusters of the training rows.
@@ -24,7 +24,7 @@ from ._novelty import Distances, Layout, Novelty
 #: The ways other than a column, which is named by its place among the novelty's.
 LEVELS, CLUSTERS = -1, -2
 _N_COLUMNS, HELD_OUT_SHARE, _N_ORIGINS = 3, 0.25, 10
-_MIN_ROWS, _MAX_HELD_OUT = 10, 300
+_MIN_ROWS, _MAX_HELD_OUT, N_BLIND_TREES = 10, 300, 20
 
 
 class FarFold(NamedTuple):
@@ -112,30 +112,52 @@ def far_folds(
 
 
 def unknown_columns(way: int, novelty: Novelty, layout: Layout) -> np.ndarray:
-    """Return the encoded columns that say nothing sure of a row that is new this way."""
+    """Return the encoded columns that mislead about a row that is new this way."""
     if way == LEVELS:
         return layout.categories[novelty.main_category or 0]
     return novelty.columns[[way] if way >= 0 else []]
 
 
-def blind_forest(
-    U: np.ndarray, y: np.ndarray, weights: np.ndarray, unknown: np.ndarray, seed: int
-) -> Forest:
+def blind_forest(sample: Sample, unknown: np.ndarray) -> Forest:
     """Return a forest that ignores the `unknown` columns, or else has larger leaves."""
-    known = U * ~np.isin(np.arange(U.shape[1]), unknown)
-    options = {
-        "min_leaf": 3 if len(unknown) else 6,
-        "column_share": 0.6,
-        "n_out_of_fold": 0,
-    }
+    U, rows = sample.features.U, sample.rows
     return fit_forest(
-        known, y, weights, None, np.random.RandomState(seed), n_pairs=10, **options
-    )[0]  # type: ignore[arg-type]
+        U * ~np.isin(np.arange(U.shape[1]), unknown),
+        winsorized(rows.y),
+        rows.weights,
+        None,
+        sample.rng(),
+        n_pairs=N_BLIND_TREES // 2,
+        min_leaf=3 if len(unknown) else 6,
+        column_share=0.6,
+        n_out_of_fold=0,
+    )[0]
 
 
 def n_fitted(n_rows: int) -> int:
     """Return how many rows a cheap member is fitted to."""
-    return max(1000, n_rows // 8)
+    return int(np.clip(n_rows // 8, 1000, 20_000))
+
+
+def _flat(
+    sample: Sample, metric: np.ndarray, asked: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean of a small kernel ridge and forest at `asked`, and its errors."""
+    U, y = sample.features.U, winsorized(sample.rows.y)
+    rows = U, y, sample.rows.weights, sample.rows.groups
+    forest, left_out = fit_forest(*rows, sample.rng(), n_pairs=8, min_leaf=2)
+    features = NystromFeatures(metric, U[:100].copy())
+    penalties = 10.0 ** np.arange(-7, 3)
+    kernel = fit_ridge(features, inverse_root(features.norms()), penalties, *rows)
+    errors = y[:, None] - np.column_stack([kernel.out_of_fold, left_out.mean(1)])
+    shares = (np.abs(errors).mean(0) + 1e-9) ** -4
+    shares /= shares.sum()
+    trees = forest.predict_per_tree(asked).mean(1)
+    smooth = features(asked) @ kernel.coefficients
+    return shares @ [
+        smooth.clip(trees - y.std(), trees + y.std()),
+        trees,
+    ], errors @ shares
 
 
 def trial(
@@ -147,44 +169,18 @@ def trial(
     metric: np.ndarray,
 ) -> Trial:
     """Refit the cheap members. `metric` is that of the kernel ridge on all rows."""
-    (X, U, raw, _), unknown = (
-        sample.features,
-        unknown_columns(fold.way, novelty, layout),
-    )
+    X, _, raw, _ = sample.features
     new, plain = X[fold.test], layout.X[fold.test]
+    unknown = unknown_columns(fold.way, novelty, layout)
     if fold.way == LEVELS:
         new[:, unknown] = plain[:, unknown] = 0
-    distances = novelty.about(layout.X[fold.train], raw[fold.train])(
-        plain, raw[fold.test]
-    )
+    nearest = novelty.about(layout.X[fold.train], raw[fold.train])
     inside = new.clip(X[fold.train].min(0), X[fold.train].max(0))
-    train, asked = np.sort(fold.train[: n_fitted(len(sample))]), compression(inside)
-    rows, U = sample.rows[train].regrouped(), U[train]
-    y, weights, groups = winsorized(rows.y), rows.weights, rows.groups
-
-    line = fit_linear_ridge(X[train], y, weights, groups)[0]
-    forest, left_out = fit_forest(
-        U, y, weights, groups, sample.rng(), n_pairs=8, min_leaf=2
-    )
-    features, penalties = (
-        NystromFeatures(metric, U[:100].copy()),
-        10.0 ** np.arange(-7, 3),
-    )
-    kernel = fit_ridge(
-        features, inverse_root(features.norms()), penalties, U, y, weights, groups
-    )
-    errors = np.column_stack([kernel.out_of_fold, left_out.mean(1)]) - y[:, None]
-    precisions = (np.abs(errors).mean(0) + 1e-9) ** -4
-    shares = precisions / precisions.sum()
-    trees = forest.predict_per_tree(asked).mean(1)
-    each = (
-        np.clip(
-            features(asked) @ kernel.coefficients, trees - y.std(), trees + y.std()
-        ),
-        trees,
-    )
-    blind = blind_forest(U, y, weights, unknown, sample.seed).predict_per_tree(asked)
-    rise = (new - inside) @ line.slopes
-    return Trial(
-        fold, distances, shares @ each, line(inside), rise, blind, -errors @ shares
-    )
+    part = sample[np.sort(fold.train[: n_fitted(len(sample))])]
+    rows, asked = part.rows, compression(inside)
+    y = winsorized(rows.y)
+    line = fit_linear_ridge(part.features.X, y, rows.weights, rows.groups)[0]
+    flat, errors = _flat(part, metric, asked)
+    blind = blind_forest(part, unknown).predict_per_tree(asked)
+    distances, rise = nearest(plain, raw[fold.test]), (new - inside) @ line.slopes
+    return Trial(fold, distances, flat, line(inside), rise, blind, errors)

@@ -33,7 +33,7 @@ class Distances(NamedTuple):
 
 
 def remoteness(distances: Distances, usual: float) -> np.ndarray:
-    """Return by how much rows are farther than `usual`, plus how far outside the box."""
+    """Return by how much rows are farther than `usual`, plus how far out of range."""
     outside = np.linalg.norm(distances.beyond, axis=1)
     return np.maximum(distances.whole - usual, 0) + outside
 
@@ -135,5 +135,5 @@ class Novelty:
         )
 
     def ranks(self, X: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        """Return the share of training rows that are nearer to the others than these."""
+        """Return the share of training rows that are nearer to others than these."""
         return np.searchsorted(self.usual, self(X, raw).whole) / len(self.usual)

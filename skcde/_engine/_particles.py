@@ -1,4 +1,4 @@
-"""A chain's density, draws and imputations for tables with gaps, by importance sampling."""
+"""A chain's density, draws and imputations amid gaps, by importance sampling."""
 
 import warnings
 from collections.abc import Iterator

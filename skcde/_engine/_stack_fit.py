@@ -21,7 +21,7 @@ from .._members import (
 from .._runtime import parallel_map, progress
 from ..distributions import Support
 from ._ensemble import Ensemble
-from ._far import fit_far
+from ._far_fit import fit_far
 from ._far_folds import far_folds, trial
 from ._located import Entry, fit_tilts
 from ._novelty import Layout, Novelty
@@ -75,7 +75,8 @@ def stack_weights(
     """Return the members' weights, and 0 for those that gain nothing clear.
 
     Such a member would only slow the answers and roughen the density. So one that
-    is light, or changes abruptly with x, must pay its way. The first is always kept, since its gate never closes.
+    is light, or changes abruptly with x, must pay its way. The first is always kept,
+    since its gate never closes.
     """
     prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
     shares = fit_weights(scores, weights, prior + 1e-3)
@@ -108,13 +109,12 @@ def _evened(rows: Responses, rng: np.random.RandomState) -> Responses:
 
 
 def _far_tails(rows: Responses, restore: Callable[[np.ndarray], np.ndarray]) -> float:
-    """Return the factor on far tails that keeps a warp from making them rule a variance.
+    """Return the factor on far tails that keeps them from ruling a variance.
 
     Their part in it grows with the square of the ratio of the warp's slopes.
     """
-    slopes = (
-        np.diff(restore(np.linspace(*np.quantile(rows.y, [0.01, 0.99]), 6))) + 1e-300
-    )
+    low, high = np.quantile(rows.y, [0.01, 0.99])
+    slopes = np.diff(restore(np.linspace(low, high, 6))) + 1e-300
     return float(np.clip(10 * slopes.min() / slopes.max(), 1e-5, 1).round(6) ** 2)
 
 

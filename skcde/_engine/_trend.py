@@ -6,6 +6,7 @@ the spread grows with what is not known of that slope.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,12 +59,18 @@ def _evidence(trial: Trial, y: np.ndarray) -> np.ndarray:
     )
 
 
-def held_share(
-    trials: list[Trial], y: np.ndarray, way: int | None, side: int
-) -> tuple[float, float, float]:
-    """Return the likeliest share of a column's slope beyond one end.
+class Held(NamedTuple):
+    """The likeliest share of a slope, its error, and its odds against no trend."""
 
-    Then come its error, and its odds against no trend. The other end counts half. With no `way`, it is that of a column without folds.
+    share: float
+    error: float
+    odds: float
+
+
+def held_share(trials: list[Trial], y: np.ndarray, way: int | None, side: int) -> Held:
+    """Return what held of a column's slope beyond one end. The other counts half.
+
+    With no `way`, it is that of a column without folds of its own.
     """
     logs, information = np.log(_PRIOR), 4.0  # That of a share which is 0 or 1.
     for end in 0, 1:
@@ -75,11 +82,8 @@ def held_share(
         if own:
             each = np.mean([_evidence(t, y) for t in own], 0) / (1 + (end != side))
             logs, information = logs + each[:-1], information + each[-1]
-    return (
-        _SHARES[logs.argmax()],
-        information**-0.5,
-        np.exp(min(logs.max() - logs[0], 50)),
-    )
+    odds = np.exp(min(logs.max() - logs[0], 50))
+    return Held(_SHARES[logs.argmax()], information**-0.5, odds)
 
 
 def fit_trend(
@@ -96,13 +100,15 @@ def fit_trend(
     is_clear = np.square(slopes) > 4 * variances
     assert trend.reaches is not None
     for side, level in enumerate([HELD_OUT_SHARE, 1 - HELD_OUT_SHARE]):
-        shares = np.tile(held_share(trials, y, None, side), (len(slopes), 1))
+        each = np.tile(held_share(trials, y, None, side), (len(slopes), 1))
         for way in ways & set(range(len(columns))):
-            shares[columns[way]] = held_share(trials, y, way, side)
-        trend.slopes[side] = shares[:, 0] * slopes * is_clear
+            each[columns[way]] = held_share(trials, y, way, side)
+        share, error, odds = each.T
+        trend.slopes[side] = share * is_clear * slopes
+        drifts = np.sqrt(np.square(error * slopes) + variances) / noise
+        trend.drifts[side] = share * is_clear * drifts
         # As far again as the folds went, and farther the better the odds.
         tested = np.abs(trend.box[side] - np.quantile(X, level, axis=0))
-        trend.reaches[side] = tested * np.maximum(shares[:, 2] / 10, 1)
-        errors = shares[:, 0] ** 2 * (np.square(shares[:, 1] * slopes) + variances)
-        trend.drifts[side] = np.sqrt(errors) * is_clear / noise
+        tested = np.maximum(tested, np.ptp(X, axis=0) / 8)
+        trend.reaches[side] = tested * np.maximum(odds / 10, 1)
     return trend

@@ -136,11 +136,11 @@ def best_warp(
         or not 1e-100 < np.abs(y).max() < 1e100
     ):
         return outcome
-    logs = _logarithms(y, bulk, own.scale[0])
-    logs += [outcome.transform] * isinstance(outcome.transform, LogWarp)  # type: ignore[list-item]
-    logs = [warp.with_units(Units.identity(1)) for warp in logs]
-    logs = [w.with_units(Units.of(w.standardise(bulk[first, None]))) for w in logs]
-    warps, Y = [own, *logs], bulk[first, None]
+    logs, Y = _logarithms(y, bulk, own.scale[0]), bulk[first, None]
+    if isinstance(outcome.transform, LogWarp):  # From a declared bound.
+        logs.append(outcome.transform.with_units(Units.identity(1)))
+    warps: list[Units | LogWarp | ScoreWarp] = [own]
+    warps += [warp.with_units(Units.of(warp.standardise(Y))) for warp in logs]
     prices = np.r_[0, np.full(len(logs), max(_MIN_GAIN, 2 / len(Y)))]
     if steps is None:
         targets, widths = np.hstack([warp.standardise(Y) for warp in warps]), None

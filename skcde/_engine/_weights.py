@@ -31,8 +31,8 @@ class Scores(NamedTuple):
 def _moment_losses(shares: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows' Dawid-Sebastiani (1999) scores, and their slopes in `shares`.
 
-    A sliver of mass far away costs no likelihood, but this sees what it does to the mean
-    and the variance. It has a Student-t's tails, so that no single row rules it.
+    A sliver of mass far away costs no likelihood, but this sees what it does to the
+    mean and the variance. It has a Student-t's tails, so that no single row rules it.
     """
     assert scores.errors is not None and scores.variances is not None
     error = np.vecdot(shares, scores.errors)[:, None]

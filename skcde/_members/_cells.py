@@ -149,7 +149,7 @@ def _bins(rows: Responses) -> tuple[np.ndarray, np.ndarray]:
 @saved("CellMember")
 @dataclass(frozen=True)
 class Cells:
-    """A histogram in each cell. `bins` (2, bins) are Gaussians' means and log scales."""
+    """A histogram in each cell. `bins` (2, bins) are means and log scales."""
 
     counts: CellCounts
     bins: np.ndarray

@@ -236,7 +236,8 @@ def fit_classifier(
         if thorough
         else [_indicator_trees, _kernel]
     )
-    fields, scores = {}, []
+    fields: dict[str, Any] = {}
+    scores = []
     for own, held_out in parallel_map(
         lambda fit: fit(sample, labels, n_classes), parts
     ):

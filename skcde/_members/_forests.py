@@ -56,7 +56,7 @@ def _smoothed(draws: np.ndarray, share: float, floor: float) -> Mixtures:
 @saved("ForestMember")
 @dataclass(frozen=True)
 class Trees:
-    """Trees of y, with the `smoothing` of their density; or else of the pilot's errors."""
+    """Trees of y, with the `smoothing` of their density, or of the pilot's errors."""
 
     inputs: TreeInputs
     forest: Forest

@@ -96,5 +96,5 @@ def few_steps(rows: Responses) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def step_components(edges: np.ndarray) -> np.ndarray:
-    """Return the means and log scales (2, steps) of Gaussians that stay in the steps."""
+    """Return the means and log scales (2, steps) of Gaussians inside the steps."""
     return np.array([edges.mean(0), np.log((edges[1] - edges[0]) / 12)])

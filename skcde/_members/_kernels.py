@@ -37,7 +37,7 @@ def likeliest(
 def runs_of(values: np.ndarray, weights: np.ndarray, n_runs: int) -> np.ndarray:
     """Return the shares, means and variances (3, runs + 2) of runs of sorted values.
 
-    Runs are shorter in the tails. A new value lies beyond all n with chance 2 / (n + 1),
+    Runs are shorter in the tails. A new value lies beyond all n with chance about 2/n,
     so two wide components stand for what has not been seen.
     """
     order = np.argsort(values)

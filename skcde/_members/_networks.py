@@ -15,7 +15,7 @@ _VERY_MANY_ROWS = 50_000  # From here the networks are fewer and wider.
 def networks_of(
     sample: Sample, X: np.ndarray, low: np.ndarray, high: np.ndarray, head: MixtureHead
 ) -> tuple[NetworkEnsemble, Mixtures] | None:
-    """Return networks for a standardised y, and the first rows' out-of-fold mixtures."""
+    """Return networks for a standardised y, and their mixtures out of fold."""
     n = len(sample)
     if n < SOME_ROWS or not is_learnable(sample):
         return None

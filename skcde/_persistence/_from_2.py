@@ -1,4 +1,4 @@
-"""From format 2 to the engine: each preset's old state, wrapped as a `Chain` or like one."""
+"""From format 2 to the engine: each preset's old state, wrapped like a `Chain`."""
 
 from ._migrations import Build, Fields, from_format
 

@@ -12,8 +12,8 @@ from ..distributions import Densities, Mixture
 from ._background import Background
 
 _N_KERNELS, _MAX_ROWS = 100, 5000
-# The remoteness, in standard deviations of the columns that matter, at which a model has
-# lost 63% of its weight. No estimator is refitted to learn it, as the presets' are.
+# The remoteness, in standard deviations of the columns that matter, at which a model
+# has lost 63% of its weight. No estimator is refitted to learn it, as the presets' are.
 _FADE = 1.0
 
 

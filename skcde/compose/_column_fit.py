@@ -70,7 +70,7 @@ def _spread(y: np.ndarray, estimator: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ColumnPlan:
-    """How to fit one column. The engine stands in for an `estimator` that `is_default`."""
+    """How to fit one column. The engine stands in for a default `estimator`."""
 
     name: Any
     estimator: Any

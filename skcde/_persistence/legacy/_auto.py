@@ -37,9 +37,8 @@ class Learners:
             )
         if self.networks is not None:
             each["networks"] = MixtureNetworks(self.networks)(features, {})
-        locations, log_scales = (
-            np.hstack([p[k] for p in each.values()]) for k in (0, 1)
-        )  # type: ignore[misc]
+        parts: list[Any] = list(zip(*each.values(), strict=True))
+        locations, log_scales = np.hstack(parts[0]), np.hstack(parts[1])
         return (
             locations,
             log_scales,
