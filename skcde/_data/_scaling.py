@@ -90,13 +90,13 @@ def bulk_units(table: np.ndarray, weights: np.ndarray | None = None) -> Units:
     return Units(units.restore(median), units.scale * robust_scale(standard, weights))
 
 
-def _unskewing(distinct: np.ndarray) -> tuple[float, float]:
+def _unskewing(distinct: np.ndarray, skewed: float) -> tuple[float, float]:
     """Return the origin and the softness of the mildest asinh that evens a column."""
     first, low, middle, high, last = np.quantile(distinct, [0.02, 0.1, 0.5, 0.9, 0.98])
-    if len(distinct) < 20 or 1 / _SKEWED < (high - middle) / (middle - low) < _SKEWED:
+    if len(distinct) < 20 or 1 / skewed < (high - middle) / (middle - low) < skewed:
         return 0.0, np.inf
     if high - middle < middle - low:
-        origin, softness = _unskewing(-distinct[::-1])
+        origin, softness = _unskewing(-distinct[::-1], skewed)
         return -origin, softness
     # The least value may be a code, far below the others.
     origin = distinct[distinct >= first - (middle - first)][0]
@@ -121,7 +121,9 @@ class Compression:
     softness: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: np.ndarray, unskew: bool = False) -> "Compression":
+    def of(
+        cls, X: np.ndarray, unskew: bool = False, skewed: float = _SKEWED
+    ) -> "Compression":
         """Return the map that gives the bulk of each varying column unit variance.
 
         The bulk is found among the distinct values, so that a code such as 99 for
@@ -136,7 +138,7 @@ class Compression:
             if len(distinct) < 2:
                 continue
             if unskew:
-                origin[j], softness[j] = _unskewing(distinct)
+                origin[j], softness[j] = _unskewing(distinct, skewed)
             if np.isfinite(softness[j]):
                 x, distinct = (
                     np.arcsinh((v - origin[j]) / softness[j]) for v in (x, distinct)

@@ -151,9 +151,12 @@ class Factor:
     def predict_distribution(
         self, values: np.ndarray, offset: np.ndarray | None = None
     ) -> Distribution:
-        inputs = self.inputs(values, offset)
-        has_gap = np.isnan(inputs[0]).any(1).astype(int)
-        rows = Rows([self, self.encoder.imputing(self)], has_gap, inputs)
+        X, raw, shifts = self.inputs(values, offset)
+        # Imputing a new category already makes the density as vague as it should be.
+        raw, (row, column) = raw.copy(), np.nonzero(np.isnan(X))
+        raw[row, self.encoder.sources[column]] = np.nan
+        has_gap = np.isnan(X).any(1).astype(int)
+        rows = Rows([self, self.encoder.imputing(self)], has_gap, (X, raw, shifts))
         return Distribution(rows, self.outcome.kind)
 
     def novelty_of(self, values: np.ndarray) -> np.ndarray:
@@ -251,7 +254,7 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     stack = fit_stack(
         sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose
     )
-    weights = importances(stack.ensemble, sample.features.X)
+    weights = importances(stack.ensemble, sample)
     if len(outcome.atoms):
         sample, compression = _sample(table, outcome, X, bits, recipe, seed)
         values = table.low[:, 0] if recipe.is_thorough else None

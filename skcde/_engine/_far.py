@@ -120,4 +120,4 @@ class Far:
         weights[:, 2] += (1 - trust) * weights[:, 0]
         mixtures, option = self.options(self.marginal, self.noise, centre, blind, far)
         logs = mixtures.log_weights + np.log(weights[:, option] + 1e-200)
-        return trust * weights[:, 0], mixtures._replace(log_weights=logs)
+        return trust * weights[:, 0].clip(0, 1), mixtures._replace(log_weights=logs)

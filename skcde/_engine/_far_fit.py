@@ -21,6 +21,7 @@ _KNOTS = 0.05, 0.4, 0.85
 _OTHER_WAYS = 0.15  # What the folds of other ways count, beside a way's own.
 _PRIOR_SHARE, _PRIOR_POWER = 0.3, 4.0
 _NORMAL_PRICE = 0.15  # Nats per row, for giving up the shapes that the others have.
+_CLEAR_GAIN = 0.05  # Nats per row.
 _N_BLURS, _N_RUNS = 5, 12
 
 
@@ -83,8 +84,21 @@ def _mixing(likelihoods: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
+def _if_it_pays(
+    shares: np.ndarray, likelihoods: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the `shares`, given back to the stack unless they clearly gain on it."""
+    gain = weights @ np.log(likelihoods @ shares / likelihoods[:, 0]).clip(max=3)
+    kept = np.clip(gain / _CLEAR_GAIN - 1, 0, 1)
+    return kept * shares + (1 - kept) * np.eye(len(shares))[0]
+
+
 def _by_remoteness(
-    likelihoods: np.ndarray, weights: np.ndarray, far: np.ndarray, is_own: np.ndarray
+    likelihoods: np.ndarray,
+    weights: np.ndarray,
+    far: np.ndarray,
+    is_own: np.ndarray,
+    is_inside: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return knots, and the options' weights at each. At 0 the stack has all."""
     logs, mixings = np.log(far), [np.eye(likelihoods.shape[1])[0]]
@@ -92,7 +106,10 @@ def _by_remoteness(
     for knot in knots:
         near = weights * np.exp(-0.8 * np.square(logs - knot).clip(max=400))
         near *= is_own / (near @ is_own) + _OTHER_WAYS / near.sum()
-        mixings.append(_mixing(likelihoods, near / near.sum()))
+        shares = _mixing(likelihoods, near / near.sum())
+        if is_inside:  # No shift is to be feared that the folds did not show.
+            shares = _if_it_pays(shares, likelihoods, near / near.sum())
+        mixings.append(shares)
     return np.append(0, np.exp(knots)), np.array(mixings)
 
 
@@ -130,7 +147,7 @@ def fit_far(
             order = np.argsort(-layout.X[:, unknown[0]], kind="stable")
         blind = blind_forest(sample[order[: n_fitted(len(rows))]], unknown)
         is_own = of_row >= 0 if way is None else of_row == way
-        return Way(*_by_remoteness(table, weights, far, is_own), blind)
+        return Way(*_by_remoteness(table, weights, far, is_own, way == CLUSTERS), blind)
 
     names = np.unique(of_row).tolist() + [None] * bool((of_row >= 0).any())
     ways = {way: way_of(way) for way in names}

@@ -106,8 +106,9 @@ def far_folds(
     if (category := novelty.main_category) is not None:
         folds += _whole(LEVELS, raw[:, category], rng)
     # Voronoi cells keep near twins together. The rows are in random order.
-    cells = KDTree(points[: int(1.5 * np.sqrt(len(points)))]).query(points)[1]
-    folds += _whole(CLUSTERS, cells, rng)
+    for k, size in enumerate(np.sqrt(len(points)) * np.r_[1.5, 2.5, 4]):
+        cells = KDTree(points[: int(min(size, len(points) / 4)) + 1]).query(points)[1]
+        folds.append(_whole(CLUSTERS, cells, rng)[k])
     return [fold for fold in folds if len(fold.train) >= _MIN_ROWS and len(fold.test)]
 
 

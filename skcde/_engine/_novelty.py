@@ -73,10 +73,12 @@ class Novelty:
             importances[layout.times], importances.max() / 4
         )
         raw, groups = raw[:_MAX_ROWS], None if groups is None else groups[:_MAX_ROWS]
-        columns = np.argsort(-importances.round(6), kind="stable")[:_MAX_COLUMNS]
-        columns = np.append(
-            columns[importances[columns] > 0], np.setdiff1d(layout.times, columns)
-        ).astype(int)
+        ranked = np.argsort(-importances.round(6), kind="stable")
+        ranked = ranked[importances[ranked] > 0]
+        # The indicators of a category must not crowd out the numbers.
+        numbers = ranked[layout.is_open[ranked]][: _MAX_COLUMNS // 3]
+        chosen = [*ranked[:_MAX_COLUMNS], *numbers, *layout.times]
+        columns = np.array(list(dict.fromkeys(chosen)), int)
         unit = np.linalg.norm(importances[columns])
         levels = {
             j: (float(np.linalg.norm(importances[own]) / unit), np.empty(0))

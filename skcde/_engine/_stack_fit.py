@@ -27,7 +27,7 @@ from ._located import Entry, fit_tilts
 from ._novelty import Layout, Novelty
 from ._splits import HeldOut, cross_fitted, few_splits, leading_column
 from ._stack import Stack, disagreement
-from ._trend import fit_trend
+from ._trend import fit_trend, regressor_trend
 from ._weights import Scores, fit_weights, merits, mixture_loss
 
 # Tuned on the breadth tables. Members share some prior rows, by their held-out
@@ -143,12 +143,14 @@ def _near_stack(
     return Stack(replace(ensemble, members=members), scale, tilts, weights)
 
 
-def importances(ensemble: Ensemble, X: np.ndarray) -> np.ndarray:
+def importances(ensemble: Ensemble, sample: Sample) -> np.ndarray:
     """Return how much each column matters, to the forest or to the line."""
+    X, spread = sample.features.X, winsorized(sample.rows.y).std()
     if "forest" not in ensemble.members:
         return np.zeros(X.shape[1])
     rises = np.abs(ensemble.members["ridge"].line.slopes) * winsorized(X).std(0)
-    return np.maximum(ensemble.members["forest"].importances, np.minimum(rises, 1) / 2)
+    rises = np.minimum(rises / max(spread, LEAST_ERROR), 1)
+    return np.maximum(ensemble.members["forest"].importances, rises / 2)
 
 
 def with_far(
@@ -165,7 +167,7 @@ def with_far(
     sample = replace(sample, rows=completed(sample.rows, offset + line(X), rng))
     y = winsorized(sample.rows.y)
     errors = differences(y[held.numbers], location, sample.support)
-    novelty = Novelty.of(layout, raw, importances(ensemble, X), sample.rows.groups)
+    novelty = Novelty.of(layout, raw, importances(ensemble, sample), sample.rows.groups)
     kernel = getattr(ensemble.members.get("kernel_ridge"), "regression", None)
     metric = (
         kernel.features.A
@@ -176,11 +178,13 @@ def with_far(
         lambda fold: trial(fold, sample, layout, novelty, ensemble.compression, metric),
         far_folds(novelty, layout, raw, forecasts, rng),
     )
-    if trials and not offset.any() and not sample.support.periodic[0]:
+    if trials and not sample.support.periodic[0]:
         noise = max(winsorized(errors).std(), LEAST_ERROR)
-        ensemble = replace(
-            ensemble, trend=fit_trend(trials, y, X, line.slopes, novelty.columns, noise)
-        )
+        if offset.any():
+            trend = regressor_trend(X)
+        else:
+            trend = fit_trend(trials, y, X, line.slopes, novelty.columns, noise)
+        ensemble = replace(ensemble, trend=trend)
     tolerance = max(1.5 * disagreement(held.summary, location).max(), y.std())
     far = fit_far(trials, sample, layout, novelty, errors)
     return replace(stack, ensemble=ensemble, far=far, tolerance=tolerance)

@@ -46,6 +46,12 @@ class Trend:
         return np.vecdot(excess, self.slopes[sides]), np.log1p(drift) / 2
 
 
+def regressor_trend(X: np.ndarray) -> Trend:
+    """Return that round a user's regressor: no slope of its own, but a line's error."""
+    flat, drifts = Trend.flat(X), np.maximum(len(X) * X.var(0), 1) ** -0.5
+    return Trend(flat.box, flat.slopes, np.stack([drifts, drifts]))
+
+
 def _evidence(trial: Trial, y: np.ndarray) -> np.ndarray:
     """Return the log-likelihood of each of `_SHARES`, under Laplace errors.
 

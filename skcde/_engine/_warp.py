@@ -103,7 +103,9 @@ def _log_likelihoods(errors: np.ndarray, widths: np.ndarray | None) -> np.ndarra
         errors = errors + widths * np.random.RandomState(0).uniform(
             -0.5, 0.5, (len(z), 1)
         )
-    return np.maximum(logs.mean(0), -_entropies(errors) - _SHAPE_PRICE)
+    # An entropy is a noisy estimate, and a warp must beat y's own scale by more.
+    doubts = (np.arange(z.shape[1]) > 0) / np.sqrt(len(z))
+    return np.maximum(logs.mean(0), -_entropies(errors) - _SHAPE_PRICE - doubts)
 
 
 def _line_errors(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -152,7 +154,7 @@ def best_warp(
         ends = np.dstack([warp.standardise(edges) for warp in warps])
         targets, widths = ends.mean(1), np.ptp(ends, axis=1) + 1e-300
         gains = np.log(widths).mean(0)
-    errors = [_line_errors(X[first], targets)]
+    errors = [_line_errors(A, targets) for A in (X[first], X[first, :0])]
     if X.any():
         scores = ndtri((rankdata(Y) - 0.5) / len(Y))
         errors.append(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from .._data import LEAST_ERROR
+from .._data import LEAST_ERROR, Responses
 
 #: The nats, summed over the rows, that trees must gain to be used. They vary abruptly
 #: with x, so on few rows a chance gain would put streaks in the density.
@@ -25,9 +25,15 @@ def _unit(residuals: np.ndarray) -> float:
     return _STUDENT_UNIT * max(float(np.median(np.abs(residuals))), LEAST_ERROR)
 
 
-def student_weights(residuals: np.ndarray) -> np.ndarray:
-    """Return the weights that make least squares a Student-t fit."""
-    return 1 / (_unit(residuals) ** 2 + np.square(residuals))
+def student_weights(residuals: np.ndarray, rows: Responses | None = None) -> np.ndarray:
+    """Return the weights that make least squares a Student-t fit.
+
+    Open-ended `rows` all get a typical weight: only their surprises tell the slope.
+    """
+    weights = 1 / (_unit(residuals) ** 2 + np.square(residuals))
+    if rows is None or rows.are_closed:
+        return weights
+    return np.where(np.isinf(rows.high - rows.low), np.median(weights), weights)
 
 
 def convex_weights(

@@ -92,7 +92,7 @@ def _weighted_smoother(
         sizes = regression(log_sizes(residuals)[0], noise, _NOISE)[0].model(X)
         scale = np.exp(sizes.clip(-_MAX_LOG_NOISE, _MAX_LOG_NOISE))
         residuals, weights = residuals / scale, weights / scale**2
-    noise = replace(noise, weights=weights * student_weights(residuals))
+    noise = replace(noise, weights=weights * student_weights(residuals, rows))
 
     def error(fit: KernelRidgeFit) -> float:
         return np.abs(y - fit.out_of_fold)[:n] @ np.sqrt(noise.weights[:n])

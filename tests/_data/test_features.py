@@ -10,8 +10,10 @@ import pytest
 from estimators import CONDITIONAL, each, hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.model_selection import KFold
 
 import skcde
+from skcde._data._effects import Levels, level_effects
 
 
 def shops(n, seed=0):
@@ -60,6 +62,23 @@ def test_a_new_category_or_gap_is_as_wide_as_not_knowing_it(cls):
     assert unseen[0] < 0.5 and unseen[1] > 9.5 and np.ptp(no_size) > 4
     assert_allclose(gap, unseen)
     assert np.isfinite(dist.logpdf(3.0)).all()
+
+
+def test_a_rows_own_y_does_not_reach_its_codes():
+    rng = np.random.default_rng(0)
+    level = rng.integers(30, size=600)
+    x = rng.normal(size=(600, 1))
+    y = rng.normal(level % 3 + (level % 2) * x[:, 0], 0.2 + (level % 5 == 0))
+    folds = list(KFold(5).split(y))
+
+    def codes(y):
+        rows = Levels(level, 30, np.ones(600), folds)
+        return np.array([e.by_row for e in level_effects(rows, y[:, None], x)])
+
+    moved = y + 2 * (np.arange(600) == 0)
+    changes = np.abs(codes(moved) - codes(y))
+    assert len(changes) == 3
+    assert (changes[:, 0] < 0.1 * changes.max(1)).all()
 
 
 def test_an_id_neither_leaks_nor_takes_memory():

@@ -53,7 +53,9 @@ def test_new_patients_are_covered_and_old_ones_stay_sharp(rng):
     is_new, is_last = patient >= 70, np.arange(800) % 5 == 4
     model = fitted(X[~is_new & ~is_last], y[~is_new & ~is_last])
     new = model.predict_distribution(X[is_new])
-    assert 0.8 < interval_coverage(y[is_new], new) < 0.98
+    low, high = np.quantile(y[~is_new], [0.05, 0.95])  # The most that can be known.
+    best = np.mean((low < y[is_new]) & (y[is_new] < high))
+    assert interval_coverage(y[is_new], new) == pytest.approx(best, abs=0.05)
     old = model.predict_distribution(X[~is_new & is_last])
     assert np.median(np.diff(old.interval(0.9))) < 0.6  # The noise needs 0.33.
 
@@ -105,7 +107,7 @@ def test_a_shuffled_panel_keeps_each_series_level_and_week(rng):
     X = pd.MultiIndex.from_product(
         [list("abc"), days], names=["shop", "day"]
     ).to_frame()
-    mean = X["shop"].map({"a": 5, "b": 20, "c": 12}) + 4 * (X["day"].dt.dayofweek > 4)
+    mean = X["shop"].map({"a": 5, "b": 20, "c": 12}) + 4 * (X["day"].dt.day_of_week > 4)
     y, is_past = rng.normal(mean, 1), (X["day"] < days[120]).to_numpy()
     past = rng.permutation(np.flatnonzero(is_past))
     laws = fitted(X.iloc[past], y[past]).predict_distribution(X[~is_past])

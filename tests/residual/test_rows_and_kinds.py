@@ -78,7 +78,7 @@ def test_a_line_is_followed_and_no_mass_stays_behind(rng, estimator):
     dist = model.predict_distribution([[5], [20], [100]])
     assert_allclose(dist.mean(), [5, 20, 100], rtol=0.08)
     assert (np.diff(dist.std()) > 0).all()
-    assert dist.cdf(11)[1:].max() < 0.005
+    assert (dist.cdf(11)[1:] < [0.02, 1e-4]).all()  # Far rows hedge, about the line.
 
 
 def test_only_a_curved_column_makes_extrapolation_vague(rng):
