@@ -1,8 +1,8 @@
-"""ResidualKCEF on tables as they are: raw frames, clustered rows and a time series.
+"""ResidualKCEF on tables as they are: raw frames, clustered rows and time series.
 
     SKCDE_DATA=... OMP_NUM_THREADS=1 python examples/benchmarks/rows.py [parts]
 
-The parts are frames, clusters and time.
+The parts are frames, clusters and time. AutoCDE joins the last two.
 """
 
 import sys
@@ -20,10 +20,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 
 import skcde
-from skcde import ResidualKCEF
+from skcde import AutoCDE, ResidualKCEF
 from skcde.metrics import crps, interval_coverage
 
 POSITIVE = 0, np.inf
+CONTINUOUS = {"resolution": None, "atoms": None, "random_state": 0}
 #: Each table's target, and what is declared of it.
 FRAMES = {
     "credit": ("Amount", {"support": POSITIVE}),
@@ -98,18 +99,16 @@ def clusters():
     """Return the coverage of 90% intervals and the log-likelihood in new clusters."""
     records = []
     for name, (X, y, groups), (X_new, y_new) in cluster_problems():
-        model = ResidualKCEF(random_state=0).fit(X, y, groups=groups)
-        dist, line = model.predict_distribution(X_new), linear_gaussian(X, y, X_new)
+        for key, model in {
+            "AutoCDE": AutoCDE(**CONTINUOUS).fit(X, y),
+            "ResidualKCEF": ResidualKCEF(**CONTINUOUS).fit(X, y),
+            "with groups": ResidualKCEF(**CONTINUOUS).fit(X, y, groups=groups),
+        }.items():
+            coverage = interval_coverage(y_new, model.predict_distribution(X_new))
+            records.append((name, key, coverage, model.score(X_new, y_new)))
+        line = linear_gaussian(X, y, X_new)
         covered = np.abs(line.cdf(y_new) - 0.5) < 0.45
-        records += [
-            (
-                name,
-                "ResidualKCEF",
-                interval_coverage(y_new, dist),
-                model.score(X_new, y_new),
-            ),
-            (name, "linear Gaussian", covered.mean(), line.logpdf(y_new).mean()),
-        ]
+        records.append((name, "a line", covered.mean(), line.logpdf(y_new).mean()))
     table = pd.DataFrame(records, columns=["data", "model", "coverage", "score"])
     return table.groupby(["data", "model"]).mean()
 
@@ -120,23 +119,39 @@ def normal_crps(law, y):
     return law.std() * size
 
 
+def series_problems():
+    """Yield a name, a monthly series and its months. Its last year is to forecast."""
+    y = read_table("cafe_spending")["value"].to_numpy()
+    months = pd.date_range("1982-04-01", periods=len(y), freq="MS")
+    for end in len(y) - 12 * np.arange(15):
+        yield "cafe_spending", y[:end], months[:end]
+    for seed in range(8):
+        rng, t = np.random.default_rng(seed), np.arange(192)
+        season, noise = 3 * np.sin(t * np.pi / 6), rng.normal(size=(2, len(t)))
+        yield "trend and season", t / 10 + season + noise[0], months[t]
+        yield "random walk", noise[1].cumsum() + season + noise[0] / 2, months[t]
+
+
 def time():
-    """Return the coverage and the CRPS of forecasts of each of the last 15 years."""
-    table, records = read_table("cafe_spending"), []
-    X, y = table[["time"]].to_numpy(), table["value"].to_numpy()
-    for train, test in TimeSeriesSplit(15, test_size=12).split(X):
-        model = ResidualKCEF(cv=TimeSeriesSplit(), random_state=0).fit(
-            X[train], y[train]
+    """Return the coverage of 90% intervals and the CRPS of a year's forecasts."""
+    records = []
+    for name, series, months in series_problems():
+        X, t = pd.DataFrame({"month": months}), np.arange(len(series))[:, None]
+        y, later = series[:-12], series[-12:]
+        for key, model, features in [
+            ("AutoCDE", AutoCDE(**CONTINUOUS), X),
+            ("ResidualKCEF", ResidualKCEF(**CONTINUOUS), X),
+            ("numbers and cv", ResidualKCEF(cv=TimeSeriesSplit(), **CONTINUOUS), t),
+        ]:
+            dist = model.fit(features[:-12], y).predict_distribution(features[-12:])
+            records += [(name, key, interval_coverage(later, dist), crps(later, dist))]
+        line = linear_gaussian(t[:-12], y, t[-12:])
+        covered = np.abs(line.cdf(later) - 0.5) < 0.45
+        records.append(
+            (name, "a line", covered.mean(), normal_crps(line, later).mean())
         )
-        dist = model.predict_distribution(X[test])
-        line = linear_gaussian(X[train], y[train], X[test])
-        covered = np.abs(line.cdf(y[test]) - 0.5) < 0.45
-        records += [
-            ("ResidualKCEF", interval_coverage(y[test], dist), crps(y[test], dist)),
-            ("straight line", covered.mean(), normal_crps(line, y[test]).mean()),
-        ]
-    table = pd.DataFrame(records, columns=["model", "coverage", "CRPS"])
-    return table.groupby("model").mean()
+    table = pd.DataFrame(records, columns=["data", "model", "coverage", "CRPS"])
+    return table.groupby(["data", "model"]).mean()
 
 
 if __name__ == "__main__":

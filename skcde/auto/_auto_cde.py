@@ -33,7 +33,7 @@ class AutoCDE(Preset):
         Values of y with a probability of their own, such as exact zeros.
     cv : int or splitter, default=None
         The inner folds, on which errors are measured. Give ``TimeSeriesSplit`` if
-        predictions are for later rows.
+        predictions are for later rows and X has no column of dates.
     effort : float, default=1.0
         A factor on the learners' training steps. Below 1 there are also fewer
         learners, for a quicker and rougher fit.
