@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import TimeSeriesSplit
 
 from skcde import (
     AutoCDE,
@@ -135,3 +136,16 @@ def test_a_new_gap_is_filled_from_the_other_columns(rng, cls):
     holed = np.where([True, False, False], np.nan, X[300:])
     assert model.score(holed, y[300:]) > model.score(X[300:], y[300:]) - 0.15
     assert metrics.interval_coverage(y[300:], model.predict_distribution(holed)) > 0.8
+
+
+def test_a_heap_among_three_values_is_an_atom():
+    kde = EpsilonKDE(epsilon=1, bandwidth=1, resolution="auto", atoms="auto")
+    kde.fit(np.arange(60)[:, None], np.r_[3.7, 1.234, np.zeros(58)])
+    assert kde.predict_distribution([[30]]).pmf(0)[0] > 0.9
+
+
+def test_cv_may_hold_out_only_atoms(rng):
+    y = rng.gamma(3, size=100) * (np.arange(100) < 27)
+    model = ResidualKCEF(atoms=[0], cv=TimeSeriesSplit(3), random_state=0)
+    model.fit(np.arange(100)[:, None], y)
+    assert model.predict_distribution([[90]]).pmf(0)[0] > 0.7

@@ -128,7 +128,8 @@ class TimeColumn:
     def read(self, column: Any, name: Any) -> Times:
         times = read_times(column, name, self.kind)
         is_naive = np.isnan(times.offsets[~np.isnan(times.instants)])
-        if (is_naive != (self.zone is None)).any():
+        is_used = self.step is not None or self.cycles  # Not if it never varied.
+        if is_used and (is_naive != (self.zone is None)).any():
             has, had, argument = (
                 ("a", "none", "None") if self.zone is None else ("no", "one", "zone")
             )

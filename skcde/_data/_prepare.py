@@ -47,7 +47,8 @@ def without_tie_warnings() -> Iterator[None]:
 class Needs:
     """What an estimator asks of its data."""
 
-    unskewed_features: bool = True  # Or linear ones, as a given bandwidth presumes.
+    # Or linear ones and no fallback to y's marginal, as a given bandwidth presumes.
+    unskewed_features: bool = True
     warped_target: bool = True  # A log scale for a y that spans decades.
     bulk_units: bool = False  # Or y's standard deviation.
     takes_censoring: bool = False

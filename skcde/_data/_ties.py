@@ -76,7 +76,7 @@ def find_heaps(
     looked at every value. If the estimator `warps` steps to normal scores, those take
     care of all but the commonest.
     """
-    if len(values) < 4:
+    if len(values) < 3:
         return np.empty(0)
     share = _COMMON_SHARE if steps and warps else _MIN_HEAP_SHARE
     n_tried = (counts >= max(2, share * counts.sum())).sum()
@@ -86,7 +86,7 @@ def find_heaps(
         gain = others * np.log(others / chance) - (others - chance)
         if others > _HEAP_HEIGHT * chance and gain > np.log(100 * len(values)):
             heaps.append(values[at])
-    return np.sort(heaps[: min(_MAX_HEAPS, len(values) - 3)])
+    return np.sort(heaps[: np.clip(len(values) - 3, 1, _MAX_HEAPS)])
 
 
 def are_levels(counts: np.ndarray) -> bool:

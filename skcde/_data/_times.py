@@ -101,16 +101,19 @@ def _kind(value: Any) -> str | None:
     return next((kind for cls, kind in _KINDS.items() if isinstance(value, cls)), None)
 
 
-def _is_season(text: str) -> bool:
-    """Return whether it is like "2011-12", followed by "2012-13"."""
-    match = _SEASON.fullmatch(text)
-    return match is not None and (int(match[1]) + 1) % 100 == int(match[2])
+def _are_labels(texts: Collection[str]) -> bool:
+    """Return whether they are seasons, as "2011-12" is, or lots, as "2019-14" is."""
+    matches = [_SEASON.fullmatch(text) for text in texts if text]
+    pairs = [(int(match[1]), int(match[2])) for match in matches if match]
+    are_seasons = all((year + 1) % 100 == rest for year, rest in pairs)
+    are_lots = sum(rest > 12 for _, rest in pairs) > 1  # One may be a slip.
+    return len(pairs) == len(matches) and (are_seasons or are_lots)
 
 
 def _kind_of_text(texts: Collection[str]) -> str | None:
     """Return `DATES` if half of the distinct `texts` look so, and any is readable."""
     values = [value for value in map(_from_text, texts) if value is not None]
-    if not values or all(_is_season(text) for text in texts if text):
+    if not values or _are_labels(texts):
         return None
     if all(isinstance(value, time) for value in values):
         return TIMES_OF_DAY

@@ -9,9 +9,8 @@ from .._data import Compression, Dataset, Responses
 from .._members import Features, Sample, fit_classifier
 from .._persistence import saved
 
-_N_RANGES = (
-    4  # Of the other values. Their order tells the learners what is near an atom.
-)
+# Of the other values. Their order tells the learners what is near an atom.
+_N_RANGES = 4
 
 
 @saved("AtomModel")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from .._data import (
     Columns,
@@ -17,6 +18,7 @@ from .._data import (
     renumbered,
     rounded,
     spread_out,
+    winsorized,
 )
 from .._learners import column_importances
 from .._members import MIN_ROWS, QUICK, THOROUGH, Features, Sample, Stages
@@ -24,6 +26,7 @@ from .._persistence import saved
 from ..distributions import Densities, Distribution, Rows, Units
 from ._atoms import AtomModel, fit_atoms
 from ._novelty import Layout, Novelty
+from ._splits import MIN_HELD_OUT, n_held_out
 from ._stack import Stack
 from ._stack_fit import fit_stack, importances
 from ._warp import best_warp
@@ -62,7 +65,9 @@ class Table(NamedTuple):
         groups, offset = (
             a if a is None else a[rows] for a in (self.groups, self.offset)
         )
-        splits = self.splits and (renumbered(self.splits, np.flatnonzero(rows)) or None)
+        splits = self.splits and renumbered(self.splits, np.flatnonzero(rows))
+        if not rows.all() and n_held_out(splits or []) < MIN_HELD_OUT:
+            splits = None
         low, weights = self.low[rows], self.weights[rows]
         high = low if self.high is self.low else self.high[rows]
         return Table(
@@ -152,7 +157,11 @@ class Factor:
         self, values: np.ndarray, offset: np.ndarray | None = None
     ) -> Distribution:
         X, raw, shifts = self.inputs(values, offset)
-        # Imputing a new category already makes the density as vague as it should be.
+        if self.stack.far is not None:
+            for j, is_new in self.stack.far.tried_levels(raw).items():
+                place = np.ix_(is_new, self.encoder.sources == j)
+                X[place] = np.nan_to_num(X[place])
+        # Any other new category is imputed, which is as vague as it should be.
         raw, (row, column) = raw.copy(), np.nonzero(np.isnan(X))
         raw[row, self.encoder.sources[column]] = np.nan
         has_gap = np.isnan(X).any(1).astype(int)
@@ -233,13 +242,32 @@ def _layout(table: Table, encoder: FeatureEncoder, bits: int) -> Layout:
     )
 
 
+def _without_rare_gaps(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the mask `rows`, less those that have NaN in the encoding `X`.
+
+    New rows with such gaps are imputed, and these would pass their errors off as noise.
+    Columns that go with y come first, and at most a tenth of the rows is given up.
+    """
+    kept, ranks = rows, rankdata(y)
+    columns = np.flatnonzero(np.isnan(X[rows]).any(0))
+    links = np.abs((ranks - ranks.mean()) @ winsorized(np.nan_to_num(X[:, columns])))
+    for column in columns[np.argsort(-links.round(6), kind="stable")]:
+        fewer = kept & ~np.isnan(X[:, column])
+        if fewer.sum() >= 0.9 * rows.sum() and np.ptp(y[fewer]):
+            kept = fewer
+    return kept
+
+
 def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Factor:
     """Return the model of one column, which is recorded as `outcome` says."""
     atom = outcome.atom_of(table.low, table.high)
     is_rest = atom == len(outcome.atoms)
     table = _dequantized(table, outcome, is_rest)
+    targets = outcome.encoding_targets(table.low, table.high)
+    encoder, X = table.encoded(targets)
+    as_new = encoder(coded(table.parents.values, table.sizes))
+    is_rest = _without_rare_gaps(as_new, targets[:, 0], is_rest)
     rest = table.take(is_rest)
-    encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
     outcome = _warped(rest, outcome, X[is_rest], recipe)
     if table.sizes:
         encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
@@ -261,7 +289,11 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
         atoms = fit_atoms(sample, compression, atom, outcome.atoms, values)
         rows = sample.rows.weights, sample.rows.groups, sample.rng()
         weights = np.maximum(
-            weights, 2 * column_importances(sample.features.U, 1.0 * is_rest, *rows)
+            weights,
+            2
+            * column_importances(
+                sample.features.U, 1.0 * (atom == len(outcome.atoms)), *rows
+            ),
         )
     if stack.far is None or atoms is not None:
         novelty = Novelty.of(layout, table.parents.values, weights, sample.rows.groups)

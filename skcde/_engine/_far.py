@@ -11,7 +11,7 @@ import numpy as np
 
 from .._learners import Forest, Mixtures
 from .._persistence import saved
-from ._far_folds import CLUSTERS, N_BLIND_TREES
+from ._far_folds import CLUSTERS, LEVELS, N_BLIND_TREES
 from ._novelty import Distances, Novelty, remoteness
 
 #: Of a kernel estimate, in its values' deviations. Saved models depend on it.
@@ -80,6 +80,18 @@ class Far:
     options: Options
     marginal: np.ndarray  # Log weights, means and log scales, (3, components).
     noise: float
+
+    def tried_levels(self, raw: np.ndarray) -> dict[int, np.ndarray]:
+        """Return the rows with a new level, by the column that had folds of levels.
+
+        As on those folds, such a row gets the average level's codes.
+        """
+        j = self.novelty.main_category
+        if j is None or LEVELS not in self.ways:
+            return {}
+        return {
+            j: ~(np.isin(raw[:, j], self.novelty.levels[j][1]) | np.isnan(raw[:, j]))
+        }
 
     def _way(self, name: int) -> Way:
         """Return the way of this name, or else the most similar one."""

@@ -24,7 +24,7 @@ from ._novelty import Distances, Layout, Novelty
 #: The ways other than a column, which is named by its place among the novelty's.
 LEVELS, CLUSTERS = -1, -2
 _N_COLUMNS, HELD_OUT_SHARE, _N_ORIGINS = 3, 0.25, 10
-_MIN_ROWS, _MAX_HELD_OUT, N_BLIND_TREES = 10, 300, 20
+_MIN_ROWS, _MAX_HELD_OUT, N_BLIND_TREES = 3, 300, 20
 
 
 class FarFold(NamedTuple):

@@ -12,6 +12,7 @@ from .._members import Fit, Prediction, Sample, Stages
 from .._runtime import parallel_map
 from ._ensemble import Ensemble, Summary, fit_ensemble
 
+MIN_HELD_OUT = 3
 _MAX_SPLITS = 12  # Each costs a fit of the cheap members.
 
 
@@ -24,6 +25,11 @@ class HeldOut(NamedTuple):
     predictions: dict[str, Prediction]  # Of the members that have a density.
 
 
+def n_held_out(splits: Folds) -> int:
+    """Return how many rows are held out by splits that can be trained on."""
+    return len(np.unique(np.hstack([[], *(b for a, b in splits if len(a) > 1)])))
+
+
 def few_splits(splits: Folds) -> Folds:
     """Return usable splits, with runs of them merged if there are too many.
 
@@ -31,7 +37,7 @@ def few_splits(splits: Folds) -> Folds:
     few, as with random splits, its first stands for the run.
     """
     splits, merged = [split for split in splits if len(split[0]) > 1], []
-    if len(np.unique(np.hstack([[], *(held_out for _, held_out in splits)]))) < 3:
+    if n_held_out(splits) < MIN_HELD_OUT:
         raise ValueError(
             "cv must hold out at least 3 rows in all, from splits that train on at "
             "least 2, or there are no errors to learn the spread from."

@@ -83,9 +83,8 @@ def stack_weights(
 
     def loss(shares: np.ndarray) -> float:
         kept = shares > 0
-        return mixture_loss(np.log(shares[kept]), scores.take(np.s_[:, kept]), weights)[
-            0
-        ]
+        own = scores.take(np.s_[:, kept])
+        return mixture_loss(np.log(shares[kept]), own, weights)[0]
 
     for member in np.argsort(shares[1:]) + 1:
         without = shares * (np.arange(len(shares)) != member)

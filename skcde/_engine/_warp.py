@@ -28,9 +28,8 @@ def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
     for sign, end in (1.0, bulk.min()), (-1.0, bulk.max()):
         sizes = sign * (y - end)
         reach = min(sizes.max(), 4 * np.ptp(bulk))
-        near = np.quantile(
-            sizes[sizes > 1e-7 * unit], 0.05
-        )  # For a y that spans decades.
+        # For a y that spans decades.
+        near = np.quantile(sizes[sizes > 1e-7 * unit], 0.05)
         shifts = [
             *np.multiply(_SHIFTS, unit),
             *[near] * bool(near < _SHIFTS[0] * unit / 2),

@@ -18,7 +18,7 @@ from ._intervals import (
 from ._kernel_ridge import fit_smoother
 from ._kernels import runs_of
 from ._marginal import fit_marginal, fit_uniform
-from ._member import Features, Fit, Member, Model, Prediction, Sample, densities_of
+from ._member import Features, Fit, Member, Prediction, Sample, densities_of
 from ._networks import fit_mixture_networks
 from ._pilot import fit_pilot, fit_regressor
 from ._process import MIN_ROWS, fit_process

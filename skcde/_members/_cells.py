@@ -103,7 +103,7 @@ def _chosen_depths(
         chosen.append(ranked[0])
         options = [
             [*ranked[0].columns, *rest]
-            for other in ranked[1 : 1 + _MAX_BINS]
+            for other in ranked[1:33]
             if (rest := [j for j in other.columns if j not in ranked[0].columns])
         ]
     return chosen[1:]

@@ -33,9 +33,8 @@ from ._member import Features, Fit, Prediction, Sample, as_mixtures
 from ._networks import networks_of
 from ._process import MIN_ROWS, process_ranks, processes_of
 
-_SOFTENING = (
-    0.02  # Added to a share before its log is taken. Saved models depend on it.
-)
+# Added to a share before its log is taken. Saved models depend on it.
+_SOFTENING = 0.02
 _N_PAIRS, _MIN_PAIRS = 100, 8
 _PRIOR_PRECISION = 2.0
 

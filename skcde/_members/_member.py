@@ -33,9 +33,7 @@ class Sample:
     splits: Folds | None = None  # Those of the user's cv.
     effort: float = 1.0
     seed: int = 0
-    far_tails: float = (
-        1.0  # A factor on the mass kept for errors that no row has shown.
-    )
+    far_tails: float = 1.0  # A factor on the mass kept for errors not yet seen.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -98,13 +96,10 @@ class Prediction(NamedTuple):
         return Prediction(*map(taken, self))
 
 
-#: A fitted member. It also gets the predictions of those before it, by name.
-Model = Callable[[Features, dict[str, Prediction]], Prediction]
-
-
 class Fit(NamedTuple):
     """A model, and its predictions of training rows that it did not see.
 
+    The model takes `Features`, and the predictions of those before it by name.
     Unless it `follows_splits` by itself, it is fitted again on each of the user's.
     """
 

@@ -157,8 +157,8 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
             cycles that the rows can support.
         y : array-like of shape (rows,) or (rows, columns)
         sample_weight : array-like of shape (rows,), optional
-            Only their proportions matter. A whole number is the same as repeating the
-            row, and zero as leaving it out.
+            A whole number is the same as repeating the row, and zero as leaving it
+            out. Of other weights only the proportions matter.
         groups : array-like of shape (rows,), optional
             Each row's cluster, if predictions are for new clusters.
 

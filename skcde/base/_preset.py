@@ -52,8 +52,8 @@ class Preset(ConditionalDensityEstimator):
 
         It is the share of training rows that lie nearer to the other training rows than
         this one does, in a metric that weighs columns by how much they matter. So it is
-        about uniform on rows like the old ones, and 1 beyond them all. A row equal to a
-        training row has 0. See :doc:`/rows`.
+        about uniform on rows like the old ones, and 1 beyond them all. A complete row
+        that training had gets 0, as most do in a table of categories. See :doc:`/rows`.
 
         Parameters
         ----------

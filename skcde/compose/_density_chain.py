@@ -225,9 +225,8 @@ class DensityChain(DensityEstimator):
 
         columns = progress(range(X.shape[1]), "Factors", self.verbose)
         if self.estimator is None and self.n_jobs is None and not self.verbose:
-            factors = parallel_map(
-                lambda j: plans[j].fit(table(j)), columns
-            )  # Ours are safe in threads.
+            # Ours are safe in threads.
+            factors = parallel_map(lambda j: plans[j].fit(table(j)), columns)
         else:
             factors = Parallel(self.n_jobs)(
                 delayed(plans[j].fit)(table(j)) for j in columns

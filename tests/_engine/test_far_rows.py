@@ -122,3 +122,18 @@ def test_other_estimators_fall_back_to_the_marginal(rng, cls):
     laws = cls(random_state=0).fit(x, y).predict_distribution([[0.8], [8]])
     assert laws.std()[0] < 0.3
     assert_allclose([laws.mean()[1], laws.std()[1]], [y.mean(), y.std()], atol=0.15)
+
+
+@pytest.mark.parametrize("n", [6, 12])
+def test_a_tiny_table_is_vague_far_away(rng, n):
+    x = np.arange(n)[:, None]
+    model = fitted(x, rng.normal(10 * np.sin(3 * x[:, 0] / n), 0.3))
+    assert model.predict_distribution([[1000]]).std()[0] > 2
+
+
+def test_a_few_gaps_do_not_blur_complete_rows(rng):
+    x = rng.uniform(0, 100, (150, 1))
+    y = rng.normal(x[:, 0])
+    x[:4] = np.nan
+    spreads = fitted(x, y).predict_distribution(x).std()
+    assert spreads[4:].max() < 1.6 and spreads[:4].min() > 20
