@@ -1,5 +1,6 @@
 """Read and edit a user's table: an array, or any frame that narwhals knows."""
 
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -78,11 +79,12 @@ def column_of(table: Any, position: int) -> Any:
 
 def column_values(table: Any, position: int) -> np.ndarray:
     """Return a numeric column, of shape (rows,)."""
-    try:
-        return np.asarray(column_of(table, position), dtype=float)
-    except (TypeError, ValueError):
-        name = column_name(table, position, str(position))
-        raise ValueError(f"Column {name!r} of X must hold numbers.") from None
+    values = np.asarray(column_of(table, position))
+    if values.dtype.kind not in "mM":
+        with suppress(TypeError, ValueError):
+            return values.astype(float)
+    name = column_name(table, position, str(position))
+    raise ValueError(f"Column {name!r} of X must hold numbers, not text or dates.")
 
 
 def take_rows(table: Any, rows: Any) -> Any:

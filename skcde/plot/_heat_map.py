@@ -140,7 +140,7 @@ class ConditionalDensityDisplay(Display):
         X : array-like of shape (rows, features)
         y : array-like of shape (rows,)
         feature : int or str, default=0
-            The position or name of the column along the horizontal axis.
+            The position or name of the numeric column along the horizontal axis.
         ax : matplotlib Axes, optional
         **style
             Passed to :meth:`plot`.

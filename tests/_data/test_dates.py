@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 import skcde
 from skcde._data import Calendar
 from skcde._tables import as_table
+from skcde.plot import ConditionalDensityDisplay
 from tests.helpers.estimators import each, hasty
 
 LIBRARIES = pd.DataFrame, pl.from_pandas, pa.Table.from_pandas
@@ -186,6 +187,7 @@ def test_an_unreadable_cell_is_shown(bad):
         ["20240301", "20240302"],
         ["2020 Q1", "2020Q2"],
         ["2010-11", "2011-12", "2012-13"],
+        ["2019-01", "2019-13", "2019-14"],
         ["12:30", "25:10"],
         ["red", "green", "2024-03-01"],
     ],
@@ -266,3 +268,11 @@ def test_a_chain_gives_times_back_in_their_own_types(convert):
         assert not (table["span"] % timedelta(1)).any()
         assert all(map(date.fromisoformat, table["text"]))
     assert chain.sample(given={"date": "2023-01-05"})[0, 1] == date(2023, 1, 5)
+
+
+def test_a_heat_map_over_dates_is_refused_by_name():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=30)})
+    y = np.sin(np.arange(30))
+    model = skcde.EpsilonKDE(epsilon=1, bandwidth=1).fit(X, y)
+    with pytest.raises(ValueError, match="'day' of X must hold numbers"):
+        ConditionalDensityDisplay.from_estimator(model, X, y)
