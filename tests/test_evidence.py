@@ -149,3 +149,9 @@ def test_cv_may_hold_out_only_atoms(rng):
     model = ResidualKCEF(atoms=[0], cv=TimeSeriesSplit(3), random_state=0)
     model.fit(np.arange(100)[:, None], y)
     assert model.predict_distribution([[90]]).pmf(0)[0] > 0.7
+
+
+def test_no_steps_are_found_that_floats_cannot_resolve():
+    kde = EpsilonKDE(epsilon=1, bandwidth=1, resolution="auto", atoms="auto")
+    kde.fit(np.arange(8)[:, None], [1.25] * 5 + [0, 3.5, 3.4e38])
+    assert kde.resolution_ is None

@@ -41,6 +41,8 @@ def find_steps(values: np.ndarray, counts: np.ndarray) -> Steps | None:
     for size in gaps.min() / np.array(_DIVISORS):
         if max(high - low, np.median(gaps)) > _MAX_STEPS_PER_ROW * n * size:
             break
+        if np.abs(values).max() > 1e14 * size:  # Floats cannot tell such steps apart.
+            break
         near = gaps[gaps < 1000 * size]  # Their sum has less rounding error than one.
         size = near.sum() / np.round(near / size).sum()
         for digits in 4, 17:
