@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.model_selection import TimeSeriesSplit
 
 from skcde import (
@@ -155,3 +156,11 @@ def test_no_steps_are_found_that_floats_cannot_resolve():
     kde = EpsilonKDE(epsilon=1, bandwidth=1, resolution="auto", atoms="auto")
     kde.fit(np.arange(8)[:, None], [1.25] * 5 + [0, 3.5, 3.4e38])
     assert kde.resolution_ is None
+
+
+def test_chance_ties_on_fine_steps_are_no_heaps(rng):
+    y = np.abs(rng.normal(1500 * rng.integers(2, size=3000), 150)).round()
+    model = ResidualKCEF(resolution=1, random_state=0)
+    X = np.zeros((1500, 1))
+    logs = np.log((stats.halfnorm.pdf(y, 0, 150) + stats.norm.pdf(y, 1500, 150)) / 2)
+    assert model.fit(X, y[:1500]).score(X, y[1500:]) > logs[1500:].mean() - 0.05

@@ -107,7 +107,8 @@ def _by_remoteness(
         near = weights * np.exp(-0.8 * np.square(logs - knot).clip(max=400))
         near *= is_own / (near @ is_own) + _OTHER_WAYS / near.sum()
         shares = _mixing(likelihoods, near / near.sum())
-        if is_inside:  # No shift is to be feared that the folds did not show.
+        # The last knot also speaks for rows that are farther than any fold was.
+        if is_inside and knot < knots[-1]:
             shares = _if_it_pays(shares, likelihoods, near / near.sum())
         mixings.append(shares)
     return np.append(0, np.exp(knots)), np.array(mixings)

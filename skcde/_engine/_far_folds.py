@@ -106,7 +106,7 @@ def far_folds(
     if (category := novelty.main_category) is not None:
         folds += _whole(LEVELS, raw[:, category], rng)
     # Voronoi cells keep near twins together. The rows are in random order.
-    for k, size in enumerate(np.sqrt(len(points)) * np.r_[1.5, 2.5, 4]):
+    for k, size in enumerate(np.sqrt(len(points)) * np.r_[1, 1.5, 3]):
         cells = KDTree(points[: int(min(size, len(points) / 4)) + 1]).query(points)[1]
         folds.append(_whole(CLUSTERS, cells, rng)[k])
     return [fold for fold in folds if len(fold.train) >= _MIN_ROWS and len(fold.test)]

@@ -39,15 +39,17 @@ def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
     return warps
 
 
-def normal_scores(y: np.ndarray, weights: np.ndarray, steps: Steps) -> ScoreWarp:
+def normal_scores(
+    y: np.ndarray, weights: np.ndarray, steps: Steps, least: int = 2
+) -> ScoreWarp:
     """Return the map from y to its normal score.
 
-    Each repeated value gets a range of scores as wide as its frequency. The others are
-    smoothed, so that no rare value is copied.
+    A value of at `least` so many rows gets a range of scores as wide as its frequency.
+    The others are smoothed, so that no rare value is copied.
     """
     values, counts = tally(y, np.ones(len(y)))
     masses, half = tally(y, weights)[1] / weights.sum(), steps.size / 2
-    is_heap = counts > 1
+    is_heap = counts >= least
     heaps, others = values[is_heap], values[~is_heap]
     every = max(len(others) // _N_KNOTS, 4)
     ends = [values[0] - half, values[-1] + half]
@@ -64,17 +66,27 @@ def normal_scores(y: np.ndarray, weights: np.ndarray, steps: Steps) -> ScoreWarp
     return ScoreWarp(knots, ndtri((levels * len(y) + even) / (len(y) + 1)))
 
 
-def _score_optimism(y: np.ndarray, weights: np.ndarray, steps: Steps) -> float:
-    """Return the nats per row that normal scores gain by having seen the rows."""
+def _likeliest_scores(
+    y: np.ndarray, weights: np.ndarray, steps: Steps
+) -> tuple[ScoreWarp, float]:
+    """Return the normal scores whose heaps held-out rows confirm, and their optimism.
 
-    def logs(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        warp = normal_scores(y[train], weights[train], steps)
+    That is the nats per row that they gain by having seen the rows.
+    """
+    folds, everything = np.arange(len(y)) % 5, np.ones(len(y), bool)
+
+    def logs(least: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        warp = normal_scores(y[train], weights[train], steps, least)
         ends = warp.standardise(y[test, None] + steps.size * np.r_[-0.5, 0.5])
         return np.log(np.ptp(ndtr(ends), axis=1) + 1e-12)
 
-    folds, everything = np.arange(len(y)) % 5, np.ones(len(y), bool)
-    held_out = np.hstack([logs(folds != k, folds == k) for k in range(5)])
-    return logs(everything, everything).mean() - held_out.mean()
+    held_out = {
+        least: np.hstack([logs(least, folds != k, folds == k) for k in range(5)]).mean()
+        for least in (2, 3, 5, 9, 17, 33)
+    }
+    least = max(held_out, key=lambda least: round(held_out[least], 3))
+    optimism = logs(least, everything, everything).mean() - held_out[least]
+    return normal_scores(y, weights, steps, least), optimism
 
 
 def _entropies(errors: np.ndarray, m: int = 3) -> np.ndarray:
@@ -147,8 +159,9 @@ def best_warp(
         targets, widths = np.hstack([warp.standardise(Y) for warp in warps]), None
         gains = np.array([np.mean(warp.log_slope(Y)) for warp in warps])
     else:
-        warps.append(normal_scores(y, weights, steps))
-        prices = np.append(prices, prices[-1] + _score_optimism(y, weights, steps))
+        scored, optimism = _likeliest_scores(y, weights, steps)
+        warps.append(scored)
+        prices = np.append(prices, prices[-1] + optimism)
         edges = steps.nearest(Y)[..., None] + steps.size * np.r_[-0.5, 0.5][:, None]
         ends = np.dstack([warp.standardise(edges) for warp in warps])
         targets, widths = ends.mean(1), np.ptp(ends, axis=1) + 1e-300
