@@ -266,7 +266,8 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     targets = outcome.encoding_targets(table.low, table.high)
     encoder, X = table.encoded(targets)
     as_new = encoder(coded(table.parents.values, table.sizes))
-    is_rest = _without_rare_gaps(as_new, targets[:, 0], is_rest)
+    numbers = as_new[:, ~np.isin(encoder.sources, list(table.sizes))]
+    is_rest = _without_rare_gaps(numbers, targets[:, 0], is_rest)
     rest = table.take(is_rest)
     outcome = _warped(rest, outcome, X[is_rest], recipe)
     if table.sizes:
