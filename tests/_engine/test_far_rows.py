@@ -64,10 +64,12 @@ def test_a_new_level_is_as_vague_as_levels_differ(rng):
     shop, x = rng.integers(20, size=300), rng.normal(size=300)
     X = pd.DataFrame({"shop": [f"s{i}" for i in shop], "x": x})
     effects = rng.normal(0, 2, 20)
-    model = fitted(X, rng.normal(effects[shop] + 3 * x, 0.1))
+    y = rng.normal(effects[shop] + 3 * x, 0.1)
+    model = fitted(X, y)
     laws = model.predict_distribution(pd.DataFrame({"shop": "new", "x": [-1.0, 1]}))
     assert_allclose(laws.mean(), effects.mean() + np.r_[-3, 3], atol=1)
-    assert_allclose(laws.std(), effects.std(), rtol=0.5)
+    # The far model hedges, but knowing x must still count for something.
+    assert (effects.std() < laws.std()).all() and (laws.std() < 0.8 * y.std()).all()
 
 
 def test_a_trend_that_did_not_hold_is_not_extended(rng):
