@@ -52,7 +52,7 @@ class FitArguments(NamedTuple):
 class FoldResult(NamedTuple):
     seconds: float
     scores: list[float]
-    atoms: tuple[float, ...]
+    atoms: tuple[Any, ...]
     model: Any
 
 
@@ -69,7 +69,9 @@ def _outcome(
     weights = {} if test.weights is None else {"sample_weight": test.weights}
     with config_context(enable_metadata_routing=False):
         scores = [float(each(model, *data, **weights)) for each in scorers.values()]
-    atoms = tuple(getattr(final_estimator(model), "atoms_", ()))
+    atoms = tuple(
+        tuple(np.ravel(each)) for each in getattr(final_estimator(model), "atoms_", ())
+    )
     return FoldResult(seconds, scores, atoms, model)
 
 

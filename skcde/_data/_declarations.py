@@ -1,6 +1,7 @@
 """Check what a user says of y against its values, and make the `Outcome`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,10 @@ _HIDDEN_TAIL = 0.2
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def _is_list(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str)
 
 
 def per_column(value: Any, name: str, shape: tuple[int, ...], what: str) -> np.ndarray:
@@ -60,19 +65,6 @@ def parsed_support(support: Any, periodic: Any, Y: np.ndarray) -> Support:
     return Support(low, high, angles)
 
 
-def _refuse_rows(
-    is_bad: np.ndarray, Y: np.ndarray, rows: np.ndarray, what: str
-) -> None:
-    bad = np.flatnonzero(is_bad)
-    if len(bad):
-        bad = bad[np.argsort(rows[bad])]
-        shown = Y[bad[:5]] if Y.shape[1] > 1 else Y[bad[:5], 0]
-        raise ValueError(
-            f"{len(bad)} value(s) of y {what}, such as {shown.tolist()} in row(s) "
-            f"{rows[bad[:5]].tolist()}."
-        )
-
-
 def check_values(
     low: np.ndarray,
     high: np.ndarray,
@@ -80,25 +72,35 @@ def check_values(
     support: Support,
     steps: Steps | None,
     atoms: np.ndarray,
+    name: str = "y",
 ) -> None:
     """Raise an error that names the first `rows` that contradict what is declared."""
     is_exact, shown = (low == high).all(1), np.where(np.isinf(low), high, low)
+
+    def refuse(is_bad: np.ndarray, what: str) -> None:
+        bad = np.flatnonzero(is_bad)
+        if len(bad):
+            first = bad[np.argsort(rows[bad])][:5]
+            values = shown[first] if shown.shape[1] > 1 else shown[first, 0]
+            raise ValueError(
+                f"{len(bad)} value(s) of {name} {what}, such as {values.tolist()} in "
+                f"row(s) {rows[first].tolist()}."
+            )
+
     outside = (high < support.low) | (low > support.high)
     if steps is None:  # An interval that only touches a bound has no probability.
         outside |= ((high == support.low) | (low == support.high)) & (low < high)
     ends = np.column_stack([support.low, support.high]).squeeze().tolist()
     outside = (outside & ~support.periodic).any(1)
-    _refuse_rows(outside, shown, rows, f"lie outside support={ends}")
+    refuse(outside, f"lie outside support={ends}")
     if support.periodic.any():
-        _refuse_rows(~is_exact, shown, rows, "are censored, which an angle cannot be")
+        refuse(~is_exact, "are censored, which an angle cannot be")
     if steps is not None:
         first, last = steps.edges(low[:, 0], high[:, 0])
         is_off = last - first < steps.size / 2
-        _refuse_rows(
-            is_off, shown, rows, f"are not on steps of resolution={steps.size:g}"
-        )
+        refuse(is_off, f"are not on steps of resolution={steps.size:g}")
     holds_atom = ((low[:, :1] <= atoms) & (atoms <= high[:, :1])).any(1) & ~is_exact
-    _refuse_rows(holds_atom, shown, rows, "are censored over one of the atoms")
+    refuse(holds_atom, "are censored over one of the atoms")
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,31 @@ class Declaration:
     def of(cls, estimator: Any) -> "Declaration":
         """Return those that `estimator` has; the others keep their defaults."""
         return cls(*(getattr(estimator, f.name, f.default) for f in fields(cls)))
+
+    def by_column(self, n_columns: int) -> list["Declaration"]:
+        """Return it with one column's `resolution` and `atoms`, for each column."""
+        sizes, atoms = self.resolution, self.atoms
+        if not _is_list(sizes):
+            sizes = [sizes] * n_columns
+        is_shared = _is_list(atoms) and len(atoms) < 2 and np.ndim(atoms) == 1
+        is_flat = _is_list(atoms) and all(isinstance(a, Real) for a in atoms)
+        if not _is_list(atoms) or (is_flat and (is_shared or n_columns == 1)):
+            atoms = [atoms] * n_columns
+        for name, entries in ("resolution", sizes), ("atoms", atoms):
+            if len(entries) != n_columns:
+                raise ValueError(
+                    f"{name} must have one entry for each of the {n_columns} column(s) "
+                    f"of y; got {getattr(self, name)!r}."
+                )
+        for size in sizes:
+            is_size = isinstance(size, Real) and 0 < float(size) < np.inf
+            if not (is_size or size is None or is_auto(size)):
+                raise ValueError(
+                    'Each entry of resolution must be a positive number, "auto" or '
+                    f"None; got {self.resolution!r}."
+                )
+        pairs = zip(sizes, atoms, strict=True)
+        return [replace(self, resolution=size, atoms=own) for size, own in pairs]
 
     def _steps(
         self, values: np.ndarray, counts: np.ndarray, support: Support
@@ -154,17 +181,11 @@ class Declaration:
         support: Support,
         warps: bool = False,
     ) -> tuple[Steps | None, np.ndarray]:
-        """Return the steps and the atoms, of rows that each stand for `counts`.
+        """Return one column's steps and atoms, in rows that each stand for `counts`.
 
         `warps` is as for `find_heaps`.
         """
-        given = [v for v in (self.resolution, self.atoms) if v is not None]
-        if low.shape[1] > 1 and not all(map(is_auto, given)):
-            raise ValueError(
-                "resolution and atoms describe a y of one column, and this one has "
-                f"{low.shape[1]}. Fit a model per column, or a DensityChain."
-            )
-        if low.shape[1] > 1 or not given:
+        if self.resolution is None and self.atoms is None:
             return None, np.empty(0)
         is_exact = (low == high)[:, 0]
         values, counts = tally(support.wrap(low[is_exact])[:, 0], counts[is_exact])
@@ -187,15 +208,12 @@ class Declaration:
         return steps, np.unique(atoms if steps is None else steps.nearest(atoms))
 
 
-def tied_columns(
+def is_tied(
     low: np.ndarray, high: np.ndarray, counts: np.ndarray, atoms: np.ndarray
-) -> list[int]:
-    """Return the columns whose exact values are discrete, apart from the atoms."""
-    rows = (low == high).all(1) & ~np.isin(low[:, 0], atoms)
-    if not rows.any():
-        return []
-    tallies = (tally(y, counts[rows]) for y in low[rows].T)
-    return [j for j, each in enumerate(tallies) if is_discrete(*each)]
+) -> bool:
+    """Return whether one column's exact values are discrete, apart from the atoms."""
+    rows = ((low == high) & ~np.isin(low, atoms))[:, 0]
+    return bool(rows.any() and is_discrete(*tally(low[rows, 0], counts[rows])))
 
 
 def _log_warp(

@@ -33,7 +33,8 @@ class Outcome:
     A model sees a continuous *latent* y, through `transform`. A recorded value is the
     step that the latent one falls in, unless the row is at an atom. If y takes
     only some uneven `levels`, it is the nearest of those, or with the chance `unseen`
-    the latent value itself. To the user, levels are atoms.
+    the latent value itself. To the user, levels are atoms. Several columns have their
+    steps and atoms in `each`, and are modelled one at a time.
     """
 
     support: Support
@@ -43,13 +44,13 @@ class Outcome:
     atoms: np.ndarray = field(default_factory=lambda: np.empty(0))
     levels: Any = ()
     unseen: float = 0.0
+    each: tuple[tuple[Steps | None, np.ndarray], ...] = ()
 
     @property
     def kind(self) -> Kind:
         """What a `Distribution` is told of y."""
-        return Kind(
-            self.support, self.names, self.steps, np.append(self.atoms, self.levels)
-        )
+        atoms = np.append(self.atoms, self.levels)
+        return Kind(self.support, self.names, self.steps, atoms, self.each)
 
     @cached_property
     def latent_support(self) -> Support:
@@ -169,11 +170,10 @@ def typical_points(low: np.ndarray, high: np.ndarray, support: Support) -> np.nd
 
 def latent_support(support: Support, steps: Steps | None, atoms: np.ndarray) -> Support:
     """Return the range of the steps in `support`, less those at its ends with atoms."""
-    if steps is None:
-        return support
-    low, high = steps.edges(support.low, support.high)
-    if support.periodic[0]:
-        return Support(low, low + support.length, support.periodic)
+    latent = Kind(support, steps=steps).latent_support
+    if steps is None or support.periodic[0]:
+        return latent
+    low, high = latent.low, latent.high
     while np.isin(steps.nearest(low + steps.size / 2), atoms):
         low = low + steps.size
     while np.isin(steps.nearest(high - steps.size / 2), atoms):

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..distributions import Observations, constant_columns
+from ..distributions import Observations, Steps, Support, constant_columns
 from ._columns import Columns
 from ._dataset import Dataset
 from ._declarations import (
     Declaration,
     check_values,
     fit_outcome,
+    is_tied,
     parsed_support,
-    tied_columns,
 )
 from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import renumbered, splitter_folds
@@ -79,7 +79,7 @@ def warn_of_ties(
         remedy = (
             "Set resolution=1 for counts (or to the step of rounding), atoms=[0] for a "
             'heap of zeros, or either to "auto".'
-            if name == "y" and n_columns == 1
+            if name == "y"
             else "DensityChain(infer_types=True) models steps and heaps as such."
         )
         message = (
@@ -112,6 +112,35 @@ def _check_spread(Y: np.ndarray, name: str) -> None:
     if len(constant) == Y.shape[1] or (constant and name == "y"):
         where = f" in column(s) {constant}" if Y.shape[1] > len(constant) else ""
         raise ValueError(f"{name} is constant{where}, so it has no density.")
+
+
+def _kinds(
+    observed: Observations,
+    used: np.ndarray,
+    distinct: DistinctRows,
+    declared: Declaration,
+    support: Support,
+    needs: Needs,
+) -> tuple[list[tuple[Steps | None, np.ndarray]], list[int], np.ndarray]:
+    """Return each column's steps and atoms, and the columns that tie without any.
+
+    Last comes whether each distinct row has a probability of its own.
+    """
+    d, counts = support.n_columns, distinct.counts
+    each, tied, has_mass = [], [], np.ones(len(counts), bool)
+    for j, own in enumerate(declared.by_column(d)):
+        ends, side = [end[:, [j]] for end in observed[:2]], support.column(j)
+        low, high = (end[distinct.rows] for end in ends)
+        steps, atoms = own.discreteness(low, high, counts, side, needs.warps_steps)
+        name = f"y's column {(observed.names or range(d))[j]!r}" if d > 1 else "y"
+        check_values(ends[0][used], ends[1][used], used, side, steps, atoms, name)
+        each.append((steps, atoms))
+        if not steps and is_tied(low, high, counts, atoms):
+            tied.append(j)
+        elif not steps:
+            at_atom = atom_positions(low[:, 0], high[:, 0], atoms, steps) < len(atoms)
+            has_mass &= at_atom | (low != high)[:, 0]
+    return each, tied, has_mass
 
 
 def prepared(
@@ -148,27 +177,28 @@ def prepared(
     distinct = DistinctRows.of(
         given.columns, bounds, others, weights, rows_meant(given.sample_weight, weights)
     )
-    ends = low[distinct.rows], high[distinct.rows]
-    steps, atoms = declared.discreteness(
-        *ends, distinct.counts, support, needs.warps_steps
+    each, tied, has_mass = _kinds(
+        given.observed, used, distinct, declared, support, needs
     )
-    check_values(low[used], high[used], used, support, steps, atoms)
-    tied = [] if steps else tied_columns(*ends, distinct.counts, atoms)
-    is_discrete = bool(steps or len(tied) == low.shape[1])
-    at_atom = atom_positions(ends[0][:, 0], ends[1][:, 0], atoms, steps) < len(atoms)
-    rows, weights = distinct.shuffled(
-        is_discrete | at_atom | (ends[0] != ends[1]).any(1)
-    )
+    is_declared = any(steps or len(atoms) for steps, atoms in each)
+    rows, weights = distinct.shuffled(has_mass)
     low = low[rows]
     high = high[rows] if is_censored else low
     points = support.wrap(typical_points(low, high, support))
     if not needs.delegates:  # Or it is others who know what kind of y this is.
         _check_spread(points, name)
-        n_rows = 0 if is_discrete or len(atoms) or groups is not None else len(used)
+        n_rows = (
+            0
+            if len(tied) == len(each) or is_declared or groups is not None
+            else len(used)
+        )
         warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
 
     options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
-    outcome = fit_outcome(low, high, weights, (support, steps, atoms), names, **options)
+    kind = (support, *each[0]) if len(each) == 1 else (support, None, np.empty(0))
+    outcome = fit_outcome(low, high, weights, kind, names, **options)
+    if len(each) > 1 and is_declared:
+        outcome = replace(outcome, each=tuple(each))
     groups = _by_first_row(groups, rows)
     if groups is not None and groups.max() == len(rows) - 1:
         groups = None  # A group for each row has only kept equal rows apart.

@@ -4,6 +4,7 @@ from . import _particles as particles
 from ._atoms import AtomModel
 from ._chain import Chain, fit_chain
 from ._factor import Factor, Recipe, Table, coded, fit_factor
+from ._links import as_parents, linked_atoms
 from ._novelty import Layout, Novelty, remoteness
 from ._warp import best_warp
 from ._weights import Scores, fit_weights

@@ -8,8 +8,9 @@ import numpy as np
 
 from .._data import Columns, Dataset, Outcome, fit_outcome
 from .._persistence import saved
-from ..distributions import Chained, Densities, Distribution, Kind, Rows, Support
+from ..distributions import Chained, Densities, Distribution, Kind, Rows, retyped
 from ._factor import Factor, Recipe, Table, fit_factor
+from ._links import as_parents, linked_atoms
 
 
 @saved("Chain")
@@ -59,29 +60,28 @@ class Chain:
 
     def densities(self, values: np.ndarray, offsets: np.ndarray) -> Densities:
         assert self.kind is not None
-        factors = [_GivenEarlier(factor, self.kind.support) for factor in self.factors]
-        return Chained(factors, (values, offsets), self.kind.support)
+        factors = [_GivenEarlier(factor, self.kind) for factor in self.factors]
+        return Chained.of(factors, self.kind, values, offsets)
 
 
 def with_earlier(
-    values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray, support: Support
+    values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray, kind: Kind
 ) -> np.ndarray:
-    """Return X with the `earlier` columns of y: less any offsets, or on a circle."""
-    columns = [values]
-    for j, y in enumerate(np.nan_to_num(earlier).T):
-        if support.periodic[j]:
-            angle = 2 * np.pi * y / support.length[j]
-            columns += [np.cos(angle), np.sin(angle)]
-        else:
-            columns.append(y - offsets[:, j] if offsets.size else y)
-    return np.column_stack(columns)
+    """Return X with the `earlier` columns of y; continuous ones less any offsets."""
+    if offsets.size:
+        is_plain = [
+            not (kind.support.periodic[j] or kind.take([j]).is_discrete)
+            for j in range(earlier.shape[1])
+        ]
+        earlier = earlier - offsets[:, : len(is_plain)] * is_plain
+    return np.hstack([values, as_parents(earlier, kind)])
 
 
 class _GivenEarlier(NamedTuple):
     """A factor, as `Chained` asks it."""
 
     factor: Factor
-    support: Support
+    kind: Kind
 
     @property
     def floats_per_row(self) -> int:
@@ -92,13 +92,13 @@ class _GivenEarlier(NamedTuple):
     ) -> Densities:
         factor, parents = (
             self.factor,
-            with_earlier(values, offsets, earlier, self.support),
+            with_earlier(values, offsets, earlier, self.kind),
         )
         inputs = factor.inputs(
             parents, offsets[:, earlier.shape[1]] if offsets.size else None
         )
         model = factor.encoder.imputing(factor) if np.isnan(inputs[0]).any() else factor
-        return model.densities(*inputs)
+        return retyped(model.densities(*inputs), self.kind.take([earlier.shape[1]]))
 
 
 def _outcomes(data: Dataset, warp: bool) -> list[Outcome]:
@@ -106,7 +106,10 @@ def _outcomes(data: Dataset, warp: bool) -> list[Outcome]:
     whole, d = data.outcome, data.Y.shape[1]
     if d == 1:
         return [whole]
-    kinds = [(whole.support.column(j), None, whole.atoms) for j in range(d)]
+    kinds = [
+        (whole.support.column(j), whole.kind.take([j]).steps, atoms)
+        for j, atoms in enumerate(linked_atoms(data.raw_y, data.weights, whole.kind))
+    ]
     columns = zip(data.raw_y.T[..., None], kinds, strict=True)
     return [
         fit_outcome(y, y, data.weights, kind, None, warp=warp, bulk=True)
@@ -127,9 +130,7 @@ def fit_chain(
     X, outcomes = data.columns, _outcomes(data, recipe_of(0).warps)
     offsets, factors = data.raw_y[:, :0] if offsets is None else offsets, []
     for j, outcome in enumerate(outcomes):
-        parents = with_earlier(
-            X.values, offsets, data.raw_y[:, :j], data.outcome.support
-        )
+        parents = with_earlier(X.values, offsets, data.raw_y[:, :j], data.outcome.kind)
         low = data.raw_low[:, [j]]
         high = low if np.array_equal(data.raw_low, data.raw_high) else data.raw_high
         rows = (

@@ -1,5 +1,7 @@
 """Integrals and roots of batches of functions."""
 
+from ._gaussians import Gaussians, fit_gaussians
+from ._importance import Likelihood, Posterior, posterior
 from ._mesh import (
     NODES,
     ORDER,
@@ -17,6 +19,7 @@ from ._panels import (
     effective_size,
     gauss_rule,
     log_integrals,
+    more_uniforms,
     padded,
     sobol,
     subdivided,

@@ -76,6 +76,19 @@ def sobol(n_points: int, n_columns: int) -> np.ndarray:
     return qmc.Sobol(n_columns, rng=0).random(n_points).clip(1e-12, 1 - 1e-12)
 
 
+def more_uniforms(uniforms: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` on the last axis: these, and then others hashed from the first.
+
+    The hash is SplitMix64 (Steele et al. 2014).
+    """
+    steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = uniforms[..., :1].copy().view(np.uint64) + steps
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    others = ((bits >> np.uint64(12)) + 0.5) / 2**52
+    return np.concatenate([uniforms, others], axis=-1)[..., :count]
+
+
 def effective_size(weights: np.ndarray) -> np.ndarray:
     """Return the number of points that normalised `weights` (..., m) are worth."""
     return 1 / np.square(weights).sum(-1)

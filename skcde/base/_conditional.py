@@ -28,6 +28,7 @@ from .._data import (
 from .._engine import AtomModel
 from .._runtime import serial_blas
 from ..distributions import Distribution, is_censored
+from ._chain_of_clones import ChainOfClones
 from ._fallback import Fallback
 from ._life_cycle import Estimator
 from ._observed import ObservedModel, distribution_of
@@ -59,13 +60,11 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         return (self.encoder_(self._columns(validated_table(self, X, reset=False))),)
 
     def _predicted(self, X: ArrayLike) -> Distribution:
-        inputs = self._inputs(X)
-        model = ObservedModel(
-            self.model_, self.target_, self.atom_model_, self.fallback_
-        )
-        return distribution_of(
-            [model], np.zeros(len(inputs[0]), int), inputs, self.encoder_
-        )
+        inputs, model = self._inputs(X), self.model_
+        if not isinstance(model, ChainOfClones):
+            model = ObservedModel(model, self.target_, self.atom_model_, self.fallback_)
+        zeros = np.zeros(len(inputs[0]), int)
+        return distribution_of([model], zeros, inputs, self.encoder_)
 
     def _task_position(self, table: Any) -> int | None:
         """Return the column that is no feature, for a meta-learner."""
@@ -126,6 +125,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     def _fit_with_atoms(self, data: Dataset) -> None:
         self.atom_model_: AtomModel | None = None
+        if data.outcome.each:
+            self.model_ = ChainOfClones.of(self, data)
+            return
         if len(data.outcome.atoms):
             self.atom_model_ = AtomModel.of(data)
             data = data[data.atom == len(data.outcome.atoms)]
@@ -136,8 +138,8 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     def _keep(self, target: Outcome) -> None:
         self.target_, self.support_ = target, target.support
-        self.resolution_ = None if target.steps is None else target.steps.size
-        self.atoms_, self.target_names_in_ = target.kind.atoms, target.names
+        self.resolution_, self.atoms_ = target.kind.step_sizes, target.kind.all_atoms
+        self.target_names_in_ = target.names
 
     def fit(
         self,

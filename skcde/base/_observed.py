@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._data import FeatureEncoder, Outcome
 from .._engine import AtomModel
 from .._persistence import saved
-from ..distributions import ConditionalModel, Densities, Distribution, Rows
+from ..distributions import ConditionalModel, Densities, Distribution, Kind, Rows
 from ._fallback import Fallback
 
 
@@ -23,6 +24,10 @@ class ObservedModel:
     fallback: Fallback | None = None
 
     @property
+    def kind(self) -> Kind:
+        return self.target.kind
+
+    @property
     def floats_per_row(self) -> int:
         return self.model.floats_per_row + 1000 * (self.atoms is not None)
 
@@ -35,13 +40,13 @@ class ObservedModel:
 
 
 def distribution_of(
-    models: Sequence[ObservedModel],
+    models: Sequence[Any],
     model_of_row: np.ndarray,
     inputs: tuple[np.ndarray, ...],
     encoder: FeatureEncoder,
 ) -> Distribution:
     """Return the distribution of rows whose `inputs` begin with the encoded X."""
-    target, is_unknown = models[0].target, np.isnan(inputs[0]).any(1)
+    is_unknown = np.isnan(inputs[0]).any(1)
     imputing = [encoder.imputing(model) for model in models if is_unknown.any()]
     rows = Rows([*models, *imputing], model_of_row + len(models) * is_unknown, inputs)
-    return Distribution(rows, target.kind)
+    return Distribution(rows, models[0].kind)

@@ -15,7 +15,7 @@ BANDWIDTH = [AUTO, POSITIVE, "array-like"]
 SHARED_CONSTRAINTS: dict[str, Any] = {
     "support": ["array-like", None],
     "periodic": ["boolean", "array-like"],
-    "resolution": [AUTO, POSITIVE, None],
+    "resolution": [AUTO, POSITIVE, "array-like", None],
     "atoms": [AUTO, "array-like", Real, None],
     "cv": ["cv_object"],
     "n_jobs": [Integral, None],

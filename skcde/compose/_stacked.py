@@ -49,10 +49,15 @@ def _declares(member: Any) -> bool:
     return any(getattr(innermost(member)[0], name, None) is not None for name in _KIND)
 
 
+def _listed(atoms: Any) -> list[Any]:
+    """Return those of one column, or of each of several, as plain lists."""
+    return [each.tolist() for each in atoms]
+
+
 def _pinned(member: Any, source: Any) -> Any:
     """Return a clone with the steps and atoms of a fitted `source`."""
     copy = clone(member)
-    inner, atoms = innermost(copy)[0], source.atoms_.tolist() or None
+    inner, atoms = innermost(copy)[0], _listed(source.atoms_) or None
     if set(_KIND) <= set(inner.get_params(deep=False)):
         inner.set_params(resolution=source.resolution_, atoms=atoms)
     return copy
@@ -149,11 +154,8 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
         )
         self.weights_ = np.full(len(members), 1 / len(members))
         kind = kind_of(self._mixture(data[:1].raw_X()))
-        self._keep(
-            replace(
-                data.outcome, support=kind.support, steps=kind.steps, atoms=kind.atoms
-            )
-        )
+        outcome = replace(data.outcome, support=kind.support, each=kind.each)
+        self._keep(replace(outcome, steps=kind.steps, atoms=kind.atoms))
 
         folds = data.partition(np.random.RandomState(0))
         folds = [(a, b) for a, b in folds if np.ptp(data.raw_y[a], axis=0).all()]
@@ -184,7 +186,7 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
         kinds = {
             name: (
                 part.resolution,
-                part.atoms.tolist(),
+                _listed(part.atoms),
                 part.support[part.periodic].tolist(),
             )
             for name, part in zip(self.named_estimators_, parts, strict=True)

@@ -4,11 +4,12 @@ Only :class:`Distribution` is public; the rest is for writing estimators and met
 """
 
 from .._quadrature import Landmarks
-from ._atoms import WithAtoms
+from ._atoms import WithAtoms, retyped
 from ._base_measure import BaseMeasure
 from ._by_row import (
     conforming_regions,
     conformity_scores,
+    densities_of_all,
     kind_of,
     mixture_of,
     observed,
@@ -21,11 +22,11 @@ from ._densities import Densities
 from ._distribution import Distribution
 from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures
 from ._in_blocks import InBlocks
+from ._kind import Kind
 from ._located import Located
 from ._mixture import Mixture, choose_parts, mixed
 from ._observations import (
     CENSORED,
-    Kind,
     Observations,
     check_coverage,
     check_names,

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from ._densities import Densities
+from ._gaussian_mixtures import GaussianMixtures
+from ._kind import Kind
 from ._level_sets import Intervals, LevelSets
-from ._mixture import choose_parts, log_total, mixed
-from ._steps import StepLevelSets, likeliest_knot
+from ._mixture import Mixture, choose_parts, log_total, mixed
+from ._steps import Discretised, StepLevelSets, likeliest_knot
+from ._transformed import Transformed, Units
 
 
 class WithAtoms(Densities):
@@ -124,6 +127,25 @@ class WithAtoms(Densities):
         if self.steps is None:
             return AtomLevelSets(self)
         return StepLevelSets(self._per_step())
+
+
+def retyped(law: Densities, kind: Kind) -> Densities:
+    """Return it with any atoms that are not of this `kind` as ordinary steps."""
+    if not isinstance(law, WithAtoms) or np.isin(law.atoms, kind.atoms).all():
+        return law
+    assert isinstance(law.rest, Discretised) and kind.steps is not None
+    is_own, masses = np.isin(law.atoms, kind.atoms), law.masses
+    peaks, support = masses[:, :-1][:, ~is_own] + 1e-300, kind.latent_support
+    inside = GaussianMixtures(
+        np.log(peaks), law.atoms[~is_own, None], np.array(kind.steps.size / 20), support
+    )
+    shares = np.column_stack([peaks.sum(1), masses[:, -1]])
+    total = shares.sum(1, keepdims=True)
+    parts = [Transformed(inside, Units.identity(1), support), law.rest.latent]
+    rest = Discretised(Mixture(parts, shares / total), kind.steps, kind.support)
+    if not is_own.any():
+        return rest
+    return WithAtoms(rest, kind.atoms, np.hstack([masses[:, :-1][:, is_own], total]))
 
 
 class _PerStep(WithAtoms):

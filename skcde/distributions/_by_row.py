@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ._densities import Densities
 from ._distribution import Distribution, regions_of
-from ._observations import Kind, Observations, check_names, read_observations
+from ._kind import Kind
+from ._observations import Observations, check_names, read_observations
 from ._rows import KNOT_FLOATS, Rows
 from ._support import Support
 
@@ -34,6 +36,11 @@ def observed(y_true: Any, distribution: Distribution) -> Observations:
 
 def kind_of(distribution: Distribution) -> Kind:
     return distribution._kind
+
+
+def densities_of_all(distribution: Distribution) -> Densities:
+    """Return those of all its rows, which must share a model, as one block."""
+    return distribution._rows.densities(np.arange(len(distribution)))
 
 
 def require_one_column(distribution: Distribution, what: str) -> None:

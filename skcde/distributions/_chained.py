@@ -1,141 +1,266 @@
 """Densities of several columns as products of one-column conditionals."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
+from .._quadrature import Likelihood, sobol
 from .._runtime import row_blocks
-from ._densities import Densities
-from ._gaussian_mixtures import GaussianMixtures
+from ._atoms import WithAtoms
+from ._column_estimate import column_estimate
+from ._conditional import Sampled
+from ._densities import N_EVEN_DRAWS, Densities
+from ._kind import Kind
 from ._rows import ConditionalModel
 from ._support import Support
 
 _PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
 _POINTS_PER_PATH = 8
-_NEIGHBOURS = 32  # A kernel is half as wide as this many points, on the denser side.
-# The paths miss the tails. Gaussians this many deviations wide stand in for them.
-_TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 4, 20]), np.array([4e-3, 1e-4, 1e-6])
+_TAIL = 1e-15  # No quantile is asked for beyond this.
 
 
-def _path_uniforms(column: int) -> np.ndarray:
-    """Return evenly spread uniforms (paths, 1 + 2 column): a spare, then draws'."""
-    points = qmc.Sobol(1 + 2 * column, rng=0).random(_PATHS)
-    return (np.floor(points * _PATHS) + 0.5) / _PATHS
+@cache
+def _path_uniforms(n_paths: int, n_columns: int) -> np.ndarray:
+    """Return evenly spread uniforms (paths, 1 + 2 columns): a spare, then draws'."""
+    points = qmc.Sobol(1 + 2 * n_columns, rng=0).random(n_paths)
+    return (np.floor(points * n_paths) + 0.5) / n_paths
 
 
-def _kernel_widths(points: np.ndarray) -> np.ndarray:
-    """Return a width for each sorted point (rows, m), counting fewer near the ends."""
-    rank = np.arange(points.shape[1])
-    reach = np.minimum(rank, rank[::-1]).clip(2, _NEIGHBOURS)
-    padded = np.pad(points, ((0, 0), (2, 2)), constant_values=(-np.inf, np.inf))
-    below, above = padded[:, rank + 2 - reach], padded[:, rank + 2 + reach]
-    return np.minimum(points - below, above - points) / 2
+def _stratified(law: Densities, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return values and weights (rows, k) that do justice to steps and atoms.
+
+    They reach far into the tails, where a rare claim is. A value that comes up more
+    than once gets exactly its probability.
+    """
+    z = ndtri(levels)
+    y = law.quantile(ndtr(2 * z).clip(1e-12, 1 - 1e-12)[None])
+    counts = (y[:, :, None] == y[:, None]).sum(2)
+    exact = np.where(counts > 1, law.pmf(y) / counts, 0.0)
+    others = np.exp(-1.5 * z * z) * (counts == 1) + 1e-300
+    left = (1 - exact.sum(1, keepdims=True)).clip(0)
+    return y, exact + left * others / others.sum(1, keepdims=True)
 
 
-def _kernel_estimate(points: np.ndarray, support: Support) -> GaussianMixtures:
-    """Return a density with heavy tails for each row of sorted points (rows, m)."""
-    n, m = points.shape
-    spread = points.std(1, keepdims=True)
-    tails = spread * _TAIL_WIDTHS
-    middles = np.broadcast_to(points[:, m // 2, None], tails.shape)
-    widths = np.hstack([_kernel_widths(points), np.minimum(tails, support.length / 4)])
-    widths += 1e-9 * spread + 1e-300
-    logs = np.tile(np.log(np.append(np.full(m, 1 / m), _TAIL_SHARES)), (n, 1))
-    means = np.hstack([points, middles])
-    return GaussianMixtures(logs, means[..., None], widths[..., None], support)
+def _within(
+    law: Densities, low: float, high: float, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the quantiles of `law` cut to a half line, and its log mass there."""
+    if np.isfinite(low):
+        logs = law.logsf(np.full((1, 1), low))
+        levels = 1 - np.exp(logs) * (1 - levels)
+    elif np.isfinite(high):
+        mass = law.cdf(np.full((1, 1), high))
+        with np.errstate(divide="ignore"):
+            logs, levels = np.log(mass), mass * levels
+    else:
+        logs = np.zeros((len(law), 1))
+    return law.quantile(levels.clip(_TAIL, 1 - _TAIL)).clip(low, high), logs
 
 
-class Chained(Densities):
+@dataclass(frozen=True, eq=False)
+class Chained(Sampled):
     """p(y | x) = prod_j p(y_j | x, y_<j), for a block of rows.
 
-    ``factors[j]`` takes the rows' `inputs`, and then y_<j of shape (rows, j).
+    ``factors[j]`` takes the rows' `inputs`, and then the earlier columns, of which
+    those `before` (rows, k) are given and no part of y.
     """
 
-    def __init__(
-        self,
-        factors: Sequence[ConditionalModel],
-        inputs: tuple[np.ndarray, ...],
-        support: Support,
-    ) -> None:
-        self.factors, self.inputs, self.support = factors, inputs, support
+    factors: Sequence[ConditionalModel]
+    inputs: tuple[np.ndarray, ...]
+    kind: Kind
+    before: np.ndarray
+
+    @classmethod
+    def of(
+        cls, factors: Sequence[ConditionalModel], kind: Kind, *inputs: np.ndarray
+    ) -> "Chained":
+        return cls(factors, inputs, kind, np.empty((len(inputs[0]), 0)))
 
     def __len__(self) -> int:
-        return len(self.inputs[0])
+        return len(self.before)
+
+    @property
+    def support(self) -> Support:  # type: ignore[override]
+        return self.kind.support
+
+    @property
+    def kinds(self) -> Sequence[Kind]:
+        return [self.kind.take([j]) for j in range(len(self.factors))]
 
     @staticmethod
     def floats_per_row(factors: Sequence[ConditionalModel]) -> int:
         """Return the floats that a row takes, with the points of a marginal."""
-        return (
-            max(factor.floats_per_row for factor in factors)
-            + 16 * _PATHS * _POINTS_PER_PATH
-        )
+        return max(factor.floats_per_row for factor in factors) + 16 * N_EVEN_DRAWS
 
     @cached_property
     def _first(self) -> Densities:
-        return self.factors[0].densities(*self.inputs, np.empty((len(self), 0)))
+        return self.factors[0].densities(*self.inputs, self.before)
 
-    def _given(self, earlier: np.ndarray) -> Iterator[tuple[slice, Densities]]:
-        """Yield the next column's densities for `earlier` (rows, k, j), in blocks."""
+    def _next(
+        self, earlier: np.ndarray, ask: Callable[..., np.ndarray], *arrays: np.ndarray
+    ) -> np.ndarray:
+        """Return ``ask(densities, *arrays)`` of the column after `earlier`.
+
+        `earlier` is (rows, k, j). The arrays and the result are (rows, k, ...), and
+        `ask` sees a row for each of the k, in blocks.
+        """
         n, k, j = earlier.shape
-        owner, earlier = np.arange(n).repeat(k), earlier.reshape(n * k, j)
-        for block in row_blocks(n * k, self.factors[j].floats_per_row):
-            inputs = (part[owner[block]] for part in self.inputs)
-            yield block, self.factors[j].densities(*inputs, earlier[block])
+        owner, factor = np.arange(n).repeat(k), self.factors[j]
+        earlier = np.hstack([self.before[owner], earlier.reshape(n * k, j)])
+        arrays = tuple(
+            np.broadcast_to(a, (n, *a.shape[1:])).reshape(n * k, *a.shape[2:])
+            for a in arrays
+        )
+        parts = [
+            ask(
+                factor.densities(*(a[owner[at]] for a in self.inputs), earlier[at]),
+                *(a[at] for a in arrays),
+            )
+            for at in row_blocks(n * k, factor.floats_per_row)
+        ]
+        return np.concatenate(parts).reshape(n, k, *parts[0].shape[1:])
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
-        logs = self._first.logpdf(Y[..., :1]).ravel()
+        logs = self._first.logpdf(Y[..., :1])
         Y = np.broadcast_to(Y, (len(self), *Y.shape[1:]))
         for j in range(1, len(self.factors)):
-            y = Y[..., j].reshape(-1, 1, 1)
-            for block, densities in self._given(Y[..., :j]):
-                logs[block] += densities.logpdf(y[block])[:, 0]
-        return logs.reshape(Y.shape[:2])
+            y = Y[..., j, None, None]
+            logs = logs + self._next(Y[..., :j], lambda d, y: d.logpdf(y), y)[..., 0]
+        return logs
 
-    def draw(self, uniforms: np.ndarray) -> np.ndarray:
-        """Draw the columns in turn, as many as there are pairs of uniforms."""
+    def _continued(self, Y: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """Draw the columns after `Y`, up to as many as there are pairs of uniforms."""
         n_columns = uniforms.shape[2] // 2
-        uniforms = np.broadcast_to(uniforms, (len(self), *uniforms.shape[1:]))
-        Y = self._first.draw(uniforms[..., ::n_columns])
-        for j in range(1, n_columns):
-            pairs = uniforms[..., j::n_columns].reshape(-1, 1, 2)
-            draws = [densities.draw(pairs[at]) for at, densities in self._given(Y)]
-            Y = np.dstack([Y, np.vstack(draws).reshape(len(self), -1)])
+        for j in range(Y.shape[2], n_columns):
+            pairs = uniforms[..., None, j::n_columns]
+            Y = np.dstack([Y, self._next(Y, lambda d, u: d.draw(u), pairs)[..., 0]])
         return Y
 
-    def _along_paths(
-        self, column: int, summary: Callable[[Densities, slice], np.ndarray]
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
+        uniforms = np.broadcast_to(uniforms, (len(self), *uniforms.shape[1:]))
+        first = self._first.draw(uniforms[..., :: uniforms.shape[2] // 2])
+        return self._continued(first, uniforms)
+
+    def _paths(self, n_paths: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return fixed draws (rows, paths, columns) of the first columns, weighted."""
+        uniforms = _path_uniforms(n_paths, n_columns)[None, :, 1:]
+        if not self.kinds[0].is_discrete:
+            return self.draw(uniforms), np.full((len(self), n_paths), 1 / n_paths)
+        y, weights = _stratified(self._first, uniforms[0, :, 0])
+        return self._continued(y[..., None], uniforms), weights
+
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._paths(N_EVEN_DRAWS, len(self.factors))
+
+    def even_logs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Paths are dear, so several draws of the last column share each."""
+        n, d = len(self), len(self.factors)
+        k = min(32 * 2 ** (d - 1), N_EVEN_DRAWS // 2)
+        levels = _path_uniforms(k, d)[None, :, 1:]
+        Y = self._first.quantile(levels[..., 0])[..., None]
+        logs = self._first.logpdf(Y)
+
+        def scored(law: Densities, uniforms: np.ndarray) -> np.ndarray:
+            y = law.draw(uniforms)
+            return np.dstack([y, law.logpdf(y)])
+
+        for j in range(1, d - 1):
+            drawn = self._next(Y, scored, levels[..., None, j::d])[:, :, 0]
+            Y, logs = np.dstack([Y, drawn[..., 0]]), logs + drawn[..., 1]
+        last = self._next(Y, scored, sobol(N_EVEN_DRAWS, 2).reshape(1, k, -1, 2))
+        Y = np.dstack([Y.repeat(last.shape[2], 1), last[..., 0].reshape(n, -1)])
+        return Y, (logs[..., None] + last[..., 1]).reshape(n, -1)
+
+    def _marginal_work(self, column: int) -> tuple[int, int]:
+        """Return the number of paths for a later column, and its smoothing."""
+        return _PATHS * (2 if column == 1 else 4), 2
+
+    def _later_marginal(self, column: int) -> Densities:
+        """Return a kernel estimate on quantiles of the conditionals along the paths."""
+        n_paths, smoothing = self._marginal_work(column)
+        kind, (paths, weights) = self.kinds[column], self._paths(n_paths, column)
+        count = _POINTS_PER_PATH * (4 if self.kinds[0].is_discrete else 1)
+        levels = (_path_uniforms(n_paths, column)[:, :1] + np.arange(count)) / count
+
+        def rule(law: Densities, levels: np.ndarray) -> np.ndarray:
+            atoms, masses = np.empty(0), np.ones((len(law), 1))
+            if isinstance(law, WithAtoms):
+                atoms, masses, law = law.atoms, law.masses, law.rest
+            points = np.hstack([np.tile(atoms, (len(law), 1)), law.quantile(levels)])
+            shares = np.hstack([masses[:, :-1], masses[:, [-1] * count] / count])
+            return np.dstack([points, shares])
+
+        rules = self._next(paths, rule, levels[None])
+        points, shares = rules[..., 0], rules[..., 1] * weights[..., None]
+        points, shares = (each.reshape(len(self), -1) for each in (points, shares))
+        return column_estimate(points, shares, kind, smoothing)
+
+    def _later_moments(
+        self, column: int, paths: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """Return summaries (rows, paths, k) of a later column given fixed draws."""
-        paths = self.draw(_path_uniforms(column)[None, :, 1:])
-        parts = [summary(densities, at) for at, densities in self._given(paths)]
-        return np.vstack(parts).reshape(len(self), _PATHS, -1)
-
-    def marginal(self, column: int) -> Densities:
-        """Return the first column exactly, and a later one as a narrow kernel estimate.
-
-        Its centres are evenly spread quantiles of the conditionals along the paths.
-        """
-        if column == 0:
-            return self._first
-        offsets = np.tile(_path_uniforms(column)[:, :1], (len(self), 1))
-        levels = offsets + np.arange(_POINTS_PER_PATH)
-        points = self._along_paths(
-            column,
-            lambda densities, at: densities.quantile(levels[at] / _POINTS_PER_PATH),
-        )
-        points = np.sort(points.reshape(len(self), -1), axis=1)
-        return _kernel_estimate(points, self.support.column(column))
-
-    def _later_moments(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         if self.support.periodic[column]:
-            return self.marginal(column).moments()
-        each = self._along_paths(column, lambda d, _: np.hstack(d.moments()))
-        means, variances = each[..., :1], each[..., 1:]
-        return means.mean(1), variances.mean(1) + means.var(1)
+            return np.hstack(self.marginal(column).moments())
+        each = self._next(paths[..., :column], lambda d: np.hstack(d.moments()))
+        mean = np.vecdot(weights, each[..., 0])
+        squares = each[..., 1] + np.square(each[..., 0] - mean[:, None])
+        return np.column_stack([mean, np.vecdot(weights, squares)])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        later = map(self._later_moments, range(1, len(self.factors)))
-        means, variances = zip(self.marginal(0).moments(), *later, strict=True)
-        return np.hstack(means), np.hstack(variances)
+        d = len(self.factors)
+        paths = self._paths(_PATHS, d - 1)
+        later = [self._later_moments(j, *paths) for j in range(1, d)]
+        table = np.dstack([np.hstack(self._first.moments()), *later])
+        return table[:, 0], table[:, 1]
+
+    def _between(self, start: int, stop: int, values: np.ndarray) -> "Chained":
+        """Return these columns, given the `values` of those before them."""
+        before = np.hstack([self.before, values[:, :start]])
+        kind = self.kind.take(list(range(start, stop)))
+        return replace(self, factors=self.factors[start:stop], kind=kind, before=before)
+
+    def likelihood(self, row: int, low: np.ndarray, high: np.ndarray) -> Likelihood:
+        """Each free column is drawn inside the box, given the earlier (Genz 1992)."""
+        inputs = tuple(part[[row]] for part in self.inputs)
+        own = replace(self, inputs=inputs, before=self.before[[row]])
+
+        def step(law: Densities, levels: np.ndarray, j: int) -> np.ndarray:
+            if low[j] < high[j]:
+                y, logs = _within(law, low[j], high[j], levels)
+            else:
+                y = np.full(levels.shape, low[j])
+                logs = law.logpdf(y[:, :1, None])
+            return np.dstack(np.broadcast_arrays(y, logs))
+
+        def weighted(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            levels = np.zeros((1, len(normals), len(low)))
+            levels[..., low < high] = ndtr(normals)
+            Y, logs = np.dsplit(step(own._first, levels[..., 0], 0), 2)
+            for j in range(1, len(low)):
+                more = own._next(Y, lambda d, u, j=j: step(d, u, j), levels[..., [j]])
+                Y, logs = np.dstack([Y, more[..., 0]]), logs + more[..., 1]
+            return Y[0], logs[0, :, 0]
+
+        return weighted
+
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        stop = 1 + np.flatnonzero(np.isfinite(low[0]) | np.isfinite(high[0])).max()
+        chain = self._between(0, stop, low)
+        return Sampled.log_box(chain, low[:, :stop], high[:, :stop])
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> Densities:
+        """Given columns at the start and unwanted ones at the end cost nothing."""
+        is_given = ~np.isnan(values[0])
+        start = int(np.argmin(is_given))
+        stop = 1 + max(*kept, *np.flatnonzero(is_given).tolist(), 0)
+        chain, kept = self._between(start, stop, values), [j - start for j in kept]
+        if stop == start + 1:
+            return chain._first
+        if not is_given[start:].any() and kept == list(range(stop - start)):
+            return chain
+        if not is_given[start:].any() and len(kept) == 1:
+            return chain._later_marginal(kept[0])
+        return Sampled.conditional(chain, kept, values[:, start:stop])

@@ -19,10 +19,22 @@ from ._support import Support
 if TYPE_CHECKING:
     from ._steps import Steps
 
-_N_EVEN_DRAWS = 1024
+N_EVEN_DRAWS = 1024
 # A difference of two values of the cdf has lost its digits in a tail with less mass
 # than the first of these, or if it is itself less than the second.
 _FAR_TAIL, _LEAST_DIFFERENCE = 1e-6, 1e-11
+
+
+def box_around(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the box that fixes the `values`, and is unbounded where they are NaN."""
+    is_free = np.isnan(values)
+    return np.where(is_free, -np.inf, values), np.where(is_free, np.inf, values)
+
+
+def correlations_of(covariances: np.ndarray) -> np.ndarray:
+    roots = np.sqrt(covariances.diagonal(axis1=1, axis2=2)) + 1e-150
+    matrices = covariances / roots[:, None] / roots[..., None]
+    return np.where(np.eye(roots.shape[1]), 1.0, (matrices + matrices.mT) / 2)
 
 
 class Densities(ABC):
@@ -50,6 +62,23 @@ class Densities(ABC):
 
     def marginal(self, column: int) -> "Densities":
         """Return the densities of one of several columns."""
+        nothing = np.full((len(self), self.support.n_columns), np.nan)
+        return self.conditional([column], nothing)
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> "Densities":
+        """Return the densities of the `kept` of several columns, given `values`.
+
+        Those are (rows, columns), and NaN in the columns that are not given.
+        """
+        raise NotImplementedError
+
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return the log probability (rows,) of low < y <= high, for several columns.
+
+        The bounds are (rows, columns). All rows have the same form of box: either some
+        columns are bounded on one side, or some are fixed by equal bounds, and then it
+        is their density.
+        """
         raise NotImplementedError
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
@@ -125,8 +154,13 @@ class Densities(ABC):
 
     def even_draws(self) -> np.ndarray:
         """Return fixed quasi-random draws, (rows, draws, columns)."""
-        uniforms = sobol(_N_EVEN_DRAWS, 2 * self.support.n_columns)
+        uniforms = sobol(N_EVEN_DRAWS, 2 * self.support.n_columns)
         return self.draw(uniforms[None].repeat(len(self), axis=0))
+
+    def even_logs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return fixed draws of several columns, and their log densities."""
+        draws = self.even_draws()
+        return draws, self.logpdf(draws)
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         """Return points (rows, m, columns) and weights (rows, m) for expectations."""
@@ -148,6 +182,14 @@ class Densities(ABC):
     def deviations(self) -> np.ndarray:
         """Return the standard deviations, (rows, columns)."""
         return np.sqrt(self.moments()[1])
+
+    def correlations(self) -> np.ndarray:
+        """Return those of the columns, (rows, columns, columns)."""
+        points, weights = self.quadrature()
+        mean = self.support.circular_mean(points, weights)[:, None]
+        errors = self.support.wrap(points, mean) - mean
+        errors /= np.abs(errors).max(1, keepdims=True) + 1e-300
+        return correlations_of((errors * weights[..., None]).mT @ errors)
 
     def mode(self) -> np.ndarray:
         """Return the highest points, (rows, columns)."""

@@ -1,6 +1,6 @@
 """The distribution object that every conditional estimator returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -12,16 +12,16 @@ from sklearn.utils import check_random_state, check_scalar
 from .._optional import optional_module
 from .._persistence import saved
 from .._runtime import row_blocks, serial_blas
-from . import _summaries
+from . import _joint, _summaries
 from ._densities import Densities
+from ._kind import Kind
 from ._observations import (
-    Kind,
     check_coverage,
     checked_levels,
     is_censored,
     read_observations,
 )
-from ._rows import KNOT_FLOATS, MarginalModel, Rows, without_nan
+from ._rows import KNOT_FLOATS, Rows, without_nan
 
 _FLOATS_PER_DRAW = 32
 
@@ -36,10 +36,10 @@ class Distribution:
     units of y, and are computed on demand in blocks, so any number of rows fits in
     memory. Refitting the estimator does not change it.
 
-    If y has several columns, `cdf`, `quantile`, `interval` and `hdr` are asked of
-    ``marginal(column)``. For a periodic y, `cdf` and `quantile` count from the low end
-    of the support, and an interval across the seam ends above its high end: (170, 190)
-    is the arc from 170 to -170 degrees.
+    If y has several columns, `quantile`, `interval` and `hdr` are asked of
+    ``marginal(column)``; see :doc:`/joint`. For a periodic y, `cdf` and `quantile`
+    count from the low end of the support, and an interval across the seam ends above
+    its high end: (170, 190) is the arc from 170 to -170 degrees.
 
     A distribution of one row takes any vector of y, so SciPy's tests accept
     ``dist[0].cdf``.
@@ -77,6 +77,11 @@ class Distribution:
         return self._kind.support.n_columns
 
     @property
+    def columns(self) -> list[Any]:
+        """The names of y's columns, or their positions if they had no names."""
+        return list(self._kind.names or range(self.n_columns))
+
+    @property
     def support(self) -> np.ndarray:
         """The low and high ends of each column of y, of shape (columns, 2)."""
         return np.column_stack([self._kind.support.low, self._kind.support.high])
@@ -87,14 +92,18 @@ class Distribution:
         return self._kind.support.periodic.copy()
 
     @property
-    def resolution(self) -> float | None:
-        """The size of the steps that y falls on, or None."""
-        return None if self._kind.steps is None else self._kind.steps.size
+    def resolution(self) -> Any:
+        """The size of the steps that y falls on, or None.
+
+        If any of several columns has steps or atoms, this is a list with one entry for
+        each, and so is `atoms`.
+        """
+        return self._kind.step_sizes
 
     @property
-    def atoms(self) -> np.ndarray:
+    def atoms(self) -> Any:
         """The values that have a probability of their own, of shape (atoms,)."""
-        return self._kind.atoms.copy()
+        return self._kind.all_atoms
 
     def _at(self, method: str, points: np.ndarray) -> np.ndarray:
         """Return a method of the densities at (rows or 1, k, ...) points, (rows, k)."""
@@ -107,7 +116,13 @@ class Distribution:
 
     def _ordered(self, y: ArrayLike, what: str) -> np.ndarray:
         self._kind.require_one_column(what)
-        return self._kind.ordered(self._kind.per_row(y, len(self)))
+        return self._kind.ordered(self._kind.per_row(y, len(self)))[..., 0]
+
+    def _log_orthants(self, y: ArrayLike, above: bool) -> np.ndarray:
+        Y = self._kind.ordered(self._kind.per_row(y, len(self)))
+        rows = self._rows[np.arange(len(self)).repeat(Y.shape[1])]
+        Y = np.broadcast_to(Y, (len(self), *Y.shape[1:])).reshape(-1, self.n_columns)
+        return _joint.log_orthants(rows, self._kind, Y, above)
 
     def _summary(self, function: Callable[..., np.ndarray], width: int) -> np.ndarray:
         return self._rows.collect((width,), function, floats_per_row=KNOT_FLOATS)
@@ -160,21 +175,43 @@ class Distribution:
         return self._at("pmf", self._ordered(y, "pmf")).ravel()
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
-        """Return the probability of `y` or less, (rows,); `y` as for `logpdf`."""
+        """Return the probability of `y` or less.
+
+        Of several columns it is the chance that all are at most `y`, and ``np.inf``
+        leaves a column out. Unless the model is a mixture of Gaussians, that comes
+        from fixed quasi-random points: the same on every call, and good to 0.005.
+
+        Parameters
+        ----------
+        y : array-like of shape (rows,) or (rows, columns)
+            One value per row, or a single value for all.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        if self.n_columns > 1:
+            return np.exp(self._log_orthants(y, above=False))
         return self._at("cdf", self._ordered(y, "cdf")).ravel().clip(0, 1)
 
     def cdf_grid(self, grid: ArrayLike) -> np.ndarray:
         """Return every row's `cdf` at a `grid` (points,), of shape (rows, points)."""
         self._kind.require_one_column("cdf_grid")
-        return self._at("cdf", self._kind.ordered(self._kind.grid(grid))).clip(0, 1)
+        points = self._kind.ordered(self._kind.grid(grid))[..., 0]
+        return self._at("cdf", points).clip(0, 1)
 
     def logsf(self, y: ArrayLike) -> np.ndarray:
         """Return the log of `sf`, (rows,). It keeps its digits where `sf` is 0."""
+        if self.n_columns > 1:
+            return self._log_orthants(y, above=True)
         return np.minimum(self._at("logsf", self._ordered(y, "logsf")).ravel(), 0)
 
     def sf(self, y: ArrayLike) -> np.ndarray:
-        """Return the probability above `y`, (rows,), accurate in the far tail."""
-        self._kind.require_one_column("sf")
+        """Return the probability above `y`, (rows,), accurate in the far tail.
+
+        Of several columns it is the chance that all are above `y`, with the error of
+        `cdf`, and ``-np.inf`` leaves a column out.
+        """
         return np.exp(self.logsf(y))
 
     def _quantiles(self, levels: np.ndarray, what: str) -> np.ndarray:
@@ -256,6 +293,24 @@ class Distribution:
         """Return the squares of `std`, (rows,) or (rows, columns)."""
         return np.square(self.std())
 
+    def cov(self) -> np.ndarray:
+        """Return the covariances of y's columns, with `var` on the diagonals.
+
+        Unless the model is a mixture of Gaussians, the correlations come from fixed
+        quasi-random points: the same on every call, and good to about 0.02.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns, columns)
+        """
+
+        def of_block(densities: Densities) -> np.ndarray:
+            roots = densities.deviations()[:, None]
+            return roots * roots.mT * (densities.correlations() if d > 1 else 1)
+
+        d = self.n_columns
+        return self._rows.collect((d, d), of_block, floats_per_row=KNOT_FLOATS)
+
     def skew(self) -> np.ndarray:
         """Return the third standardised moments, of shape (rows,)."""
         self._kind.require_one_column("skew", ordered=True)
@@ -266,7 +321,8 @@ class Distribution:
 
         An atom counts as higher than any continuous value.
         """
-        return self._squeezed(self._summary(lambda d: d.mode(), self.n_columns))
+        modes = self._summary(lambda d: d.mode(), self.n_columns)
+        return self._squeezed(self._kind.snapped(modes))
 
     def expect(self, function: Callable[[np.ndarray], ArrayLike]) -> np.ndarray:
         """Return the mean of a function of y.
@@ -301,9 +357,16 @@ class Distribution:
         Returns
         -------
         DataFrame of shape (rows, 2 + levels)
-            With the columns ``mean``, ``std``, and ``q0.05`` and so on.
+            With the columns ``mean``, ``std``, and ``q0.05`` and so on. Several
+            columns of y each have these under their name: ``frame["amount"]["mean"]``.
         """
         pandas = optional_module("pandas", "examples")
+        if self.n_columns > 1:
+            each = {j: self.marginal(j).to_frame(levels) for j in self.columns}
+            moments = self.mean().T, self.std().T
+            for frame, mean, std in zip(each.values(), *moments, strict=True):
+                frame["mean"], frame["std"] = mean, std
+            return pandas.concat(each, axis=1)
         u = checked_levels(levels, "levels")
         quantiles = self._quantiles(u[None], "to_frame")
         return pandas.DataFrame(
@@ -334,14 +397,71 @@ class Distribution:
                     out[rows, some] = without_nan(densities.draw(uniforms))
         return self._squeezed(out)
 
-    def marginal(self, column: int) -> "Distribution":
-        """Return the distributions of one column of y, given by its position."""
-        d = self.n_columns
-        check_scalar(column, "column", Integral, min_val=-d, max_val=d - 1)
-        if d == 1:
+    def marginal(self, column: Any) -> "Distribution":
+        """Return the distributions of some of y's columns.
+
+        They are exact for a mixture of Gaussians, and for the first columns of a model
+        that takes them in order. Others come from fixed quasi-random points: the same
+        on every call, with probabilities good to 0.005 and densities to about 5%.
+
+        Parameters
+        ----------
+        column : str, int or list of them
+            Names or positions, in the order that the result is to have.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from skcde import EpsilonKDE
+        >>> Y = pd.DataFrame({"low": [1.0, 3.0], "high": [10.0, 14.0]})
+        >>> dist = EpsilonKDE(epsilon=9, bandwidth=0.1).fit([[0], [1]], Y)
+        >>> dist.predict_distribution([[0]]).marginal("high").mean()
+        array([12.])
+        """
+        kept = _joint.positions(self._kind, column)
+        return self._part(kept, np.full((len(self), self.n_columns), np.nan))
+
+    def condition(self, given: Mapping[Any, ArrayLike]) -> "Distribution":
+        """Return the distributions of the other columns of y, given some.
+
+        They are exact for a mixture of Gaussians, and if the given columns are the
+        first of a model that takes them in order. Otherwise they come from adaptive
+        importance sampling: the same on every call, with probabilities good to about
+        0.02 and means to 0.05 standard deviations, also for a value far in a tail.
+
+        Parameters
+        ----------
+        given : dict
+            From a column's name or position to one value, or to one per row. A
+            distribution of one row takes any number, and gives a row for each.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from skcde import EpsilonKDE
+        >>> Y = pd.DataFrame({"low": [1.0, 3.0], "high": [10.0, 14.0]})
+        >>> dist = EpsilonKDE(epsilon=9, bandwidth=0.1).fit([[0], [1]], Y)
+        >>> dist.predict_distribution([[0]]).condition({"high": [10, 14]}).mean()
+        array([1., 3.])
+        """
+        values = _joint.given_values(self._kind, given, len(self))
+        named = {self._kind.position(column) for column in given}
+        kept = [j for j in range(self.n_columns) if j not in named]
+        rows = self if len(values) == len(self) else self[np.zeros(len(values), int)]
+        return rows._part(kept, values)
+
+    def _part(self, kept: list[int], values: np.ndarray) -> "Distribution":
+        if kept == list(range(self.n_columns)):
             return self
-        rows = self._rows.wrapped(lambda model: MarginalModel(model, column % d))
-        return Distribution(rows, Kind(self._kind.support.column(column)))
+        return Distribution(self._rows.conditional(kept, values), self._kind.take(kept))
 
 
 def regions_of(

@@ -14,7 +14,7 @@ from .._kernels import negative_exp
 from .._linalg import log_sum_exp
 from .._quadrature import chosen_indices, padded
 from .._runtime import jit, plain_floats, row_blocks
-from ._densities import Densities
+from ._densities import Densities, box_around, correlations_of
 from ._mixture import log_total
 from ._support import Support
 
@@ -136,15 +136,25 @@ class GaussianMixtures(Densities):
         blocks = row_blocks(points.shape[1], 4 * self.log_weights.size)
         return np.hstack([function(points[:, block]) for block in blocks])
 
+    def _log_heights(self, column: int, y: np.ndarray) -> np.ndarray:
+        """Return each component's log density at one column's `y` (rows, k, 1)."""
+        scale = self.scales[:, None, :, column]
+        terms = (-0.5 * np.square((y - mean) / scale) for mean in self._images(column))
+        return reduce(np.logaddexp, terms) - np.log(scale * np.sqrt(2 * np.pi))
+
+    def _log_masses(self, column: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return each component's log mass between one column's bounds (rows, k, 1)."""
+        terms, scale = [], self.scales[:, None, :, column]
+        for mean in self._images(column):
+            a, b = (low - mean) / scale, (high - mean) / scale
+            near, far = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
+            share = np.maximum(-np.expm1(far - near), np.minimum(b - a, 1) * 1e-12)
+            terms.append(near + np.log(share.clip(1e-300, 1)))
+        return log_total(terms)
+
     def _logpdf(self, Y: np.ndarray) -> np.ndarray:
-        logs = self.log_weights[:, None]
-        for j in range(self.support.n_columns):
-            y, scale = Y[..., j, None], self.scales[:, None, :, j]
-            terms = (-0.5 * np.square((y - mean) / scale) for mean in self._images(j))
-            column = reduce(np.logaddexp, terms)
-            column -= np.log(scale * np.sqrt(2 * np.pi))
-            logs = logs + column
-        return log_sum_exp(logs)
+        columns = (self._log_heights(j, Y[..., j, None]) for j in range(Y.shape[2]))
+        return log_sum_exp(sum(columns, self.log_weights[:, None]))
 
     @cached_property
     def _reflections(self) -> list[tuple[float, float]]:
@@ -202,13 +212,8 @@ class GaussianMixtures(Densities):
 
     def _log_tiny_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         def of_block(ends: np.ndarray) -> np.ndarray:
-            terms, scale = [], self.scales[:, None, :, 0]
-            for mean in self._images(0):
-                a, b = ((ends[..., [end]] - mean) / scale for end in (0, 1))
-                near, far = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
-                share = np.maximum(-np.expm1(far - near), (b - a) * 1e-12)
-                terms.append(near + np.log(share.clip(1e-300, 1)))
-            return log_sum_exp(self.log_weights[:, None] + log_total(terms))
+            logs = self._log_masses(0, ends[..., :1], ends[..., 1:])
+            return log_sum_exp(self.log_weights[:, None] + logs)
 
         return self._in_blocks(of_block, np.stack([low, high], -1))
 
@@ -261,7 +266,33 @@ class GaussianMixtures(Densities):
         noise = ndtri(np.maximum(uniforms[..., d:], 1e-17))
         return self.support.fold(means + scales * noise)
 
-    def marginal(self, column: int) -> "GaussianMixtures":
-        means, scales = self.means[..., [column]], self.scales[..., [column]]
-        support = self.support.column(column)
-        return GaussianMixtures(self.log_weights, means, scales, support)
+    def correlations(self) -> np.ndarray:
+        if self.support.is_bounded:
+            return super().correlations()
+        mean, variance = self._free_moments()
+        errors = self.means - mean[:, None]
+        between = (errors * self.weights[..., None]).mT @ errors
+        is_own = np.eye(mean.shape[1])
+        return correlations_of(np.where(is_own, variance[:, None], between))
+
+    def _logs_in_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return each component's part of `log_box`, (rows, components)."""
+        logs, support = self.log_weights, self.support
+        for j in np.flatnonzero(np.isfinite(low[0]) | np.isfinite(high[0])).tolist():
+            a, b = (
+                y[:, j, None, None].clip(support.low[j], support.high[j])
+                for y in (low, high)
+            )
+            if low[0, j] == high[0, j]:
+                logs = logs + self._log_heights(j, a)[:, 0]
+            else:
+                logs = logs + self._log_masses(j, a, b)[:, 0]
+        return logs
+
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return log_sum_exp(self._logs_in_box(low, high))
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> "GaussianMixtures":
+        logs = self._logs_in_box(*box_around(values))
+        means, scales = self.means[..., kept], self.scales[..., kept]
+        return GaussianMixtures(logs, means, scales, self.support.take(kept))

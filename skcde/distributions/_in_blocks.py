@@ -73,8 +73,14 @@ class InBlocks(Densities):
         means, variances = zip(*self._each("moments"), strict=True)
         return self._joined(means), self._joined(variances)
 
-    def marginal(self, column: int) -> "InBlocks":
-        def build(rows: np.ndarray) -> Densities:
-            return self.build(rows).marginal(column)
+    def correlations(self) -> np.ndarray:
+        return self._joined(self._each("correlations"))
 
-        return InBlocks(build, self.floats, self.support.column(column))
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return self._joined(self._each("log_box", low, high))
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> "InBlocks":
+        def build(rows: np.ndarray) -> Densities:
+            return self.build(rows).conditional(kept, values[rows])
+
+        return InBlocks(build, self.floats, self.support.take(kept))

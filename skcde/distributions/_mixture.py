@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
+from scipy.special import softmax
 
-from ._densities import Densities
+from ._densities import Densities, box_around, correlations_of
 from ._support import Support
 
 
@@ -106,5 +107,27 @@ class Mixture(Densities):
                 draws = np.where(chosen[..., None] == index, part.draw(fresh), draws)
         return draws
 
-    def marginal(self, column: int) -> "Mixture":
-        return Mixture([part.marginal(column) for part in self.parts], self.weights)
+    def correlations(self) -> np.ndarray:
+        if self.support.periodic.any():
+            return super().correlations()
+        each, total = [part.moments() for part in self.parts], np.zeros(1)
+        mean = self._sum(own for own, _ in each)
+        for part, weight, (own, variance) in zip(
+            self.parts, self.weights.T, each, strict=True
+        ):
+            roots, gaps = np.sqrt(variance)[:, None], (own - mean)[:, None]
+            squares = part.correlations() * roots * roots.mT + gaps * gaps.mT
+            total = total + weight[:, None, None] * squares
+        return correlations_of(total)
+
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        terms = (part.log_box(low, high)[:, None] for part in self.parts)
+        return self._log_sum(terms)[:, 0]
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> Densities:
+        weights = self.weights
+        if not np.isnan(values).all():
+            logs = [part.log_box(*box_around(values)) for part in self.parts]
+            with np.errstate(divide="ignore"):
+                weights = softmax(np.log(weights) + np.transpose(logs), axis=1)
+        return mixed([part.conditional(kept, values) for part in self.parts], weights)

@@ -10,7 +10,7 @@ from .._persistence import saved
 from ._atoms import WithAtoms
 from ._densities import Densities
 from ._distribution import Distribution
-from ._observations import Kind
+from ._kind import Kind
 from ._rows import ConditionalModel
 from ._support import Support
 from ._transformed import Transformed

@@ -27,18 +27,20 @@ class ConditionalModel(Protocol):
         """The method from a block's features, and other inputs, to its densities."""
 
 
-@saved("MarginalModel")
+@saved("ConditionedModel")
 @dataclass(frozen=True)
-class MarginalModel:
+class ConditionedModel:
+    """The `kept` columns. Its last input has the given values, and otherwise NaN."""
+
     model: ConditionalModel
-    column: int
+    kept: list[int]
 
     @property
     def floats_per_row(self) -> int:
-        return self.model.floats_per_row
+        return self.model.floats_per_row + 4 * KNOT_FLOATS * len(self.kept)
 
     def densities(self, *inputs: np.ndarray) -> Densities:
-        return self.model.densities(*inputs).marginal(self.column)
+        return self.model.densities(*inputs[:-1]).conditional(self.kept, inputs[-1])
 
 
 @saved("MixtureModel")
@@ -81,6 +83,20 @@ class Rows:
 
     def wrapped(self, wrap: Callable[[ConditionalModel], ConditionalModel]) -> "Rows":
         return replace(self, models=[wrap(model) for model in self.models])
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> "Rows":
+        """Return the `kept` columns, given `values` (rows, columns) that are not NaN.
+
+        Questions in turn are put as one, so that no estimate is made from another.
+        """
+        models: Sequence[Any] = self.models
+        inputs = self.inputs
+        if isinstance(models[0], ConditionedModel):
+            own, whole = models[0].kept, inputs[-1].copy()
+            whole[:, own], kept = values, [own[j] for j in kept]
+            models, inputs, values = [each.model for each in models], inputs[:-1], whole
+        models = [ConditionedModel(model, kept) for model in models]
+        return Rows(models, self.model_of_row, (*inputs, values))
 
     @classmethod
     def mixture(cls, parts: Sequence["Rows"], weights: np.ndarray) -> "Rows":

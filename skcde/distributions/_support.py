@@ -54,8 +54,11 @@ class Support:
         """Whether any bound is finite."""
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
 
+    def take(self, columns: list[int]) -> "Support":
+        return Support(self.low[columns], self.high[columns], self.periodic[columns])
+
     def column(self, index: int) -> "Support":
-        return Support(self.low[[index]], self.high[[index]], self.periodic[[index]])
+        return self.take([index])
 
     def contains(self, Y: np.ndarray) -> np.ndarray:
         """Return whether each point (..., columns) is inside; an angle always is."""

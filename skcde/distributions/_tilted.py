@@ -9,15 +9,25 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg import thin_factors
+from .._normal import LOG_ROOT_TWO_PI
 from .._persistence import saved
-from .._quadrature import Integrals, Landmarks, Mesh, adaptive_integrals
+from .._quadrature import (
+    Integrals,
+    Landmarks,
+    Likelihood,
+    Mesh,
+    adaptive_integrals,
+    sobol,
+)
 from .._runtime import block_floats, row_blocks
+from ._conditional import Sampled, log_share
 from ._densities import Densities
 from ._particles import Particles, Proposal
 from ._support import Support
 from ._tabulated import Tabulated, TabulatedPairs
 
 _TOLERANCE = {1: 1e-3, 2: 3e-3}  # The estimate is 10 to 100 times too large.
+_N_DRAWS_FOR_A_BOX = 4096
 _FINEST = {1: 64, 2: 4}
 # Many smooth terms of one column have a low rank, which many rows repay finding.
 _ROWS_TO_COMPRESS, _LARGEST_TO_COMPRESS = 1000, 2_000_000
@@ -124,7 +134,7 @@ class TiltedFamily:
         return result
 
 
-class Tilted(Densities):
+class Tilted(Sampled):
     """Members of a `TiltedFamily`. All but `logpdf` comes from their integration."""
 
     def __init__(self, family: TiltedFamily, weights: np.ndarray) -> None:
@@ -161,8 +171,35 @@ class Tilted(Densities):
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         return self._summary.draw(uniforms)
 
-    def marginal(self, column: int) -> Densities:
-        return self._summary.marginal(column)
+    def likelihood(self, row: int, low: np.ndarray, high: np.ndarray) -> Likelihood:
+        """The free columns start from a Gaussian that is wider than the density."""
+        support, is_free = self.support, low < high
+        mean, variance = (each[row, is_free] for each in self.moments())
+        scale, half_turn = 1.5 * np.sqrt(variance), support.period[is_free] / 2
+
+        def weighted(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            Y = np.tile(low, (len(normals), 1))
+            Y[:, is_free] = mean + scale * normals
+            Y, is_near = support.wrap(Y), (np.abs(scale * normals) <= half_turn).all(1)
+            inside = Y.clip(support.low, support.high)
+            logs = self._row_logs(row, inside) - self.log_normalisers[row]
+            logs += (np.square(normals) / 2 + np.log(scale) + LOG_ROOT_TWO_PI).sum(1)
+            return inside, np.where(support.contains(Y) & is_near, logs, -np.inf)
+
+        return weighted
+
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        if (low == high).any():
+            return super().log_box(low, high)
+        if self.support.n_columns > 2:
+            return log_share(*self.quadrature(), low, high)
+        draws = self.draw(sobol(_N_DRAWS_FOR_A_BOX, 4)[None])
+        return log_share(draws, np.array(1 / _N_DRAWS_FOR_A_BOX), low, high)
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> Densities:
+        if len(kept) == 1 and np.isnan(values).all():
+            return self._summary.marginal(kept[0])
+        return super().conditional(kept, values)
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         return self._summary.quadrature()

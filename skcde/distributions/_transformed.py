@@ -1,7 +1,7 @@
 """Densities taken through an increasing map, from a model's units to the user's."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
@@ -50,8 +50,8 @@ class Units:
     def log_slope(self, values: np.ndarray) -> float:
         return self.log_jacobian
 
-    def column(self, index: int) -> "Units":
-        return Units(self.mean[[index]], self.scale[[index]])
+    def take(self, columns: list[int]) -> "Units":
+        return Units(self.mean[columns], self.scale[columns])
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -69,7 +69,10 @@ def constant_columns(table: np.ndarray) -> np.ndarray:
 
 
 class Warp(Protocol):
-    """An increasing map of each column of points (..., columns)."""
+    """An increasing map of each column of points (..., columns).
+
+    One of several columns can also `take` some of them.
+    """
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """Return the finite values that a model sees."""
@@ -230,7 +233,20 @@ class Transformed(Densities):
         is_affine = isinstance(self.warp, Units)
         return self._outward(self.inner.mode()) if is_affine else super().mode()
 
-    def marginal(self, column: int) -> "Transformed":
-        assert isinstance(self.warp, Units)  # The other warps are of one column.
-        warp, support = self.warp.column(column), self.support.column(column)
-        return Transformed(self.inner.marginal(column), warp, support)
+    def correlations(self) -> np.ndarray:
+        is_affine = isinstance(self.warp, Units)
+        return self.inner.correlations() if is_affine else super().correlations()
+
+    def _finite_inward(self, Y: np.ndarray) -> np.ndarray:
+        is_finite = np.isfinite(Y)
+        return np.where(is_finite, self._inward(np.where(is_finite, Y, 0.0)), Y)
+
+    def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        logs = self.inner.log_box(self._finite_inward(low), self._finite_inward(high))
+        fixed, warp = np.flatnonzero(low[0] == high[0]).tolist(), cast(Any, self.warp)
+        return logs + warp.take(fixed).log_slope(low[:, fixed])
+
+    def conditional(self, kept: list[int], values: np.ndarray) -> "Transformed":
+        inner = self.inner.conditional(kept, self._finite_inward(values))
+        warp = cast(Any, self.warp).take(kept)
+        return Transformed(inner, warp, self.support.take(kept))

@@ -187,6 +187,11 @@ class MetaLearner(ConditionalDensityEstimator):
     def _fit_with_atoms(self, data: Dataset) -> None:
         """Train on the rows at no atom, then condition on all the rows of each task."""
         assert data.tasks is not None
+        if data.outcome.each:
+            raise ValueError(
+                f"{type(self).__name__} takes steps and atoms in a y of one column. "
+                "Set resolution=None and atoms=None, or fit a model per column."
+            )
         given = self.n_context
         self.n_context_ = auto_context(data.tasks) if is_auto(given) else int(given)
         atoms = TaskAtoms.of(data) if len(self.atoms_) else None

@@ -11,13 +11,13 @@ from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
 from ..base import AtomModel, ObservedModel
-from ..distributions import Densities, mixed
+from ..distributions import Densities, Transformed, mixed
 from ._atoms import TaskAtoms
 from ._episodes import Episode, effective_weights
 from ._marginal import MarginalTable
 from ._mixed_model import MixedModel, is_tame
 from ._recalibrated import Recalibrated
-from ._recentring import Recentred, Recentring
+from ._recentring import Recentring
 from ._shifts import TaskShifts
 
 _ON_A_BOUND = 1e-6
@@ -221,7 +221,8 @@ class ShiftedTaskModel:
 
     def densities(self, X: np.ndarray) -> Densities:
         pairs = zip(self.models, self.warps, strict=True)
-        return mixed([Recentred(m.densities(X), w) for m, w in pairs], self.shares)
+        parts = [Transformed(m.densities(X), w, w.support) for m, w in pairs]
+        return mixed(parts, self.shares)
 
 
 Conditioned = TaskModel | ShiftedTaskModel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._persistence import saved
-from ..distributions import Densities, Support, Transformed
+from ..distributions import Support
 
 _AFFINE_SHARE = 0.99  # Of the way from the origin to a bound.
 _LEAST_ROOM = 1e-6  # Between the origin and a bound.
@@ -53,20 +53,6 @@ class Recentring:
     def log_slope(self, values: np.ndarray) -> np.ndarray:
         return self.log_slopes(values).sum(-1)
 
-    def column(self, index: int) -> "Recentring":
-        origin, image, scale = (
-            a[[index]] for a in (self.origin, self.image, self.scale)
-        )
-        return Recentring(origin, image, scale, self.support.column(index))
-
-
-class Recentred(Transformed):
-    """The densities of y, where ``warp.standardise(y)`` has the densities `inner`."""
-
-    warp: Recentring
-
-    def __init__(self, inner: Densities, warp: Recentring) -> None:
-        super().__init__(inner, warp, warp.support)
-
-    def marginal(self, column: int) -> "Recentred":
-        return Recentred(self.inner.marginal(column), self.warp.column(column))
+    def take(self, columns: list[int]) -> "Recentring":
+        parts = self.origin[columns], self.image[columns], self.scale[columns]
+        return Recentring(*parts, self.support.take(columns))

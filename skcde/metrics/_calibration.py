@@ -64,7 +64,7 @@ def _mass_above(densities: Densities, Y: np.ndarray) -> np.ndarray:
     """Return the mass likelier than `Y`, and that no less likely, (rows, 2)."""
     if densities.support.n_columns > 1:
         levels = densities.logpdf(Y[:, None])
-        return (densities.logpdf(densities.even_draws()) > levels).mean(1)[:, None]
+        return (densities.even_logs()[1] > levels).mean(1)[:, None]
     less, at_most = densities.tabulated().level_sets().mass_below(Y[:, 0])
     return 1 - np.column_stack([at_most, less])
 

@@ -68,6 +68,8 @@ def cross_fit(
 
     def fitted(rows: np.ndarray) -> Any:
         is_used = data.atom[rows] == len(data.outcome.atoms)
+        if data.outcome.each:
+            is_used = ~np.isin(y[rows], data.outcome.each[column][1])
         rows = rows[is_used] if is_used.any() else rows
         part = data[rows]
         return fit_weighted(

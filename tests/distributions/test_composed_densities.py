@@ -8,7 +8,14 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from skcde.distributions import Chained, GaussianMixtures, Located, Mixture, Support
+from skcde.distributions import (
+    Chained,
+    GaussianMixtures,
+    Kind,
+    Located,
+    Mixture,
+    Support,
+)
 
 LINE = Support.unbounded(1)
 SUPPORTS = {
@@ -84,7 +91,9 @@ class Step:
 
 @pytest.fixture
 def walks():
-    return Chained([Step()] * 3, (np.array([[0.0], [5.0]]),), Support.unbounded(3))
+    return Chained.of(
+        [Step()] * 3, Kind(Support.unbounded(3)), np.array([[0.0], [5.0]])
+    )
 
 
 COVARIANCE = np.minimum.outer([1.0, 2, 3], [1.0, 2, 3])
@@ -114,7 +123,9 @@ def test_chained_marginals(walks, column):
 
 
 def test_the_marginal_of_a_determined_column_is_smooth():
-    chain = Chained([Step(), Step(1e-6)], (np.array([[0.0]]),), Support.unbounded(2))
+    chain = Chained.of(
+        [Step(), Step(1e-6)], Kind(Support.unbounded(2)), np.zeros((1, 1))
+    )
     y = np.linspace(-1.5, 1.5, 50)
     pdf = np.exp(chain.marginal(1).logpdf(y[None, :, None]))
     assert_allclose(pdf[0], stats.norm.pdf(y), rtol=0.1)

@@ -4,4 +4,4 @@ They only predict, and are frozen with the constants that they read. Nothing imp
 them but `restore`.
 """
 
-from . import _auto, _chain, _residual  # Registers their tags.
+from . import _auto, _chain, _marginal, _residual  # Registers their tags.

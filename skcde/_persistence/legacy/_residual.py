@@ -9,7 +9,7 @@ from ..._data import differences, rounded
 from ..._engine._chain import with_earlier
 from ..._engine._ensemble import Summary
 from ...base import ObservedModel, distribution_of
-from ...distributions import Chained, Densities, Distribution, Located, Mixture
+from ...distributions import Chained, Densities, Distribution, Kind, Located, Mixture
 from .._registry import saved
 
 
@@ -115,10 +115,23 @@ class Factor:
         self, X: np.ndarray, offset: np.ndarray, earlier: Any = None
     ) -> Densities:
         if earlier is not None:
-            X = with_earlier(X, offset, earlier, self.support)
+            X = with_earlier(X, offset, earlier, Kind(self.support))
         return self.column.densities(
             Inputs(X, offset[:, self.index], X[:, :0], X[:, :0])
         )
+
+
+class _Chained(Chained):
+    """It averages each later column over 128 paths of its own."""
+
+    def _marginal_work(self, column: int) -> tuple[int, int]:
+        return 128, 1
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        columns = range(1, len(self.factors))
+        later = [self._later_moments(j, *self._paths(128, j)) for j in columns]
+        table = np.dstack([np.hstack(self._first.moments()), *later])
+        return table[:, 0], table[:, 1]
 
 
 @saved("ResidualChain")
@@ -131,7 +144,7 @@ class Chain:
         return Chained.floats_per_row(self.factors)
 
     def densities(self, X: np.ndarray, offset: np.ndarray) -> Densities:
-        return Chained(self.factors, (X, offset), self.support)
+        return _Chained.of(self.factors, Kind(self.support), X, offset)
 
 
 @saved("RetiredModel")
