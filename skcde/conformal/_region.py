@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_random_state, column_or_1d, get_tags
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, Interval
@@ -30,13 +30,17 @@ from ..distributions import (
     Distribution,
     check_coverage,
     conforming_regions,
+    conforming_sizes,
     conformity_scores,
+    conforms,
+    observed,
 )
 from ..metrics import log_likelihood
 
 # On fewer groups, a 90% region covers under 80% more than about one time in twenty.
 _MIN_GROUPS = 30
 _N_FOLDS = 5
+_FAR_BEYOND_DRAWS = np.log(1e-5)  # A conformity score; the last draw has log(1e-3).
 
 
 def calibration_splits(
@@ -92,9 +96,8 @@ def threshold(
 
 
 def _scores(model: Any, rows: Dataset) -> np.ndarray:
-    return conformity_scores(
-        rows.raw_y[:, 0], predict_distribution(model, rows.raw_X())
-    )
+    distribution = predict_distribution(model, rows.raw_X())
+    return conformity_scores(observed(rows.given_y(), distribution).low, distribution)
 
 
 @saved("ConformalRegion")
@@ -106,7 +109,10 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     et al. 2022). If new rows are exchangeable with the n calibration rows, coverage is
     at least the stated one, and, without ties, at most 1 / (n + 1) more. That holds
     for any model, on average over rows and calibration sets, not for each x. A better
-    model gives shorter regions.
+    model gives smaller regions.
+
+    For y of one column, `predict_region` lists each region's intervals. For any number
+    of columns, `contains` tests values and `region_size` measures the regions.
 
     With weights, groups or `cv` the coverage is approximate: see :doc:`/rows`.
 
@@ -145,6 +151,12 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     >>> model = ConformalRegion(EpsilonKDE(), random_state=0).fit(X, y)
     >>> model.predict_region([[3.0]], coverage=0.9)[0].mean(axis=1).round()
     array([-3.,  3.])
+    >>> Y = X + rng.normal(0, 0.3, (500, 2))
+    >>> joint = ConformalRegion(EpsilonKDE(), random_state=0).fit(X, Y)
+    >>> joint.contains([[3.0], [3.0]], [[3.2, 2.9], [4.0, 2.0]])
+    array([ True, False])
+    >>> joint.region_size([[3.0]]).round()
+    array([2.])
     """
 
     _parameter_constraints: dict[str, Any] = {
@@ -167,17 +179,10 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
         table = validated_table(self, X, reset=True)
-        observed = validated_y(self, y, table.shape[0])
-        Y = observed.exact("A conformal region", "Check coverage with pit_values.")
-        if Y.shape[1] > 1:
-            raise ValueError(
-                f"A region is made of intervals, so y must have one column, not "
-                f"{Y.shape[1]}. Fit one ConformalRegion per column."
-            )
-        if np.ndim(np.asarray(y)) > 1:
-            y = column_or_1d(y, warn=True)
+        values = validated_y(self, y, table.shape[0])
+        values.exact("A conformal region", "Check coverage with pit_values.")
         columns = read_columns(table, anything=True)
-        given = Arguments(table, columns, y, observed, sample_weight, groups, self.cv)
+        given = Arguments(table, columns, y, values, sample_weight, groups, self.cv)
         return prepared(given, Declaration(), Needs(delegates=True))[0]
 
     def _calibrated(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -217,7 +222,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (rows, features)
-        y : array-like of shape (rows,)
+        y : array-like of shape (rows,) or (rows, columns)
         sample_weight : array-like of shape (rows,), optional
             Coverage is then that of the population which the weights describe.
         groups : array-like of shape (rows,), optional
@@ -241,8 +246,20 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         check_is_fitted(self)
         return predict_distribution(self.estimator_, X)
 
+    def _threshold(self, coverage: float) -> float:
+        check_coverage(coverage)
+        n = self.n_effective_
+        if (n + 1) * coverage > n + 1e-6:
+            warnings.warn(
+                f"coverage={coverage} needs {ceil(coverage / (1 - coverage) - 1e-9)} "
+                f"calibration rows and there are {n:.3g} independent ones, so each "
+                "region is the whole support.",
+                stacklevel=3,
+            )
+        return threshold(self.conformity_scores_, self.conformity_weights_, n, coverage)
+
     def predict_region(self, X: ArrayLike, coverage: float = 0.9) -> list[np.ndarray]:
-        """Return a region for each row. It grows with `coverage`.
+        """Return a region of one column for each row. It grows with `coverage`.
 
         With too few calibration rows for `coverage`, only the whole support is
         guaranteed: that is returned, with a warning.
@@ -258,20 +275,64 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
             Each row's disjoint intervals, as from :meth:`Distribution.hdr`.
         """
         distribution = self._distribution(X)
-        check_coverage(coverage)
-        n, scores = self.n_effective_, self.conformity_scores_
-        least = threshold(scores, self.conformity_weights_, n, coverage)
-        if (n + 1) * coverage > n + 1e-6:
+        if distribution.n_columns > 1:
+            raise ValueError(
+                f"predict_region lists intervals, and y has {distribution.n_columns} "
+                "columns. Use contains(X, y, coverage) and region_size(X, coverage)."
+            )
+        return conforming_regions(distribution, self._threshold(coverage))
+
+    def contains(self, X: ArrayLike, y: ArrayLike, coverage: float = 0.9) -> np.ndarray:
+        """Return whether each row's region holds its `y`.
+
+        A value between steps counts as the nearest step. With too few calibration rows
+        for `coverage`, the region is the whole support, with a warning.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+        y : array-like of shape (rows,) or (rows, columns)
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        ndarray of bool of shape (rows,)
+        """
+        distribution = self._distribution(X)
+        Y = observed(y, distribution).exact("contains", "Use pit_values.")
+        return conforms(Y, distribution, [self._threshold(coverage)])[:, 0]
+
+    def region_size(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
+        """Return the length, area or volume of each row's region, in the units of y.
+
+        A step counts its width, and an atom among continuous values nothing.
+
+        For several columns, the size comes from importance sampling on 1,024 fixed
+        draws of the row. On Gaussians of 2 to 10 columns it is good to 7% up to a
+        coverage of 0.9. Beyond 99% of the model's own mass it is extrapolated: at
+        99.9% it is good to 15% for up to 5 columns, and too small for heavy tails.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        distribution, least = self._distribution(X), self._threshold(coverage)
+        if distribution.n_columns > 1 and -np.inf < least < _FAR_BEYOND_DRAWS:
             warnings.warn(
-                f"coverage={coverage} needs {ceil(coverage / (1 - coverage) - 1e-9)} "
-                f"calibration rows and there are {n:.3g} independent ones, so each "
-                "region is the whole support.",
+                f"At coverage={coverage} the regions reach far beyond the model's own "
+                "draws, so their sizes are extrapolated and may be too small. The "
+                "model is too narrow, or the coverage very high.",
                 stacklevel=2,
             )
-        return conforming_regions(distribution, least)
+        return conforming_sizes(distribution, least)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the estimator's mean of y, of shape (rows,)."""
+        """Return the estimator's mean of y, (rows,) or (rows, columns)."""
         return self._distribution(X).mean()
 
     def score(
@@ -284,4 +345,5 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # `score` is not R^2.
         tags.input_tags = get_tags(self.estimator).input_tags
+        tags.target_tags.multi_output = True
         return tags

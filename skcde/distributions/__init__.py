@@ -8,9 +8,12 @@ from ._atoms import WithAtoms, retyped
 from ._base_measure import BaseMeasure
 from ._by_row import (
     conforming_regions,
+    conforming_sizes,
     conformity_scores,
+    conforms,
     densities_of_all,
     kind_of,
+    masses_below,
     mixture_of,
     observed,
     of_each_row,

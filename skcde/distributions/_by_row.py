@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ._densities import Densities
+from ._densities import N_EVEN_DRAWS, Densities
 from ._distribution import Distribution, regions_of
+from ._joint_level_sets import JointLevelSets
 from ._kind import Kind
 from ._observations import Observations, check_names, read_observations
 from ._rows import KNOT_FLOATS, Rows
 from ._support import Support
+
+_SLACK = 1e-9  # A conformity score this far below a threshold still reaches it.
 
 
 def observed(y_true: Any, distribution: Distribution) -> Observations:
@@ -59,13 +62,32 @@ def of_each_row(
     shape: tuple[int, ...] = (),
 ) -> np.ndarray:
     """Return ``function(densities, *arrays)``, (rows, *shape), in the units of y."""
-    rows = distribution._rows
-    return rows.collect(shape, function, *arrays, floats_per_row=2 * KNOT_FLOATS)
+    floats = max(2 * KNOT_FLOATS, 8 * N_EVEN_DRAWS * distribution.n_columns)
+    return distribution._rows.collect(shape, function, *arrays, floats_per_row=floats)
 
 
-def conformity_scores(y: np.ndarray, distribution: Distribution) -> np.ndarray:
-    """Return about the log of one minus the HPD value of each of `y` (rows,)."""
-    return of_each_row(distribution, lambda d, y: d.level_sets().conformity(y), y)
+def masses_below(Y: np.ndarray, distribution: Distribution) -> np.ndarray:
+    """Return the mass less likely than `Y`, and that no likelier, (rows, 2)."""
+
+    def of_block(densities: Densities, Y: np.ndarray) -> np.ndarray:
+        if Y.shape[1] > 1:
+            masses = JointLevelSets(densities, distribution._kind).mass_below(Y)
+        else:
+            masses = densities.tabulated().level_sets().mass_below(Y[:, 0])
+        return np.column_stack(masses)
+
+    return of_each_row(distribution, of_block, Y, shape=(2,))
+
+
+def conformity_scores(Y: np.ndarray, distribution: Distribution) -> np.ndarray:
+    """Return about the log of one minus the HPD value of `Y` (rows, columns)."""
+
+    def of_block(densities: Densities, Y: np.ndarray) -> np.ndarray:
+        if Y.shape[1] > 1:
+            return JointLevelSets(densities, distribution._kind).conformity(Y)
+        return densities.level_sets().conformity(Y[:, 0])
+
+    return of_each_row(distribution, of_block, Y)
 
 
 def conforming_regions(
@@ -75,6 +97,49 @@ def conforming_regions(
     if np.isneginf(threshold):
         return [distribution.support for _ in range(len(distribution))]
     return regions_of(distribution, lambda sets: sets.conforming, threshold)
+
+
+def conforms(
+    Y: np.ndarray, distribution: Distribution, thresholds: Sequence[float]
+) -> np.ndarray:
+    """Return whether `Y` is in the region of each threshold, (rows, thresholds)."""
+    kind = distribution._kind
+    Y = kind.snapped(Y.copy()) if kind.steps is None else kind.steps.nearest(Y)
+    Y = kind.support.wrap(Y)
+    if distribution.n_columns > 1:
+        scores = conformity_scores(Y, distribution)[:, None]
+        return (scores >= np.array(thresholds) - _SLACK) & kind.support.contains(
+            Y[:, None]
+        )
+    if kind.support.periodic[0]:  # An arc across the seam ends above the support.
+        Y = np.hstack([Y, Y + kind.support.length])
+    inside = [
+        [
+            ((ends[:, :1] <= y) & (y <= ends[:, 1:])).any()
+            for ends, y in zip(conforming_regions(distribution, least), Y, strict=True)
+        ]
+        for least in thresholds
+    ]
+    return np.array(inside, bool).T
+
+
+def conforming_sizes(distribution: Distribution, threshold: float) -> np.ndarray:
+    """Return the length, area or volume (rows,) of each row's region."""
+    kind, d = distribution._kind, distribution.n_columns
+    whole = np.prod([_length_of(kind.take([j]) if d > 1 else kind) for j in range(d)])
+    if np.isneginf(threshold):
+        return np.full(len(distribution), whole)
+    if d == 1:
+        regions = conforming_regions(distribution, threshold)
+        return np.array([(np.diff(r) + (kind.step_sizes or 0)).sum() for r in regions])
+    volumes = of_each_row(
+        distribution, lambda d: JointLevelSets(d, kind).volumes(threshold - _SLACK)
+    )
+    return np.minimum(volumes, whole)
+
+
+def _length_of(column: Kind) -> float:
+    return column.latent_support.length[0]
 
 
 def mixture_of(parts: Sequence[Distribution], weights: np.ndarray) -> Distribution:

@@ -7,13 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from ..base import mean_score
-from ..distributions import (
-    Densities,
-    Distribution,
-    observed,
-    of_each_row,
-    require_one_column,
-)
+from ..distributions import Distribution, masses_below, observed, require_one_column
 
 _SEED = 20_260  # An unusual seed, so that our draws cannot correlate with the data.
 
@@ -60,15 +54,6 @@ def pit_values(
     return _between(below, through, random_state)
 
 
-def _mass_above(densities: Densities, Y: np.ndarray) -> np.ndarray:
-    """Return the mass likelier than `Y`, and that no less likely, (rows, 2)."""
-    if densities.support.n_columns > 1:
-        levels = densities.logpdf(Y[:, None])
-        return (densities.even_logs()[1] > levels).mean(1)[:, None]
-    less, at_most = densities.tabulated().level_sets().mass_below(Y[:, 0])
-    return 1 - np.column_stack([at_most, less])
-
-
 def hpd_values(
     y_true: ArrayLike, distribution: Distribution, *, random_state: Any = None
 ) -> np.ndarray:
@@ -78,6 +63,8 @@ def hpd_values(
     that the model finds surprising, in a tail or between two modes. They are accurate
     to about 0.01. For y of several columns they come from 1,024 quasi-random draws.
     For a step or an atom, they are drawn evenly from the range that its mass covers.
+    An atom ranks above continuous values; in one of several columns, it counts as a
+    peak a hundredth as wide as they are, so that the units of y do not matter.
 
     Parameters
     ----------
@@ -99,8 +86,8 @@ def hpd_values(
     array([0.68, 0.95])
     """
     Y = observed(y_true, distribution).exact("hpd_values", "Use pit_values.")
-    low, high = of_each_row(distribution, _mass_above, Y, shape=(2,)).T
-    return _between(low, high, random_state)
+    less, at_most = masses_below(Y, distribution).T
+    return _between(1 - at_most, 1 - less, random_state)
 
 
 def interval_coverage(

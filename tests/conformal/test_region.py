@@ -115,8 +115,6 @@ def test_a_pipeline_is_fitted_on_the_rows_that_do_not_calibrate():
 
 def test_bad_arguments():
     X, y = two_modes(30, np.random.default_rng(0))
-    with pytest.raises(ValueError, match="one column"):
-        ConformalRegion(EpsilonKDE()).fit(X, np.c_[y, y])
     with pytest.raises(TypeError, match="not a density estimator"):
         ConformalRegion(LinearRegression()).fit(X, y)
     with pytest.raises(ValueError, match="between 0 and 1"):

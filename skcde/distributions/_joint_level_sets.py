@@ -1,0 +1,102 @@
+"""HPD values, conformity scores and volumes of regions, for y of several columns.
+
+All come from the log densities at a row's fixed draws. A *level* is a log density in
+which an atom's probability is spread over a width, so that ranks have no units.
+"""
+
+import numpy as np
+
+from ._densities import Densities
+from ._kind import Kind
+
+_EQUAL = 1e-7  # Nats within which two values are as likely.
+_ATOM_WIDTH = 0.01  # Of the mean distance from a column's atom to its other values.
+# A volume is extrapolated from the regions that leave out these shares of the draws.
+_INNER, _OUTER = 1 / 8, 1 / 128
+
+
+def log_masses_below(levels: np.ndarray) -> np.ndarray:
+    """Return the log of the share of the sorted `levels` that are at most each."""
+    return np.log(np.searchsorted(levels, levels + _EQUAL) / len(levels))
+
+
+def continued(x: float, knots: np.ndarray, values: np.ndarray) -> float:
+    """Interpolate, and go on below the first knot with a slope of 1."""
+    return float(np.interp(x, knots, values) + min(x - knots[0], 0))
+
+
+def volume_above(level: float, levels: np.ndarray, n_draws: int) -> float:
+    """Return the volume where the log density is `level` or more.
+
+    The sorted `levels` are those of the draws that take up volume. Where these run
+    out, it goes on as a power of the depth below the peak, as a Gaussian's does.
+    """
+    if not len(levels):
+        return 0.0
+    inner, outer = levels[(np.array([_INNER, _OUTER]) * len(levels)).astype(int)]
+    heights = np.array([inner, outer, level])
+    with np.errstate(over="ignore"):
+        volumes = [
+            np.exp(-levels[levels >= h - _EQUAL]).sum() / n_draws for h in heights
+        ]
+    if level >= outer or inner - outer <= _EQUAL:
+        return volumes[2]
+    depths = np.log(levels[-1] - heights + 0.1)
+    power = np.log(volumes[1] / volumes[0]) / (depths[1] - depths[0])
+    return volumes[1] * np.exp(power * (depths[2] - depths[1]))
+
+
+class JointLevelSets:
+    """Those of a block of rows. `Y` is of shape (rows, columns)."""
+
+    def __init__(self, densities: Densities, kind: Kind) -> None:
+        self.densities, self.kind = densities, kind
+        draws, logs = densities.even_logs()
+        is_atom = self._is_atom(draws)
+        self._log_widths = np.zeros((len(draws), 1, draws.shape[2]))
+        has_volume = np.ones(logs.shape, bool)
+        for j, (steps, atoms) in enumerate(kind.each):
+            if steps is not None:
+                self._log_widths[..., j] = np.log(steps.size)
+            elif len(atoms):
+                others = ~is_atom[..., j]
+                total = (np.abs(draws[..., j] - atoms[0]) * others).sum(1)
+                spread = np.where(total > 0, total / others.sum(1).clip(1), 1e-9)
+                self._log_widths[:, 0, j] = np.log(_ATOM_WIDTH * spread)
+                has_volume &= others
+        levels = logs - np.vecdot(is_atom, self._log_widths)
+        order = np.argsort(levels, axis=1)
+        self._levels = np.take_along_axis(levels, order, 1)
+        self._has_volume = np.take_along_axis(has_volume, order, 1)
+
+    def _is_atom(self, Y: np.ndarray) -> np.ndarray:
+        is_atom, Y = np.zeros(Y.shape, bool), self.kind.support.wrap(Y)
+        for j, (steps, atoms) in enumerate(self.kind.each):
+            y = Y[..., j] if steps is None else steps.nearest(Y[..., j])
+            is_atom[..., j] = np.isin(y, atoms)
+        return is_atom
+
+    def _level_of(self, Y: np.ndarray) -> np.ndarray:
+        widths = np.vecdot(self._is_atom(Y[:, None]), self._log_widths)
+        return self.densities.logpdf(Y[:, None]) - widths
+
+    def mass_below(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mass of values less likely than `Y`, and of those no likelier."""
+        gaps = self._levels - self._level_of(Y)
+        return (gaps < -_EQUAL).mean(1), (gaps <= _EQUAL).mean(1)
+
+    def conformity(self, Y: np.ndarray) -> np.ndarray:
+        """Return about the log of the mass that is no likelier than `Y`.
+
+        Beyond the last draw it falls as the log density does.
+        """
+        pairs = zip(self._level_of(Y)[:, 0], self._levels, strict=True)
+        return np.array([continued(y, own, log_masses_below(own)) for y, own in pairs])
+
+    def volumes(self, threshold: float) -> np.ndarray:
+        """Return those of the values whose `conformity` is `threshold` or more."""
+        volumes = []
+        for own, has_volume in zip(self._levels, self._has_volume, strict=True):
+            level = continued(threshold, log_masses_below(own), own)
+            volumes.append(volume_above(level, own[has_volume], len(own)))
+        return np.array(volumes)
