@@ -136,7 +136,7 @@ def compare(
     y: ArrayLike | None = None,
     cv: Any = 5,
     groups: ArrayLike | None = None,
-    scoring: Any = "log_likelihood",
+    scoring: Any = None,
     n_jobs: int | None = None,
     *,
     verbose: bool = True,
@@ -147,7 +147,7 @@ def compare(
 
     A model that fails is reported in the result, beside the others' scores. Only
     when all of them fail is an error raised. Likelihoods under different atoms do not
-    compare, so such models are ranked by CRPS, with a warning.
+    compare, so such models are ranked by CRPS, or the energy score, with a warning.
 
     Parameters
     ----------
@@ -163,9 +163,10 @@ def compare(
     groups : array-like of shape (rows,), optional
         Each row's group or task, for the splitter. Where a fold holds out whole groups,
         the model's `fit` gets them too.
-    scoring : str, callable, or a list or dict of them, default="log_likelihood"
+    scoring : str, callable, or a list or dict of them, optional
         Names that :func:`skcde.metrics.get_scorer` knows, or scorers. The first one
-        ranks the models and is tested.
+        ranks the models and is tested. By default ``"log_likelihood"``, and for y of
+        several columns also ``"neg_energy_score"``.
     n_jobs : int, optional
         The number of fits to run at once, on joblib's current backend.
     verbose : bool, default=True
@@ -195,9 +196,12 @@ def compare(
     >>> result.p_values["wide"] < 0.01
     True
     """
-    named, scorers = _named_models(models), _named_scorers(scoring)
+    named = _named_models(models)
     _check_one_estimand(named)
     X, y, groups = indexable(X, y, groups)
+    if scoring is None:
+        scoring = _default_scoring(named.values(), y)
+    scorers = _named_scorers(scoring)
     folds = _folds(cv, X, y, groups)
     _warn_of_unlike_scores(named.values(), groups)
     weights = None
@@ -232,7 +236,10 @@ def compare(
     shown = list(scorers)
     if len(atoms) > 1 and shown[0] in _OF_DENSITIES:
         shown = list(spare | scorers)
-        remedy = "They are ranked by CRPS." if spare else "Give them the same atoms."
+        score = "CRPS" if "neg_crps" in spare else "the energy score"
+        remedy = (
+            f"They are ranked by {score}." if spare else "Give them the same atoms."
+        )
         warnings.warn(
             "The models have different atoms, so their likelihoods do not compare. "
             + remedy,
@@ -271,17 +278,34 @@ def _class_name(model: Any) -> str:
     return type(model).__name__
 
 
+def _has_several_columns(y: Any) -> bool:
+    return np.shape(y)[1:] > (1,) and not is_censored(y)
+
+
+def _default_scoring(models: Iterable[Any], y: Any) -> list[str]:
+    """Return the scores' names. A meta-learner gives new tasks only a likelihood."""
+    have_distributions = all(
+        CONDITIONAL in estimands(model)
+        and getattr(innermost(model)[0], "task_column", None) is None
+        for model in models
+    )
+    if have_distributions and _has_several_columns(y):
+        return ["log_likelihood", "neg_energy_score"]
+    return ["log_likelihood"]
+
+
 def _spare_scorers(models: Iterable[Any], scorers: Scorers, y: Any) -> Scorers:
-    """Return CRPS, to rank by, if the models may turn out to have different atoms."""
+    """Return a score to rank by, if the models may turn out to have different atoms."""
     estimators = [innermost(model)[0] for model in models]
     is_possible = all(hasattr(e, "predict_distribution") for e in estimators) and any(
         getattr(e, "atoms", getattr(e, "estimators", None)) is not None
         for e in estimators
     )
-    is_plain = y is not None and not is_censored(y) and np.size(y) == len(y)
+    is_plain = y is not None and not is_censored(y)
     is_of_densities = next(iter(scorers)) in _OF_DENSITIES
     if len(estimators) > 1 and is_possible and is_plain and is_of_densities:
-        return {"neg_crps": get_scorer("neg_crps")}
+        name = "neg_energy_score" if _has_several_columns(y) else "neg_crps"
+        return {name: get_scorer(name)}
     return {}
 
 
@@ -320,8 +344,6 @@ def _named_models(models: Any) -> dict[str, Any]:
 
 
 def _named_scorers(scoring: Any) -> Scorers:
-    if scoring is None:
-        scoring = "log_likelihood"
     if isinstance(scoring, str) or callable(scoring):
         scoring = [scoring]
     if isinstance(scoring, Mapping):

@@ -1,12 +1,14 @@
 """Scores and calibration checks for predicted distributions."""
 
 from ._calibration import hpd_values, interval_coverage, interval_width, pit_values
+from ._energy import energy_score
 from ._losses import cde_loss, crps, log_likelihood, score_matching_loss
 from ._scorers import get_scorer
 
 __all__ = [
     "cde_loss",
     "crps",
+    "energy_score",
     "get_scorer",
     "hpd_values",
     "interval_coverage",

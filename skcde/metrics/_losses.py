@@ -16,7 +16,6 @@ from ..distributions import (
     is_censored,
     observed,
     of_each_row,
-    require_one_column,
     wrapped,
 )
 
@@ -93,7 +92,7 @@ def crps(
     ----------
     y_true : array-like of shape (rows,)
     distribution : Distribution
-        Of one column; see ``marginal``.
+        Of one column; see ``marginal``, or `energy_score`.
     sample_weight : array-like of shape (rows,), optional
 
     Returns
@@ -109,7 +108,11 @@ def crps(
     0.234
     """
     Y = observed(y_true, distribution).exact("crps", "Use log_likelihood.")
-    require_one_column(distribution, "crps")
+    if distribution.n_columns > 1:
+        raise ValueError(
+            f"crps is for one column, and y has {distribution.n_columns}. Use "
+            "energy_score, or ask it of the distribution's marginal(column)."
+        )
     is_angle = distribution.periodic[0]
     function = _circular_ranked_probability if is_angle else _ranked_probability
     scores = of_each_row(distribution, function, wrapped(Y, distribution))
@@ -189,12 +192,13 @@ def _conditional_terms(distribution: Distribution, y: Any) -> np.ndarray:
     if distribution.resolution is not None or len(distribution.atoms):
         raise ValueError(
             "The score-matching loss needs a smooth density, so it cannot judge steps "
-            "or atoms. Use log_likelihood or crps."
+            "or atoms. Use log_likelihood, crps or energy_score."
         )
     if np.isfinite(distribution.support[~distribution.periodic]).any():
         raise ValueError(
             "The score-matching loss needs a density that vanishes at the ends of its "
-            "support, so it cannot judge a bounded y. Use log_likelihood or crps."
+            "support, so it cannot judge a bounded y. Use log_likelihood, crps or "
+            "energy_score."
         )
 
     def along(j: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from .._persistence import saved
 from .._wrappers import final_estimator, log_density, predict_distribution, unwrap
 from ..base import mean_score
 from ._calibration import interval_coverage, interval_width
+from ._energy import energy_score
 from ._losses import cde_loss, crps, score_matching_loss
 
 
@@ -30,6 +31,7 @@ def _negated(loss: Callable[..., float]) -> Callable[..., float]:
 _SCORES: dict[str, Callable[..., float]] = {
     "log_likelihood": _log_likelihood,
     "neg_crps": _negated(crps),
+    "neg_energy_score": _negated(energy_score),
     "neg_cde_loss": _negated(cde_loss),
     "neg_score_matching_loss": lambda *data, **w: -score_matching_loss(*data, **w),
     "neg_coverage_error": _negated(
@@ -82,7 +84,8 @@ def get_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
 
         - ``"log_likelihood"``. Unlike ``Pipeline.score``, it includes the Jacobian of
           a scaler before an unconditional estimator.
-        - ``"neg_crps"``, ``"neg_cde_loss"`` and ``"neg_score_matching_loss"``.
+        - ``"neg_crps"``, ``"neg_energy_score"``, ``"neg_cde_loss"`` and
+          ``"neg_score_matching_loss"``.
         - ``"neg_coverage_error"``: minus the distance between 0.9 and the coverage of
           the central 90% intervals.
         - ``"neg_interval_width"``: minus the mean width of those intervals.
