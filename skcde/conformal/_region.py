@@ -310,7 +310,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         For several columns, the size comes from importance sampling on 1,024 fixed
         draws of the row. On Gaussians of 2 to 10 columns it is good to 7% up to a
         coverage of 0.9. Beyond 99% of the model's own mass it is extrapolated: at
-        99.9% it is good to 15% for up to 5 columns, and too small for heavy tails.
+        99.9% it is good to 16% for up to 5 columns, and too small for heavy tails.
 
         Parameters
         ----------

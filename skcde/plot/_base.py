@@ -9,6 +9,10 @@ from .._tables import column_name
 from .._wrappers import predict_distribution
 from ..distributions import Distribution, observed, wrapped
 
+#: What the shades of a density in two dimensions enclose, and their colours.
+MASSES = np.array([0.99, 0.9, 0.75, 0.5, 0.25])
+BLUES = ["#e3eef9", "#c2daee", "#94c4df", "#5ca4d0", "#2e7ebc"]
+
 
 class Display:
     """A picture's numbers. Once drawn, it has the attributes `ax_` and `figure_`."""
@@ -24,12 +28,20 @@ def axis_label(table: Any, position: int, default: str) -> str:
     return literal_text(column_name(table, position, default))
 
 
+def target_labels(y: Any, distribution: Distribution) -> list[str]:
+    """Return a label for each column: its name in fit, or else in `y`."""
+    return [
+        literal_text(name) if isinstance(name, str) else axis_label(y, j, f"y{j}")
+        for j, name in enumerate(distribution.columns)
+    ]
+
+
 def one_column_distribution(estimator: Any, X: Any) -> Distribution:
     distribution = predict_distribution(estimator, X)
     if distribution.n_columns > 1:
         raise ValueError(
             f"This display needs y of one column, not {distribution.n_columns}. "
-            "ContourDisplay draws two."
+            "ContourDisplay draws two, and CornerDisplay any number."
         )
     return distribution
 
@@ -47,6 +59,16 @@ def exact_points(y: Any, distribution: Distribution) -> np.ndarray:
     """Return y, (rows, columns), for a display that cannot show a censored one."""
     Y = observed(y, distribution).exact("This display", "Use PITDisplay.")
     return wrapped(Y, distribution)
+
+
+def points_of_one_row(y: Any, distribution: Distribution) -> np.ndarray:
+    """Return any number of values of y, (points, columns), for a single row."""
+    d = distribution.n_columns
+    if d > 1 and np.ndim(y) == 1:
+        y = y.to_frame().T if hasattr(y, "index") and hasattr(y, "T") else [y]
+    if np.ndim(y) == 0 or not len(y) or (d > 1 and np.shape(y)[1:] != (d,)):
+        raise ValueError(f"y must have shape (points, {d}), got {np.shape(y)}.")
+    return exact_points(y, distribution[np.zeros(len(y), int)])
 
 
 def atom_probabilities(distribution: Distribution) -> np.ndarray:

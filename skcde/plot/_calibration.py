@@ -10,7 +10,7 @@ from scipy.stats import binom
 from .._persistence import saved
 from .._wrappers import predict_distribution
 from ..conformal import ConformalRegion
-from ..distributions import Distribution
+from ..distributions import conforms
 from ..metrics import hpd_values, interval_coverage, pit_values
 from ._base import Display, exact_points
 
@@ -116,16 +116,6 @@ class PITDisplay(Display):
         return cls(values, name).plot(ax, **style)
 
 
-def _share_inside(
-    regions: list[np.ndarray], y: Any, distribution: Distribution
-) -> float:
-    values = exact_points(y, distribution)
-    if distribution.periodic[0]:  # An arc across the seam ends above the support.
-        values = values + np.array([0, np.ptp(distribution.support)])
-    pairs = zip(regions, values, strict=True)
-    return float(np.mean([((r[:, :1] <= v) & (v <= r[:, 1:])).any() for r, v in pairs]))
-
-
 @saved("CoverageDisplay")
 @dataclass(eq=False, repr=False)
 class CoverageDisplay(Display):
@@ -225,8 +215,9 @@ class CoverageDisplay(Display):
         if kind == "interval":
             actual = [interval_coverage(y, distribution, c) for c in _NOMINAL]
         elif isinstance(estimator, ConformalRegion):
-            regions = (estimator.predict_region(X, c) for c in _NOMINAL)
-            actual = [_share_inside(each, y, distribution) for each in regions]
+            thresholds = [estimator._threshold(c) for c in _NOMINAL]
+            Y = exact_points(y, distribution)
+            actual = conforms(Y, distribution, thresholds).mean(0)
         else:
             actual = (hpd_values(y, distribution)[:, None] <= _NOMINAL).mean(0)
         display = cls(_NOMINAL.copy(), np.array(actual), len(distribution), name)

@@ -9,17 +9,20 @@ from numpy.typing import ArrayLike
 from .._persistence import saved
 from .._tables import as_table, column_values, take_rows, with_column
 from .._wrappers import log_density, predict_distribution, unwrap
+from ..distributions import Distribution, kind_of
 from ._base import (
+    BLUES,
+    MASSES,
     Display,
     axis_label,
     axis_points,
     draw_points,
     exact_points,
-    target_points,
+    points_of_one_row,
+    target_labels,
 )
 
 _POINTS, _ARROW_STEP = 121, 6
-_MASSES = np.array([0.99, 0.9, 0.75, 0.5, 0.25])
 
 
 def _pairs(axes: list[np.ndarray]) -> np.ndarray:
@@ -49,20 +52,32 @@ def _joint_picture(estimator: Any, table: Any) -> tuple[Any, ...]:
     return axes, density, points, field.reshape(_POINTS, _POINTS, 2)
 
 
-def _conditional_picture(estimator: Any, table: Any, y: Any) -> tuple[Any, ...]:
+def _conditional_picture(distribution: Distribution, y: Any) -> tuple[Any, ...]:
     """Return the same for the average of a conditional model's rows."""
-    distribution = predict_distribution(estimator, table)
     if distribution.n_columns != 2:
         raise ValueError(
             f"Contours need y of two columns, not {distribution.n_columns}. "
-            "ConditionalDensityDisplay draws one."
+            "ConditionalDensityDisplay draws one, and CornerDisplay any number."
         )
-    points = None if y is None else exact_points(y, distribution)
+    if any(map(len, distribution.atoms)):
+        raise ValueError(
+            "Contours cannot show the probability of an atom, and y has some. Use "
+            "CornerDisplay."
+        )
+    read = points_of_one_row if len(distribution) == 1 else exact_points
+    points = None if y is None else read(y, distribution)
     distribution = distribution[:: 1 + (len(distribution) - 1) // 50]
     draws = distribution.sample(1 + 500 // len(distribution), 0).reshape(-1, 2)
     shown = draws if points is None else np.vstack([draws, points])
-    axes = target_points(shown, distribution, _POINTS)
-    return axes, distribution.pdf_grid(_pairs(axes)).mean(0), points, None
+    kind = kind_of(distribution)
+    # A step at a bound is drawn as wide as the others.
+    ranges = (kind.take([j]).latent_support for j in (0, 1))
+    axes = [
+        axis_points(values, _POINTS, (own.low[0], own.high[0]), own.periodic[0])
+        for values, own in zip(shown.T, ranges, strict=True)
+    ]
+    grid, inverse = np.unique(kind.snapped(_pairs(axes)), axis=0, return_inverse=True)
+    return axes, distribution.pdf_grid(grid).mean(0)[inverse.ravel()], points, None
 
 
 @saved("ContourDisplay")
@@ -71,7 +86,8 @@ class ContourDisplay(Display):
     """Contours of a density in two dimensions, with the data and the score field.
 
     The contours enclose 25, 50, 75, 90 and 99% of the mass in view. Arrows point up
-    the gradient of the log density. Make one with :meth:`from_estimator`.
+    the gradient of the log density. For a y with atoms, use :class:`CornerDisplay`.
+    Make one with :meth:`from_estimator`.
 
     Parameters
     ----------
@@ -109,7 +125,7 @@ class ContourDisplay(Display):
     def _levels(self) -> np.ndarray:
         heights = np.sort(self.density, axis=None)
         below = np.cumsum(heights) / heights.sum()
-        levels = heights[np.searchsorted(below, 1 - _MASSES)]
+        levels = heights[np.searchsorted(below, 1 - MASSES)]
         return np.append(np.unique(levels), 1.01 * heights[-1])
 
     def _draw_arrows(self, gradient: np.ndarray) -> Any:
@@ -140,7 +156,7 @@ class ContourDisplay(Display):
         """
         ax = self._use(ax)
         if not {"cmap", "colors"} & set(style):
-            style["colors"] = ["#e3eef9", "#c2daee", "#94c4df", "#5ca4d0", "#2e7ebc"]
+            style["colors"] = BLUES
         style = {"levels": self._levels()} | style
         self.contours_ = ax.contourf(self.x_grid, self.y_grid, self.density.T, **style)
         self.scatter_ = None if self.points is None else draw_points(ax, self.points)
@@ -172,7 +188,8 @@ class ContourDisplay(Display):
             one, the row to condition on; the densities of several rows (up to 50,
             evenly spaced) are averaged.
         y : array-like of shape (rows, 2), optional
-            For a conditional model, the data to draw on top.
+            For a conditional model, the data to draw on top: a value for each row of
+            X, or any number if X has one row.
         ax : matplotlib Axes, optional
         **style
             Passed to :meth:`plot`.
@@ -183,8 +200,9 @@ class ContourDisplay(Display):
         """
         table = as_table(X)
         if hasattr(unwrap(estimator, table)[0], "predict_distribution"):
-            axes, density, points, field = _conditional_picture(estimator, table, y)
-            xlabel, ylabel = (axis_label(y, j, f"y{j}") for j in (0, 1))
+            distribution = predict_distribution(estimator, table)
+            axes, density, points, field = _conditional_picture(distribution, y)
+            xlabel, ylabel = target_labels(y, distribution)
         else:
             axes, density, points, field = _joint_picture(estimator, table)
             xlabel, ylabel = (axis_label(table, j, f"x{j}") for j in (0, 1))
