@@ -21,6 +21,7 @@ from .._data import (
 from .._engine import Recipe, Scores, Table, fit_factor, fit_weights
 from ..base import Preset, fit_weighted
 from ..distributions import Steps, constant_columns
+from ._counts import JUDGED_ROWS, with_counts
 from ._excess import ExcessFactor, find_floor
 from ._factors import CategoryFactor, EstimatorFactor
 from ._levels import LevelFactor, find_levels
@@ -96,11 +97,17 @@ class ColumnPlan:
         fit_weighted(estimator, X, y[:, 0], table.weights, groups)
         return factor
 
-    def _typed(self, estimator: Any, table: Table) -> Any:
-        return self._plain(_with_inferred_types(estimator, table.low[:, 0]), table)
+    def _typed(self, estimator: Any, table: Table, counted: bool = True) -> Any:
+        y, some = table.low[:, 0], slice(JUDGED_ROWS)
+        estimator = _with_inferred_types(estimator, y)
+        factor, declared = self._plain(estimator, table), Declaration.of(estimator)
+        if not (counted and declared.resolution) or np.any(declared.periodic):
+            return factor
+        steps = Steps.through(y[0], float(declared.resolution))
+        logs = factor.log_density(table.parents.values[some], y[some])
+        return with_counts(factor, table, np.exp(logs) * steps.size, steps)
 
     def _above(self, floor: int, table: Table, steps: Steps | None) -> ExcessFactor:
-        table = table.take(~np.isnan(table.parents.values[:, floor]))
         y = table.low[:, 0]
         excess = y - table.parents.values[:, floor]
         excesses = _with_y(
@@ -112,9 +119,8 @@ class ColumnPlan:
             return ExcessFactor(self._typed(self.estimator, excesses), floor, steps)
         folds = partition(len(y), table.groups, 10, np.random.RandomState(0))
         is_held = np.isin(np.arange(len(y)), min((test for _, test in folds), key=len))
-        factor, total = (
-            self._typed(self.estimator, t.take(~is_held)) for t in (excesses, table)
-        )
+        factor = self._typed(self.estimator, excesses.take(~is_held))
+        total = self._typed(self.estimator, table.take(~is_held), counted=False)
         both, test = (
             ExcessFactor(factor, floor, steps, total, 0.999),
             table.take(is_held),
@@ -126,7 +132,7 @@ class ColumnPlan:
         shares = fit_weights(Scores(logs), test.weights, np.full(2, 2.0))
         return replace(both, share=both.share * shares[1])
 
-    def _inferred(self, table: Table) -> Any:
+    def _inferred(self, table: Table, recorded: Table) -> Any:
         estimator, y = self.estimator, table.low[:, 0]
         declared, steps = Declaration.of(estimator), _steps(y)
         settings = declared.support, declared.resolution, declared.atoms
@@ -138,15 +144,18 @@ class ColumnPlan:
             return LevelFactor(
                 self._typed(ranked, _with_y(table, levels.ranks(y))), levels
             )
-        floor = find_floor(table.parents, y, steps, _steps)
-        return (
-            self._typed(estimator, table)
-            if floor is None
-            else self._above(floor, table, steps)
-        )
+        has_y = ~np.isnan(recorded.low[:, 0])
+        floor = find_floor(recorded.parents[has_y], y[has_y], steps, _steps)
+        if floor is None:
+            return self._typed(estimator, table)
+        has_both = has_y & ~np.isnan(recorded.parents.values[:, floor])
+        return self._above(floor, table.take(has_both), steps)
 
-    def fit(self, table: Table) -> Any:
-        """Return the factor, fitted on the rows that have a value."""
+    def fit(self, table: Table, recorded: Table) -> Any:
+        """Return the factor, fitted on the rows that have a value.
+
+        `recorded` has the same rows without imputed values, which may break a rule.
+        """
         rows = ~np.isnan(table.low[:, 0])
         if rows.sum() < 2:
             raise ValueError(
@@ -156,11 +165,12 @@ class ColumnPlan:
         try:
             with without_tie_warnings():  # There has been one for all columns.
                 if self.is_category:
-                    return CategoryFactor.of(self.estimator, table)
+                    factor, chances = CategoryFactor.of(self.estimator, table)
+                    return with_counts(factor, table, chances)
                 if constant_columns(table.low)[0]:
                     table = _with_y(table, _spread(table.low[:, 0], self.estimator))
                 elif self.infer_types:
-                    return self._inferred(table)
+                    return self._inferred(table, recorded.take(rows))
                 return self._plain(self.estimator, table)
         except ValueError as error:
             error.add_note(

@@ -1,6 +1,7 @@
 """A joint density as a product of conditional ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -20,19 +21,23 @@ from .._data import (
     Declaration,
     is_discrete,
     prepared,
+    row_labels,
     tally,
     validated_weights,
     warn_of_ties,
 )
-from .._engine import Chain, Factor, Table, particles
+from .._engine import Chain, Factor, Table
 from .._persistence import saved
 from .._runtime import parallel_map, progress
 from .._tables import as_table
 from ..base import Dataset, DensityEstimator, Needs, seeded_clone, validated_table
 from ..distributions import Observations, constant_columns
 from ..residual import ResidualKCEF
+from . import _particles as particles
 from ._column_fit import ColumnPlan
+from ._copies import recur_by_chance
 from ._factors import EstimatorFactor
+from ._gaps import completed
 from ._parents import ancestral_order, parent_positions, position_of
 from ._schema import Schema
 
@@ -52,8 +57,9 @@ class DensityChain(DensityEstimator):
     dimension, is sampled column by column, and shows which column makes a row unlikely.
 
     X may be a table with text, categories, booleans and gaps. A categorical column's
-    factor is a classifier, and its term is a log probability. Gaps are
-    marginalised out by importance sampling. Samples carry no guarantee of privacy.
+    factor is a classifier, and its term is a log probability. Counts among similar
+    rows keep links such as that of a city to its country. Gaps are imputed for the
+    fit, and integrated out of a score. Samples carry no guarantee of privacy.
 
     A date, a duration or a time of day is a number of days. If its values lie whole
     days, hours, minutes or seconds apart, that is its factor's ``resolution``.
@@ -146,7 +152,14 @@ class DensityChain(DensityEstimator):
         used = np.flatnonzero(validated_weights(sample_weight, len(no_y)))
         columns = Calendar.of(table, used).in_days(table)
         given = Arguments(table, columns, no_y, observed, sample_weight, groups)
-        return prepared(given, Declaration(), Needs(delegates=True))[0]
+        # As the levels of a single category, equal rows all count as rows.
+        codes, kind = row_labels(columns.values), (Declaration(), Needs(delegates=True))
+        as_one = Columns(1.0 * codes[:, None], {0: np.arange(codes.max() + 1)})
+        data = prepared(replace(given, columns=as_one), *kind)[0]
+        are_distinct = len(data) == len(np.unique(data.rows))
+        if are_distinct or recur_by_chance(columns[data.rows]):
+            return data
+        return prepared(given, *kind)[0]
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -156,8 +169,10 @@ class DensityChain(DensityEstimator):
     def _names(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
-    def _plans(self, schema: Schema) -> list[ColumnPlan]:
-        given, rng = self.estimator, check_random_state(self.random_state)
+    def _plans(
+        self, schema: Schema, X: np.ndarray, rng: np.random.RandomState
+    ) -> list[ColumnPlan]:
+        given = self.estimator
         own = given if isinstance(given, Mapping) else {}
         own = {position_of(key, self._names, "estimator"): own[key] for key in own}
         shared, plans = None if isinstance(given, Mapping) else given, []
@@ -176,7 +191,8 @@ class DensityChain(DensityEstimator):
             step = (
                 schema.calendar.columns[j].step if j in schema.calendar.columns else 0
             )
-            is_inferred = self.infer_types and step == 1  # As any whole numbers are.
+            is_whole = step == 1 and not np.modf(np.nan_to_num(X[:, j]))[0].any()
+            is_inferred = self.infer_types and is_whole
             if step and not is_inferred and getattr(factor, "resolution", 0) is None:
                 factor = clone(factor).set_params(resolution=step)
             plans.append(
@@ -206,7 +222,8 @@ class DensityChain(DensityEstimator):
 
     def _fit(self, data: Dataset) -> Any:
         schema = Schema.of(data.user_X, data.rows, max_values=2 * self.infer_types)
-        X, plans = schema.read(data.raw_X()), self._plans(schema)
+        X, rng = schema.read(data.raw_X()), check_random_state(self.random_state)
+        plans = self._plans(schema, X, rng)
         self._check_ties(data, X, plans)
         self.schema_, self.parents_ = (
             schema,
@@ -214,22 +231,26 @@ class DensityChain(DensityEstimator):
         )
         order = ancestral_order(self.parents_, self._names)
 
-        def table(j: int) -> Table:
-            parents, y = self.parents_[j], X[:, [j]]
+        def table(values: np.ndarray, j: int, parents: list[int]) -> Table:
             labels = {
                 i: schema.labels[k] for i, k in enumerate(parents) if k in schema.labels
             }
-            return Table(
-                Columns(X[:, parents], labels), y, y, data.weights, data.groups
-            )
+            features, y = Columns(values[:, parents], labels), values[:, [j]]
+            return Table(features, y, y, data.weights, data.groups)
+
+        filled = completed(X, self.parents_, plans, table, rng)
+
+        def tables(j: int) -> tuple[Table, Table]:
+            own = table(filled, j, self.parents_[j])
+            return own, own if filled is X else table(X, j, self.parents_[j])
 
         columns = progress(range(X.shape[1]), "Factors", self.verbose)
         if self.estimator is None and self.n_jobs is None and not self.verbose:
             # Ours are safe in threads.
-            factors = parallel_map(lambda j: plans[j].fit(table(j)), columns)
+            factors = parallel_map(lambda j: plans[j].fit(*tables(j)), columns)
         else:
             factors = Parallel(self.n_jobs)(
-                delayed(plans[j].fit)(table(j)) for j in columns
+                delayed(plans[j].fit)(*tables(j)) for j in columns
             )
         self.estimators_ = list(map(_as_estimator, factors, plans))
         return Chain(factors, self.parents_, order, schema.labels)

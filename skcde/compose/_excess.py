@@ -60,6 +60,10 @@ class ExcessFactor:
     total: Any = None
     share: float = 0.0
 
+    @property
+    def n_levels(self) -> int:
+        return getattr(self.factor, "n_levels", 0)
+
     def _floors(self, X: np.ndarray) -> np.ndarray:
         return X[:, self.floor].astype(float)
 

@@ -16,7 +16,7 @@ from .._persistence import saved
 from ..base import fit_weighted
 from ..distributions import Support, choose_parts
 
-_MAX_CLASSES = 30  # Rarer categories are one class, shared out by their frequencies.
+_MAX_CLASSES = 30  # Rarer categories are one class, and only counts tell them apart.
 UNSEEN = 1e-9  # The probability of a category that training did not have.
 
 
@@ -116,8 +116,11 @@ class CategoryFactor(Categories):
     shares: np.ndarray
 
     @classmethod
-    def of(cls, classifier: Any, table: Table) -> "CategoryFactor":
-        """Fit the user's `classifier`, or with None the engine's."""
+    def of(cls, classifier: Any, table: Table) -> tuple["CategoryFactor", np.ndarray]:
+        """Fit the user's `classifier`, or with None the engine's.
+
+        Also return the first rows' probabilities; the engine's are out of fold.
+        """
         codes, weights = table.low[:, 0].astype(np.intp), table.weights
         totals = np.bincount(codes, weights)
         classes = np.argsort(np.argsort(-totals, kind="stable")).clip(
@@ -132,11 +135,21 @@ class CategoryFactor(Categories):
             features = Features(X, U, table.parents.values, 0 * y)
             rows = Responses(y, y, y, weights, table.groups).regrouped()
             sample = Sample(features, rows, Support.unbounded(1))
-            classifier = fit_classifier(sample, labels, n_classes)[0]
+            classifier, chances = fit_classifier(sample, labels, n_classes)
         else:
             fit_weighted(classifier, U, labels, weights, table.groups)
-        shares = totals / np.bincount(classes, totals)[classes]
-        return cls(table.sizes, encoder, compression, classifier, classes, shares)
+            chances = classifier.predict_proba(U)
+        of_class, first = np.bincount(classes, totals)[classes], slice(len(chances))
+        own, others = (each[codes] - weights for each in (totals, of_class))
+        chances = np.take_along_axis(chances, labels[first, None], 1)[:, 0]
+        chances = chances * (own / others.clip(UNSEEN))[first]
+        shares = totals / of_class
+        factor = cls(table.sizes, encoder, compression, classifier, classes, shares)
+        return factor, chances
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.classes)
 
     def of_classes(self, values: np.ndarray) -> np.ndarray:
         U = self.compression(np.nan_to_num(self.encoder(coded(values, self.sizes))))

@@ -1,14 +1,15 @@
-"""The factor of a column with a few unevenly spaced values, such as a count's log."""
+"""The factor of a column with unevenly spaced values, such as a count's log."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._data import row_labels
 from .._persistence import saved
 from ._factors import UNSEEN, Quantiles, at_levels
 
-_MAX_LEVELS, _ROWS_PER_LEVEL = 100, 4
+_ROWS_PER_LEVEL = 4
 _MAX_NEW_SHARE = 0.01  # Of future rows that would have a value not seen in training.
 _TOLERANCE = 1e-6  # Relative. A value may have passed through float32.
 
@@ -30,17 +31,23 @@ class Levels:
         return np.isclose(y, self.nearest(y), rtol=_TOLERANCE, atol=0)
 
 
+def n_groups_of(ranks: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Return how many groups, or else rows, have each rank."""
+    if groups is not None:
+        ranks = ranks[np.unique(row_labels(np.c_[ranks, groups]), return_index=True)[1]]
+    return np.bincount(ranks)
+
+
 def find_levels(y: np.ndarray, groups: np.ndarray | None) -> Levels | None:
-    """Return the values of `y`, if they are few and a new row would repeat one.
+    """Return the values of `y`, if a new row would repeat one.
 
     The chance of a new value is about the share of those that only one row or group has
     (Good 1953).
     """
-    values, counts = np.unique(y, return_counts=True)
-    if len(values) > min(_MAX_LEVELS, counts.sum() / _ROWS_PER_LEVEL):
+    values, ranks, counts = np.unique(y, return_inverse=True, return_counts=True)
+    if len(values) > len(y) / _ROWS_PER_LEVEL:
         return None
-    units = np.arange(len(y)) if groups is None else groups
-    is_lone = [len(np.unique(units[y == value])) == 1 for value in values]
+    is_lone = n_groups_of(ranks, groups) == 1
     return Levels(values) if counts @ is_lone <= _MAX_NEW_SHARE * counts.sum() else None
 
 
@@ -51,6 +58,10 @@ class LevelFactor:
 
     factor: Any
     steps: Levels
+
+    @property
+    def n_levels(self) -> int:
+        return getattr(self.factor, "n_levels", 0)
 
     def log_density(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         logs = self.factor.log_density(X, 1.0 * self.steps.ranks(y))

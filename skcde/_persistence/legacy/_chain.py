@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._data import censored, read_columns
+from ..._optional import optional_module
 from ...compose._factors import UNSEEN, Categories, Quantiles, at_levels, chosen_parts
 from ...distributions import ScoreWarp
 from .._registry import saved
@@ -16,6 +18,31 @@ class Factors:
     """Holds `estimators`, `parents` and `order`, until its holder is migrated."""
 
     schema = None
+
+
+@saved("ColumnType")
+@dataclass(frozen=True)
+class ColumnType:
+    name: str  # pandas' name for the dtype, or else narwhals'; none for an array.
+    is_integer: bool = False
+    categories: list[Any] | None = None
+    is_ordered: bool = False
+
+    def spelled(self, value: Any) -> Any:
+        return round(value) if self.is_integer else value
+
+    def series(self, name: Any, values: list[Any], library: str) -> Any:
+        listed = self.categories and list(dict.fromkeys([*self.categories, *values]))
+        if library == "pandas":
+            pandas = optional_module("pandas", "examples")
+            column, dtype = pandas.Series(values, dtype=object), self.name
+            if listed:
+                dtype = pandas.CategoricalDtype(listed, self.is_ordered)
+            return column.astype(dtype) if self.name else column.infer_objects()
+        column = nw.new_series(name, values, backend=library)  # type: ignore[arg-type]
+        if self.name not in ("Unknown", "Object"):
+            column = column.cast(nw.Enum(listed) if listed else getattr(nw, self.name))
+        return column.to_native()
 
 
 @saved("CategoryFactor")
