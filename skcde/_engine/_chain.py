@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Columns, Dataset, Outcome, fit_outcome
+from .._members import SOME_ROWS
 from .._persistence import saved
+from .._runtime import parallel_map
 from ..distributions import Chained, Densities, Distribution, Kind, Rows, retyped
+from ._centres import Centres, fit_centres
 from ._factor import Factor, Recipe, Table, fit_factor
 from ._links import as_parents, linked_atoms
 
@@ -28,6 +31,7 @@ class Chain:
     order: list[int]
     labels: dict[int, np.ndarray]
     kind: Kind | None = None
+    centres: Centres | None = None
 
     def logs(self, table: np.ndarray, j: int) -> np.ndarray:
         """Return the log density of column `j`, given its parents."""
@@ -60,21 +64,36 @@ class Chain:
 
     def densities(self, values: np.ndarray, offsets: np.ndarray) -> Densities:
         assert self.kind is not None
-        factors = [_GivenEarlier(factor, self.kind) for factor in self.factors]
+        factors = [_GivenEarlier(f, self.kind, self.centres) for f in self.factors]
+        if self.centres is not None:
+            offsets = self.centres(values)
         return Chained.of(factors, self.kind, values, offsets)
 
 
 def with_earlier(
-    values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray, kind: Kind
+    values: np.ndarray,
+    offsets: np.ndarray,
+    earlier: np.ndarray,
+    kind: Kind,
+    centres: Centres | None = None,
 ) -> np.ndarray:
-    """Return X with the `earlier` columns of y; continuous ones less any offsets."""
-    if offsets.size:
-        is_plain = [
-            not (kind.support.periodic[j] or kind.take([j]).is_discrete)
-            for j in range(earlier.shape[1])
-        ]
-        earlier = earlier - offsets[:, : len(is_plain)] * is_plain
+    """Return X with the `earlier` columns of y.
+
+    The `offsets` of `centres` add those columns' residuals. A user's regressor's are
+    taken off the columns themselves.
+    """
+    if centres is not None:
+        values = np.hstack([values, centres.residuals(earlier, offsets)])
+    elif offsets.size:
+        j = earlier.shape[1]
+        earlier = earlier - offsets[:, :j] * _is_plain(kind)[:j]
     return np.hstack([values, as_parents(earlier, kind)])
+
+
+def _is_plain(kind: Kind) -> np.ndarray:
+    """Return whether each column is continuous, and no angle."""
+    is_discrete = [bool(steps or len(atoms)) for steps, atoms in kind.each] or False
+    return ~(kind.support.periodic | is_discrete)
 
 
 class _GivenEarlier(NamedTuple):
@@ -82,6 +101,7 @@ class _GivenEarlier(NamedTuple):
 
     factor: Factor
     kind: Kind
+    centres: Centres | None
 
     @property
     def floats_per_row(self) -> int:
@@ -90,15 +110,12 @@ class _GivenEarlier(NamedTuple):
     def densities(
         self, values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray
     ) -> Densities:
-        factor, parents = (
-            self.factor,
-            with_earlier(values, offsets, earlier, self.kind),
-        )
-        inputs = factor.inputs(
-            parents, offsets[:, earlier.shape[1]] if offsets.size else None
-        )
+        factor, j = self.factor, earlier.shape[1]
+        parents = with_earlier(values, offsets, earlier, self.kind, self.centres)
+        is_offset = self.centres is None and offsets.size
+        inputs = factor.inputs(parents, offsets[:, j] if is_offset else None)
         model = factor.encoder.imputing(factor) if np.isnan(inputs[0]).any() else factor
-        return retyped(model.densities(*inputs), self.kind.take([earlier.shape[1]]))
+        return retyped(model.densities(*inputs), self.kind.take([j]))
 
 
 def _outcomes(data: Dataset, warp: bool) -> list[Outcome]:
@@ -127,21 +144,26 @@ def fit_chain(
 
     `offsets` (rows, columns) are a regressor's out-of-fold predictions.
     """
-    X, outcomes = data.columns, _outcomes(data, recipe_of(0).warps)
-    offsets, factors = data.raw_y[:, :0] if offsets is None else offsets, []
-    for j, outcome in enumerate(outcomes):
-        parents = with_earlier(X.values, offsets, data.raw_y[:, :j], data.outcome.kind)
+    X, kind, Y = data.columns, data.outcome.kind, data.raw_y
+    outcomes, centres = _outcomes(data, recipe_of(0).warps), None
+    rows, shifts = (data.weights, data.groups, data.splits), offsets
+    plain = np.flatnonzero(_is_plain(kind)).tolist()
+    if offsets is None and len(plain) > 1 and len(data) >= SOME_ROWS:
+        found = fit_centres(Table(X, Y, Y, *rows), outcomes, plain)
+        centres, shifts = found or (None, None)
+    seeds = rng.randint(2**31 - 1, size=len(outcomes))
+
+    def fit(j: int) -> Factor:
+        own = Y[:, :0] if shifts is None else shifts
+        parents = with_earlier(X.values, own, Y[:, :j], kind, centres)
         low = data.raw_low[:, [j]]
         high = low if np.array_equal(data.raw_low, data.raw_high) else data.raw_high
-        rows = (
-            data.weights,
-            data.groups,
-            data.splits,
-            offsets[:, j] if offsets.size else None,
-        )
-        table = Table(Columns(parents, X.labels, X.times), low, high, *rows)
-        factors.append(fit_factor(table, outcome, recipe_of(j), rng.randint(2**31 - 1)))
+        offset = None if offsets is None else offsets[:, j]
+        table = Table(Columns(parents, X.labels, X.times), low, high, *rows, offset)
+        return fit_factor(table, outcomes[j], recipe_of(j), int(seeds[j]))
+
+    each = map if recipe_of(0).verbose else parallel_map
+    factors = list(each(fit, range(len(outcomes))))
     d, order = X.values.shape[1], list(range(len(factors)))
-    return Chain(
-        factors, [list(range(d + j)) for j in order], order, X.labels, data.outcome.kind
-    )
+    parents_of = [list(range(d + j)) for j in order]
+    return Chain(factors, parents_of, order, X.labels, kind, centres)

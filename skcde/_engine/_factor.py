@@ -21,7 +21,7 @@ from .._data import (
     winsorized,
 )
 from .._learners import column_importances
-from .._members import MIN_ROWS, QUICK, THOROUGH, Features, Sample, Stages
+from .._members import MIN_ROWS, QUICK, Features, Sample, Stages
 from .._persistence import saved
 from ..distributions import Densities, Distribution, Rows, Units
 from ._atoms import AtomModel, fit_atoms
@@ -34,7 +34,7 @@ from ._warp import best_warp
 
 # A kernel needs to tell levels apart, which their effects on y may not do.
 _EXTRA_INDICATORS = 64
-_BITS, _FINE_BITS = 20, 36
+BITS, _FINE_BITS = 20, 36
 
 
 class Recipe(NamedTuple):
@@ -44,10 +44,8 @@ class Recipe(NamedTuple):
     effort: float = 1.0
     warps: bool = True
     verbose: bool = False
-
-    @property
-    def is_thorough(self) -> bool:
-        return self.stages is THOROUGH
+    is_thorough: bool = False  # In the choice of the warp, and the atoms' classifier.
+    direct_tilt: bool = True
 
 
 class Table(NamedTuple):
@@ -112,8 +110,8 @@ def _precision(X: np.ndarray, y: np.ndarray) -> int:
     design, y = np.column_stack([np.ones(len(X)), X])[:1000], y[:1000]
     if 2 * design.shape[1] < len(design):
         y = y - design @ np.linalg.lstsq(design, y)[0]
-    is_fine = np.median(np.abs(y - np.median(y))) < 100 * 2.0**-_BITS
-    return _FINE_BITS if is_fine else _BITS
+    is_fine = np.median(np.abs(y - np.median(y))) < 100 * 2.0**-BITS
+    return _FINE_BITS if is_fine else BITS
 
 
 @saved("Factor")
@@ -280,7 +278,13 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     own = layout._replace(X=layout.X[is_rest])
     stack = fit_stack(
-        sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose
+        sample,
+        own,
+        compression,
+        recipe.stages,
+        outcome.unwarped,
+        recipe.verbose,
+        recipe.direct_tilt,
     )
     weights, raw = importances(stack.ensemble, sample), table.parents.values
     atoms: AtomModel | FarAtoms | None = None

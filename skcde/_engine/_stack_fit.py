@@ -123,9 +123,10 @@ def _near_stack(
     sample: Sample,
     restore: Callable,
     rng: np.random.RandomState,
+    direct_tilt: bool,
 ) -> Stack:
     """Return the stack for rows like the training rows."""
-    scale, tilts, entries, rows = fit_tilts(ensemble, held, sample, rng)
+    scale, tilts, entries, rows = fit_tilts(ensemble, held, sample, rng, direct_tilt)
     scored = np.hstack([test for _, test in rows.tuning_folds()])
     rows = rows[scored]
     for name, prediction in held.predictions.items():
@@ -197,6 +198,7 @@ def fit_stack(
     stages: Stages,
     restore: Callable[[np.ndarray], np.ndarray],
     verbose: bool = False,
+    direct_tilt: bool = True,
 ) -> Stack:
     """Return the stack of the members in `stages`.
 
@@ -214,7 +216,7 @@ def fit_stack(
     next(steps)
     ensemble, held = cross_fitted(sample, compression, stages)
     next(steps)
-    stack = _near_stack(ensemble, held, sample, restore, rng)
+    stack = _near_stack(ensemble, held, sample, restore, rng, direct_tilt)
     next(steps)
     stack = with_far(stack, held, sample, layout)
     next(steps, None)

@@ -3,6 +3,7 @@
 from ._classifier import KernelClassifier, class_shares, fit_kernel_classifier
 from ._forest import Forest, column_importances, fit_forest
 from ._gaussian_process import ProcessEnsemble, fit_processes, leave_one_out_errors
+from ._mixture_regression import MixtureRegression, fit_mixture_regression
 from ._network import MixtureHead, Mixtures, NetworkEnsemble, fit_networks
 from ._nystrom_features import (
     Budget,
@@ -16,6 +17,7 @@ from ._nystrom_features import (
     learned_metric,
 )
 from ._ridge import (
+    WILD,
     LinearRidge,
     fit_linear_ridge,
     fit_ridge,

@@ -8,6 +8,7 @@ from ._cells import fit_cells
 from ._classifier import Classifier, fit_classifier, fit_step_classifier
 from ._errors import TREE_HANDICAP, log_sizes, sparing_weights
 from ._forests import TreeInputs, fit_quantile_forest, fit_residual_forest
+from ._gaussian_mixtures import fit_mixture_regressions
 from ._intervals import (
     completed,
     expected_values,
@@ -15,14 +16,15 @@ from ._intervals import (
     normal_scale,
     working_response,
 )
-from ._kernel_ridge import fit_smoother
+from ._kernel_ridge import fit_smoother, smoother_of
 from ._kernels import runs_of
 from ._marginal import fit_marginal, fit_uniform
 from ._member import Features, Fit, Member, Prediction, Sample, densities_of
 from ._networks import fit_mixture_networks
 from ._pilot import fit_pilot, fit_regressor
-from ._process import MIN_ROWS, fit_process
+from ._process import MIN_ROWS, SOME_ROWS, fit_process
 from ._ridge import fit_line, fit_ridge
+from ._sparse_line import fit_sparse_line
 
 Stages = list[dict[str, Member]]
 
@@ -37,6 +39,10 @@ _COSTLY: dict[str, Member] = {
     "networks": fit_mixture_networks,
     "classifier": fit_step_classifier,
 }
+_JOINT: dict[str, Member] = {
+    "gaussian_mixture": fit_mixture_regressions,
+    "sparse_line": fit_sparse_line,
+}
 _TREES: Stages = [
     {"forest": fit_quantile_forest},
     {"residual_forest": fit_residual_forest},
@@ -48,3 +54,10 @@ ABRUPT = ["cells", "forest"]
 QUICK: Stages = [_PLAIN, *_LOCATION]
 THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
 AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]
+#: Of several. A later one is asked for every joint draw, which rules out the process.
+LATER_COLUMN: Stages = [
+    {name: member for name, member in THOROUGH[0].items() if member is not fit_process}
+    | _JOINT,
+    *_LOCATION,
+]
+FIRST_COLUMN: Stages = [THOROUGH[0] | _JOINT, *_LOCATION]

@@ -55,9 +55,7 @@ class SmootherFit(NamedTuple):
     variance: np.ndarray
 
 
-def _weighted_smoother(
-    X: np.ndarray, rows: Responses, start: np.ndarray
-) -> SmootherFit:
+def smoother_of(X: np.ndarray, rows: Responses, start: np.ndarray) -> SmootherFit:
     """Return a regression that trusts noisy regions and outliers less.
 
     `start` holds rough out-of-fold predictions.
@@ -110,10 +108,10 @@ def _regression(
 ) -> SmootherFit:
     """Return the kernel regression of `rows`, given a line's predictions `start`."""
     if not support.periodic[0]:
-        return _weighted_smoother(X, rows, start)
+        return smoother_of(X, rows, start)
     turn = 2 * np.pi / support.length[0]
     cosine, sine = (
-        _weighted_smoother(X, replace(rows, y=y, low=y, high=y), np.zeros(len(y)))
+        smoother_of(X, replace(rows, y=y, low=y, high=y), np.zeros(len(y)))
         for y in (np.cos(turn * rows.y), np.sin(turn * rows.y))
     )
     assert isinstance(cosine.model, KernelRidge) and isinstance(sine.model, KernelRidge)

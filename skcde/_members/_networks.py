@@ -12,12 +12,16 @@ from ._process import MANY_ROWS, SOME_ROWS, is_learnable
 _VERY_MANY_ROWS = 50_000  # From here the networks are fewer and wider.
 
 
+def has_networks(sample: Sample) -> bool:
+    return len(sample) >= SOME_ROWS and is_learnable(sample)
+
+
 def networks_of(
     sample: Sample, X: np.ndarray, low: np.ndarray, high: np.ndarray, head: MixtureHead
 ) -> tuple[NetworkEnsemble, Mixtures] | None:
     """Return networks for a standardised y, and their mixtures out of fold."""
     n = len(sample)
-    if n < SOME_ROWS or not is_learnable(sample):
+    if not has_networks(sample):
         return None
     size, growth = (n >= MANY_ROWS) + (n >= _VERY_MANY_ROWS), max(n / 750, 0.25)
     folds = sample.folds(*[(6, 2), (8, 1), (4, 1)][size if sample.effort >= 1 else 2])

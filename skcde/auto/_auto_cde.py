@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._engine import Chain, Recipe, fit_chain
-from .._members import THOROUGH
+from .._members import FIRST_COLUMN, LATER_COLUMN, SOME_ROWS, THOROUGH
 from .._persistence import saved
 from ..base import POSITIVE, Dataset, Preset
 
@@ -101,8 +101,19 @@ class AutoCDE(Preset):
         self.verbose = verbose
 
     def _fit(self, data: Dataset) -> Chain:
-        recipe = Recipe(THOROUGH, self.effort, verbose=self.verbose)
-        chain = fit_chain(data, lambda column: recipe, self._rng())
+        whole = Recipe(THOROUGH, self.effort, verbose=self.verbose, is_thorough=True)
+
+        def recipe_of(column: int) -> Recipe:
+            # A later column is asked once for every joint draw, so it must be quick.
+            if data.Y.shape[1] == 1 or len(data) < SOME_ROWS:
+                return whole
+            if not column or data.support.periodic[column]:
+                return whole._replace(stages=FIRST_COLUMN)
+            return Recipe(
+                LATER_COLUMN, self.effort, verbose=self.verbose, direct_tilt=False
+            )
+
+        chain = fit_chain(data, recipe_of, self._rng())
         each = [factor.weights for factor in chain.factors]
         self.weights_ = each[0] if len(each) == 1 else each
         return chain

@@ -104,7 +104,7 @@ def conforms(
 ) -> np.ndarray:
     """Return whether `Y` is in the region of each threshold, (rows, thresholds)."""
     kind = distribution._kind
-    Y = kind.snapped(Y.copy()) if kind.steps is None else kind.steps.nearest(Y)
+    Y = kind.snapped(Y) if kind.steps is None else kind.steps.nearest(Y)
     Y = kind.support.wrap(Y)
     if distribution.n_columns > 1:
         scores = conformity_scores(Y, distribution)[:, None]

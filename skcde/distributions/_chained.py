@@ -126,7 +126,7 @@ class Chained(Sampled):
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
         logs = self._first.logpdf(Y[..., :1])
-        Y = np.broadcast_to(Y, (len(self), *Y.shape[1:]))
+        Y = np.broadcast_to(self.kind.snapped(Y), (len(self), *Y.shape[1:]))
         for j in range(1, len(self.factors)):
             y = Y[..., j, None, None]
             logs = logs + self._next(Y[..., :j], lambda d, y: d.logpdf(y), y)[..., 0]
@@ -156,12 +156,16 @@ class Chained(Sampled):
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         return self._paths(N_EVEN_DRAWS, len(self.factors))
 
-    def even_logs(self) -> tuple[np.ndarray, np.ndarray]:
+    def even_logs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Paths are dear, so several draws of the last column share each."""
         n, d = len(self), len(self.factors)
         k = min(32 * 2 ** (d - 1), N_EVEN_DRAWS // 2)
         levels = _path_uniforms(k, d)[None, :, 1:]
-        Y = self._first.quantile(levels[..., 0])[..., None]
+        if self.kinds[0].is_discrete:
+            y, weights = _stratified(self._first, levels[0, :, 0])
+        else:
+            y, weights = self._first.quantile(levels[..., 0]), np.full((n, k), 1 / k)
+        Y = y[..., None]
         logs = self._first.logpdf(Y)
 
         def scored(law: Densities, uniforms: np.ndarray) -> np.ndarray:
@@ -172,8 +176,9 @@ class Chained(Sampled):
             drawn = self._next(Y, scored, levels[..., None, j::d])[:, :, 0]
             Y, logs = np.dstack([Y, drawn[..., 0]]), logs + drawn[..., 1]
         last = self._next(Y, scored, sobol(N_EVEN_DRAWS, 2).reshape(1, k, -1, 2))
-        Y = np.dstack([Y.repeat(last.shape[2], 1), last[..., 0].reshape(n, -1)])
-        return Y, (logs[..., None] + last[..., 1]).reshape(n, -1)
+        logs, count = (logs[..., None] + last[..., 1]).reshape(n, -1), last.shape[2]
+        Y = np.dstack([Y.repeat(count, 1), last[..., 0].reshape(n, -1)])
+        return Y, logs, weights.repeat(count, 1) / count
 
     def _marginal_work(self, column: int) -> tuple[int, int]:
         """Return the number of paths for a later column, and its smoothing."""

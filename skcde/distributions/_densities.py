@@ -157,10 +157,11 @@ class Densities(ABC):
         uniforms = sobol(N_EVEN_DRAWS, 2 * self.support.n_columns)
         return self.draw(uniforms[None].repeat(len(self), axis=0))
 
-    def even_logs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return fixed draws of several columns, and their log densities."""
+    def even_logs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return fixed draws of several columns, their log densities and weights."""
         draws = self.even_draws()
-        return draws, self.logpdf(draws)
+        logs = self.logpdf(draws)
+        return draws, logs, np.full(logs.shape, 1 / logs.shape[1])
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         """Return points (rows, m, columns) and weights (rows, m) for expectations."""

@@ -361,18 +361,17 @@ class Distribution:
             columns of y each have these under their name: ``frame["amount"]["mean"]``.
         """
         pandas = optional_module("pandas", "examples")
-        if self.n_columns > 1:
-            each = {j: self.marginal(j).to_frame(levels) for j in self.columns}
-            moments = self.mean().T, self.std().T
-            for frame, mean, std in zip(each.values(), *moments, strict=True):
-                frame["mean"], frame["std"] = mean, std
-            return pandas.concat(each, axis=1)
-        u = checked_levels(levels, "levels")
-        quantiles = self._quantiles(u[None], "to_frame")
-        return pandas.DataFrame(
-            np.column_stack([self.mean(), self.std(), quantiles]),
-            columns=["mean", "std", *(f"q{level:.10g}" for level in u)],
-        )
+        u, shape = checked_levels(levels, "levels"), (len(self), self.n_columns)
+        names = ["mean", "std", *(f"q{level:.10g}" for level in u)]
+        mean, std = self.mean().reshape(shape), self.std().reshape(shape)
+        each = [
+            pandas.DataFrame(
+                np.column_stack([mean[:, j], std[:, j], self.marginal(j).quantile(u)]),
+                columns=names,
+            )
+            for j in range(self.n_columns)
+        ]
+        return pandas.concat(each, axis=1, keys=self.columns) if each[1:] else each[0]
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw from each row's distribution.
@@ -402,7 +401,7 @@ class Distribution:
 
         They are exact for a mixture of Gaussians, and for the first columns of a model
         that takes them in order. Others come from fixed quasi-random points: the same
-        on every call, with probabilities good to 0.005 and densities to about 5%.
+        on every call, with probabilities good to 0.005 and densities to about 10%.
 
         Parameters
         ----------

@@ -12,12 +12,13 @@ from ._kind import Kind
 _EQUAL = 1e-7  # Nats within which two values are as likely.
 _ATOM_WIDTH = 0.01  # Of the mean distance from a column's atom to its other values.
 # A volume is extrapolated from the regions that leave out these shares of the draws.
-_INNER, _OUTER = 1 / 8, 1 / 128
+_LEFT_OUT = np.array([1 / 8, 1 / 128])
 
 
-def log_masses_below(levels: np.ndarray) -> np.ndarray:
-    """Return the log of the share of the sorted `levels` that are at most each."""
-    return np.log(np.searchsorted(levels, levels + _EQUAL) / len(levels))
+def log_masses_below(levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the log weight of the sorted `levels` that are at most each."""
+    through = np.cumsum(weights) + 1e-300
+    return np.log(through[np.searchsorted(levels, levels + _EQUAL) - 1])
 
 
 def continued(x: float, knots: np.ndarray, values: np.ndarray) -> float:
@@ -25,7 +26,7 @@ def continued(x: float, knots: np.ndarray, values: np.ndarray) -> float:
     return float(np.interp(x, knots, values) + min(x - knots[0], 0))
 
 
-def volume_above(level: float, levels: np.ndarray, n_draws: int) -> float:
+def volume_above(level: float, levels: np.ndarray, weights: np.ndarray) -> float:
     """Return the volume where the log density is `level` or more.
 
     The sorted `levels` are those of the draws that take up volume. Where these run
@@ -33,12 +34,12 @@ def volume_above(level: float, levels: np.ndarray, n_draws: int) -> float:
     """
     if not len(levels):
         return 0.0
-    inner, outer = levels[(np.array([_INNER, _OUTER]) * len(levels)).astype(int)]
+    through = np.cumsum(weights)
+    inner, outer = levels[np.searchsorted(through, through[-1] * _LEFT_OUT, "right")]
     heights = np.array([inner, outer, level])
     with np.errstate(over="ignore"):
-        volumes = [
-            np.exp(-levels[levels >= h - _EQUAL]).sum() / n_draws for h in heights
-        ]
+        each = weights * np.exp(-levels)
+    volumes = [each[levels >= h - _EQUAL].sum() for h in heights]
     if level >= outer or inner - outer <= _EQUAL:
         return volumes[2]
     depths = np.log(levels[-1] - heights + 0.1)
@@ -51,7 +52,7 @@ class JointLevelSets:
 
     def __init__(self, densities: Densities, kind: Kind) -> None:
         self.densities, self.kind = densities, kind
-        draws, logs = densities.even_logs()
+        draws, logs, weights = densities.even_logs()
         is_atom = self._is_atom(draws)
         self._log_widths = np.zeros((len(draws), 1, draws.shape[2]))
         has_volume = np.ones(logs.shape, bool)
@@ -60,13 +61,15 @@ class JointLevelSets:
                 self._log_widths[..., j] = np.log(steps.size)
             elif len(atoms):
                 others = ~is_atom[..., j]
-                total = (np.abs(draws[..., j] - atoms[0]) * others).sum(1)
-                spread = np.where(total > 0, total / others.sum(1).clip(1), 1e-9)
+                total = np.vecdot(np.abs(draws[..., j] - atoms[0]) * others, weights)
+                share = np.vecdot(others, weights) + 1e-300
+                spread = np.where(total > 0, total / share, 1e-9)
                 self._log_widths[:, 0, j] = np.log(_ATOM_WIDTH * spread)
                 has_volume &= others
         levels = logs - np.vecdot(is_atom, self._log_widths)
         order = np.argsort(levels, axis=1)
         self._levels = np.take_along_axis(levels, order, 1)
+        self._weights = np.take_along_axis(weights, order, 1)
         self._has_volume = np.take_along_axis(has_volume, order, 1)
 
     def _is_atom(self, Y: np.ndarray) -> np.ndarray:
@@ -83,20 +86,25 @@ class JointLevelSets:
     def mass_below(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mass of values less likely than `Y`, and of those no likelier."""
         gaps = self._levels - self._level_of(Y)
-        return (gaps < -_EQUAL).mean(1), (gaps <= _EQUAL).mean(1)
+        less, at_most = gaps < -_EQUAL, gaps <= _EQUAL
+        return np.vecdot(less, self._weights), np.vecdot(at_most, self._weights)
 
     def conformity(self, Y: np.ndarray) -> np.ndarray:
         """Return about the log of the mass that is no likelier than `Y`.
 
         Beyond the last draw it falls as the log density does.
         """
-        pairs = zip(self._level_of(Y)[:, 0], self._levels, strict=True)
-        return np.array([continued(y, own, log_masses_below(own)) for y, own in pairs])
+        masses = map(log_masses_below, self._levels, self._weights)
+        return np.array(
+            [*map(continued, self._level_of(Y)[:, 0], self._levels, masses)]
+        )
 
     def volumes(self, threshold: float) -> np.ndarray:
         """Return those of the values whose `conformity` is `threshold` or more."""
         volumes = []
-        for own, has_volume in zip(self._levels, self._has_volume, strict=True):
-            level = continued(threshold, log_masses_below(own), own)
-            volumes.append(volume_above(level, own[has_volume], len(own)))
+        for own, weights, has_volume in zip(
+            self._levels, self._weights, self._has_volume, strict=True
+        ):
+            level = continued(threshold, log_masses_below(own, weights), own)
+            volumes.append(volume_above(level, own[has_volume], weights[has_volume]))
         return np.array(volumes)

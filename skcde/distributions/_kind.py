@@ -76,9 +76,10 @@ class Kind:
         )
 
     def snapped(self, Y: np.ndarray) -> np.ndarray:
-        """Return values (rows, columns) with each column that has steps on them."""
+        """Return values (..., columns) with each column that has steps on them."""
+        Y = np.array(Y)
         for j, (steps, _) in enumerate(self.each):
-            Y[:, j] = Y[:, j] if steps is None else steps.nearest(Y[:, j])
+            Y[..., j] = Y[..., j] if steps is None else steps.nearest(Y[..., j])
         return Y
 
     @property
