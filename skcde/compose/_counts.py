@@ -106,7 +106,13 @@ class CountedFactor:
 
     @property
     def n_levels(self) -> int:
-        return len(self.levels.values)
+        """The categories, or the levels times the counts' usual share of the mass."""
+        rest = 1.0
+        for hoods, k, prior_rows in self.depths:
+            usual = k * np.average(hoods.sizes, weights=hoods.sizes)
+            rest *= prior_rows / (usual + prior_rows)
+        share = 1.0 if self.steps is None else 1 - rest
+        return round(share * len(self.levels.values))
 
     def _parts(self, X: np.ndarray) -> tuple[list[tuple], np.ndarray]:
         """Return each neighbour's points and weight per count, and `factor`'s share."""

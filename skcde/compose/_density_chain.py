@@ -62,7 +62,8 @@ class DensityChain(DensityEstimator):
     fit, and integrated out of a score. Samples carry no guarantee of privacy.
 
     A date, a duration or a time of day is a number of days. If its values lie whole
-    days, hours, minutes or seconds apart, that is its factor's ``resolution``.
+    days, hours, minutes or seconds apart, that is its factor's ``resolution``. Whole
+    days are those of the local clock.
 
     Parameters
     ----------
@@ -317,7 +318,8 @@ class DensityChain(DensityEstimator):
     def impute(self, X: ArrayLike) -> Any:
         """Return a copy of `X` with its gaps filled, given each row's other values.
 
-        A number becomes its mean, on its column's steps, and a category its mode.
+        A number becomes its mean, on its column's steps, and a category its mode. A
+        number that serves as a code becomes the likely value nearest to its mean.
 
         Parameters
         ----------
