@@ -1,6 +1,5 @@
 """The engine: a `Chain` of factors, each an `Outcome` and a `Stack`."""
 
-from . import _particles as particles
 from ._atoms import AtomModel
 from ._chain import Chain, fit_chain
 from ._factor import Factor, Recipe, Table, coded, fit_factor

@@ -16,7 +16,7 @@ from ._process import is_learnable
 
 _MAX_COLUMNS, _N_STEPS = 100, 30
 # The evidence alone keeps a third of the idle columns. This keeps about one in twenty.
-_SPARSITY = 2.0
+_SPARSITY = 4.0
 
 
 def sparse_line(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> LinearRidge:

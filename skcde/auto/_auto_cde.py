@@ -18,7 +18,8 @@ class AutoCDE(Preset):
     mixed on the same held-out rows with plain models, so that the result is not much
     worse than the best of those. See :doc:`/auto`.
 
-    Several columns of y are modelled in order, each given x and those before it.
+    Several columns of y are modelled in order, each given x and those before it; see
+    :doc:`/joint`.
 
     Parameters
     ----------
@@ -27,9 +28,9 @@ class AutoCDE(Preset):
     periodic : bool or list of bool, default=False
         Whether y, or each of its columns, is an angle. The period is `support`, or
         2 pi without one.
-    resolution : float, "auto" or None, default="auto"
+    resolution : float, "auto", None or list of them, default="auto"
         The step in which y is recorded: 1 for counts. None takes y as continuous.
-    atoms : list of float, "auto" or None, default="auto"
+    atoms : list of float, "auto", None or list of them, default="auto"
         Values of y with a probability of their own, such as exact zeros.
     cv : int or splitter, default=None
         The inner folds, on which errors are measured. Give ``TimeSeriesSplit`` if
@@ -48,11 +49,13 @@ class AutoCDE(Preset):
         The weight of each member that was kept, largest first. The members are
         ``"residual"`` (``"warped_residual"`` if y was warped), ``"gaussian_process"``,
         ``"networks"``, ``"classifier"``, ``"marginal"``, ``"cells"``, ``"ridge"``,
-        ``"forest"`` and, between two bounds, ``"uniform"``.
+        ``"forest"`` and, between two bounds, ``"uniform"``. Several columns also have
+        ``"gaussian_mixture"`` and ``"sparse_line"``.
     resolution_ : float or None
         The step that was given or found.
     atoms_ : ndarray of shape (atoms,)
-        The atoms that were given or found.
+        The atoms that were given or found. If any of several columns has steps or
+        atoms, this and `resolution_` are lists with an entry for each.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (features,)
         Only if X has string column names.

@@ -85,9 +85,9 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
         the Gaussian one.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
-    resolution : float, "auto" or None, default=None
+    resolution : float, "auto", None or list of them, default=None
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
-    atoms : list of float, "auto" or None, default=None
+    atoms : list of float, "auto", None or list of them, default=None
         Values of y with a probability of their own, such as exact zeros.
     n_jobs : int or None, default=None
         The joblib workers that share the blocks of rows in a Nystrom fit.

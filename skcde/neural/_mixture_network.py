@@ -67,9 +67,9 @@ class MixtureDensityNetwork(ConditionalDensityEstimator):
         The bounds of y; either may be infinite.
     periodic : bool or list of bool, default=False
         Whether y is an angle. The period is `support`, or else (-pi, pi).
-    resolution : float, "auto" or None, default=None
+    resolution : float, "auto", None or list of them, default=None
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
-    atoms : list of float, "auto" or None, default=None
+    atoms : list of float, "auto", None or list of them, default=None
         Values of y with a probability of their own, such as exact zeros.
     random_state : int, RandomState or None, default=None
         Draws the first weights, the held-out rows and the batches.

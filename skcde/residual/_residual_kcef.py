@@ -40,9 +40,9 @@ class ResidualKCEF(Preset):
     periodic : bool or list of bool, default=False
         Whether y, or each of its columns, is an angle. The period is `support`, or
         2 pi without one.
-    resolution : float, "auto" or None, default=None
+    resolution : float, "auto", None or list of them, default=None
         The step in which y is recorded: 1 for counts. See :doc:`/targets`.
-    atoms : list of float, "auto" or None, default=None
+    atoms : list of float, "auto", None or list of them, default=None
         Values of y with a probability of their own, such as exact zeros.
     cv : int, splitter or list of splits, default=None
         Which rows predict which while the errors are learned. `TimeSeriesSplit` says
