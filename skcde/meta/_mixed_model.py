@@ -11,6 +11,7 @@ It has few parameters, so it holds where tasks are few or differ little.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ from ._episodes import CHANCE_GAIN, MIN_TASKS
 _MAX_COLUMNS, _MAX_KNOTS, _KNOTS_PER_COLUMN, _MIN_KNOTS = 32, 64, 8, 4
 _SCORES = np.linspace(-3.5, 3.5, 57)  # At the knots of `NormalScores`.
 _LEAST_GAP = 1e-7  # Between those knots.
+_NEGLIGIBLE = -40.0  # The log weight of a scale that is lost in rounding.
 _LEAST_CORRELATION = 1e-4  # Of x within a task, for the contextual effect.
 
 
@@ -99,17 +101,22 @@ class NormalScores:
         is_apart = np.diff(knots, prepend=-np.inf) > _LEAST_GAP
         return cls(knots[is_apart], _SCORES[is_apart])
 
-    def _pieces(self, ends: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return each value's piece, its share of it, and what lies beyond the ends.
-
-        Then follow the piece's mean slope, and its slopes at both ends over that.
-        """
+    @cached_property
+    def _slopes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each piece's mean slope, and its slopes at both ends over that."""
         secants = np.diff(self.scores) / np.diff(self.knots)
         padded = np.pad(secants, 1, mode="edge")
         slopes = 2 / (1 / padded[:-1] + 1 / padded[1:])
+        return secants, slopes[:-1] / secants, slopes[1:] / secants
+
+    def _pieces(self, ends: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return each value's piece, its share of it, and what lies beyond the ends.
+
+        Then follow the piece's `_slopes`.
+        """
         inner, i = values.clip(ends[0], ends[-1]), np.searchsorted(ends[1:-1], values)
-        share, mean = (inner - ends[i]) / np.diff(ends)[i], secants[i]
-        return i, share, values - inner, mean, slopes[i] / mean, slopes[i + 1] / mean
+        share = (inner - ends[i]) / np.diff(ends)[i]
+        return i, share, values - inner, *(each[i] for each in self._slopes)
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         i, t, beyond, mean, a, b = self._pieces(self.knots, values)
@@ -301,7 +308,10 @@ class MixedModel:
 
     def densities(self, prediction: Prediction, support: Support) -> Densities:
         """Return the densities of y for the rows of a prediction's one task."""
-        log_weights, means, scales = (a[0] for a in np.broadcast_arrays(*prediction))
+        # Only the narrow scales are dropped: the wide ones hold the tails.
+        kept = slice(np.argmax(prediction.log_weights > _NEGLIGIBLE), None)
+        arrays = np.broadcast_arrays(*prediction)
+        log_weights, means, scales = (a[0, :, kept] for a in arrays)
         parts = log_weights, means[..., None], scales[..., None]
         if self.warp is None:
             return GaussianMixtures(*parts, support)

@@ -8,8 +8,10 @@ shape and every mode stays.
 
 import numpy as np
 
-from .._quadrature import increasing_root
+from .._quadrature import gauss_rule, increasing_root
 from ..distributions import Densities
+
+_STRIDE, _ORDER = 12, 5  # The knots that a panel spans, and its Gauss points.
 
 
 def mean_factor(
@@ -18,6 +20,18 @@ def mean_factor(
     """Return the mean factor on the density between two levels of the old cdf."""
     bump = 3 * (low + high) - 2 * (low**2 + low * high + high**2)
     return 1 + sharpening * (bump - 1)
+
+
+def thinned(knots: np.ndarray) -> np.ndarray:
+    """Return a few of each row's sorted `knots`, in standardised units.
+
+    Those of the tails are far apart already, and are kept.
+    """
+    ranks = np.cumsum(np.diff(knots, prepend=-np.inf) > 0, axis=1)
+    panels = ranks // _STRIDE + np.floor(2 * np.arcsinh(knots))
+    is_kept = np.diff(panels, prepend=-np.inf) > 0
+    kept = np.sort(np.where(is_kept, knots, knots[:, -1:]), axis=1)
+    return kept[:, : is_kept.sum(1).max() + 1]
 
 
 class Recalibrated(Densities):
@@ -73,6 +87,12 @@ class Recalibrated(Densities):
         return self.inner.knots()
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
-        points, weights = self.inner.quadrature()
-        weights = weights * self._factor(self.inner.cdf(points[..., 0]))
-        return points, weights / weights.sum(1, keepdims=True)
+        """Each point costs a cdf, so panels are few. Each is given its exact mass."""
+        breaks = thinned(self.knots())
+        points, weights = gauss_rule(breaks, _ORDER)
+        weights = weights * self.cdf_and_pdf(points)[1].clip(1e-200)
+        weights = weights.reshape(len(self), -1, _ORDER)
+        weights /= weights.sum(2, keepdims=True).clip(1e-300)
+        weights *= np.diff(self.cdf(breaks)).clip(0)[..., None]
+        weights = weights.reshape(points.shape)
+        return points[..., None], weights / weights.sum(1, keepdims=True)

@@ -266,6 +266,25 @@ def test_recalibration_mixes_in_the_median_of_three_draws(a, rng):
     assert law.draw(rng.random((1, 9000, 2))).var() == pytest.approx(variance, rel=0.05)
 
 
+def test_recalibrated_moments_see_spikes_and_tails_whatever_the_other_rows():
+    logs = np.log([[0.6, 0.399, 0.001], [0.1, 0.1, 0.8]])
+    means = np.array([[-2.0, 1, 0], [0, 0, 0]])[..., None]
+    scales = np.array([[1e-3, 0.5, 30], [1, 1, 1]])[..., None]
+
+    def law(rows):
+        parts = logs[rows], means[rows], scales[rows], Support.unbounded(1)
+        return Recalibrated(GaussianMixtures(*parts), 0.7)
+
+    alone = law([0])
+    edges = -2 + 1e-3 * np.sinh(np.linspace(-13, 13, 100_001))
+    masses, y = np.diff(alone.cdf(edges[None])[0]), edges[1:] / 2 + edges[:-1] / 2
+    expected = masses @ y, masses @ (y - masses @ y) ** 2
+    np.testing.assert_allclose(np.ravel(alone.moments()), expected, rtol=1e-4)
+    for row in 0, 1:
+        together = np.array(law([0, 1]).moments())[:, [row]]
+        np.testing.assert_allclose(together, law([row]).moments(), atol=1e-12)
+
+
 def test_sharpening_recovers_the_share_of_medians(rng):
     u = np.where(rng.random(9000) < 0.6, rng.beta(2, 2, 9000), rng.random(9000))
     for levels in np.c_[u, u], (np.floor(4 * u)[:, None] + [0, 1]) / 4:
