@@ -30,6 +30,7 @@ from ._stacked_base import CHANCE_GAIN
 _N_RAMPS, _N_HARMONICS, _N_CENTRES = 16, 4, 150
 _PENALTIES = 10.0 ** np.arange(0.5, -4.5, -0.7)  # On the total log-likelihood.
 _LEAST_JOINT_GAP = 0.8  # Steeper ramps would need too fine a mesh in several columns.
+_TOLERANCE = 2e-3  # The share of its gain so far that a step must add.
 _METRIC_BUDGET = Budget(1000, 60, 15, 15)
 
 
@@ -72,7 +73,7 @@ class Ramps:
 
     def __call__(self, Y: np.ndarray) -> np.ndarray:
         U = (Y[:, self.columns] - self.centres) / self.widths
-        return self.heights * np.where(self.is_periodic, np.sin(U), np.tanh(U))
+        return self.heights * np.sin(U, out=np.tanh(U), where=self.is_periodic)
 
     def landmarks(self) -> Landmarks:
         """Return where the steps of a single column are."""
@@ -114,42 +115,54 @@ class Rows(NamedTuple):
     weights: np.ndarray
     log_shares: np.ndarray  # (rows, nodes), in single precision for speed.
 
-    def gains(self, beta: np.ndarray, at_nodes: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return the rise in each row's log density, and its gradient in h(x)."""
-        h = self.features @ beta
-        at_nodes = at_nodes.astype(np.float32)
+    def _tilted(self, h: np.ndarray, at_nodes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the nodes' masses under f + g, their totals, and the logs of Z."""
         logs = h.astype(np.float32) @ at_nodes.T
         logs += self.log_shares
         logs -= (top := logs.max(1, keepdims=True))
         masses = np.exp(logs.clip(-40, out=logs), out=logs)
         totals = masses.sum(1, keepdims=True)
-        gains = np.vecdot(h, self.ramps) - (np.log(totals) + top)[:, 0]
-        return gains, self.ramps - masses @ at_nodes / totals
+        return masses, totals, (np.log(totals) + top)[:, 0]
+
+    def gains(self, beta: np.ndarray, at_nodes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the rise in each row's log density, and its gradient in h(x)."""
+        h = self.features @ beta
+        masses, totals, logs = self._tilted(h, at_nodes)
+        return np.vecdot(h, self.ramps) - logs, self.ramps - masses @ at_nodes / totals
+
+    def covariance(self, beta: np.ndarray, at_nodes: np.ndarray) -> np.ndarray:
+        """Return the rows' mean covariance of the ramps under f + g."""
+        masses, totals, _ = self._tilted(self.features @ beta, at_nodes)
+        masses, shares = (
+            masses.astype(float) / totals,
+            self.weights / self.weights.sum(),
+        )
+        means = masses @ at_nodes
+        return at_nodes.T * (shares @ masses) @ at_nodes - means.T * shares @ means
 
 
 def _fitted(
     rows: Rows, at_nodes: np.ndarray, penalty: float, start: np.ndarray
 ) -> np.ndarray:
-    # The features' columns are nearly orthogonal, so this evens out the curvature.
-    scales = (0.05 * rows.weights @ np.square(rows.features) + penalty)[:, None] ** -0.5
+    # The Hessian is about the Kronecker product of the features' Gram matrix, which is
+    # nearly diagonal, and the ramps' covariance given x. This evens it out.
+    variances, axes = np.linalg.eigh(rows.covariance(start, at_nodes))
+    squares = rows.weights @ np.square(rows.features)
+    scales = (np.outer(squares, variances.clip(0)) + penalty) ** -0.5
+
+    def coefficients(z: np.ndarray) -> np.ndarray:
+        return start + scales * z.reshape(start.shape) @ axes.T
 
     def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
-        beta = scales * z.reshape(start.shape)
+        beta = coefficients(z)
         gains, slopes = rows.gains(beta, at_nodes)
         slope = penalty * beta - rows.features.T * rows.weights @ slopes
-        return penalty / 2 * np.square(beta).sum() - rows.weights @ gains, (
-            scales * slope
-        ).ravel()
+        loss = penalty / 2 * np.square(beta).sum() - rows.weights @ gains
+        return loss, (slope @ axes * scales).ravel()
 
-    options = {"maxiter": 40, "ftol": 1e-4}
-    z = minimize(
-        objective,
-        (start / scales).ravel(),
-        jac=True,
-        method="L-BFGS-B",
-        options=options,
-    ).x
-    return scales * z.reshape(start.shape)
+    options, zero = {"maxiter": 40, "ftol": _TOLERANCE}, np.zeros(start.size)
+    result = minimize(objective, zero, jac=True, method="L-BFGS-B", options=options)
+    return coefficients(result.x)
 
 
 def fit_mode_weights(
@@ -173,7 +186,8 @@ def fit_mode_weights(
     )
     root, used = inverse_root(features.norms()), np.unique(np.hstack(folds[0]))
     root = root @ np.linalg.svd(features(X[used]) @ root, full_matrices=False)[2].T
-    at_nodes, zero = ramps(nodes), np.zeros((root.shape[1], len(ramps.centres)))
+    at_nodes = ramps(nodes).astype(np.float32)
+    zero = np.zeros((root.shape[1], len(ramps.centres)))
 
     def rows_of(fold: int | None, rows: np.ndarray) -> Rows:
         return Rows(

@@ -18,8 +18,9 @@ from ._annealing import Chains, annealed_chains
 from ._base_measure import mixture_measure
 from ._mode_weights import ModeWeights
 from ._problem import Expansion
+from ._refined import refined
 
-_LARGE_ERROR = 0.1
+_LARGE_ERROR, _N_PROBES = 0.1, 100
 
 
 def warn_if_large(error: float) -> None:
@@ -65,22 +66,29 @@ class ConditionalFamily:
         if self.mode_weights is None:
             return family
         ramps = self.mode_weights.ramps
-        return replace(
+        family = replace(
             family,
             basis=partial(_side_by_side, family.basis, ramps),
             n_terms=family.n_terms + len(ramps.centres),
             landmarks=[*family.landmarks, *ramps.landmarks()],
         )
+        if self.f.support.n_columns != 2:
+            return family
+        # In two columns the ramps are too steep for the kernel's mesh.
+        return refined(family, self._weights(self.x_centres[:_N_PROBES]))
 
     @property
     def floats_per_row(self) -> int:
         return self.family.floats_per_row
 
-    def densities(self, X: np.ndarray) -> Densities:
+    def _weights(self, X: np.ndarray) -> np.ndarray:
         weights = self.x_kernel(X, self.x_centres)
-        if self.mode_weights is not None:
-            weights = np.hstack([weights, self.mode_weights(X)])
-        members = self.family.members(weights)
+        if self.mode_weights is None:
+            return weights
+        return np.hstack([weights, self.mode_weights(X)])
+
+    def densities(self, X: np.ndarray) -> Densities:
+        members = self.family.members(self._weights(X))
         if self.background is None:
             return members
         parts = [members, self.background.densities(len(X))]

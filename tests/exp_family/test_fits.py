@@ -124,3 +124,18 @@ def test_kcef_of_three_columns_is_normalised():
     grid = np.stack(np.meshgrid(axis, axis, axis), -1).reshape(-1, 3)
     mass = model.predict_distribution([[0.0], [1.0]]).pdf_grid(grid).sum(1) / 4**3
     assert_allclose(mass, 1, atol=0.03)
+
+
+def test_two_columns_with_mode_weights_are_normalised_on_their_first_mesh():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (220, 1))
+    upper = rng.random((220, 1)) < stats.logistic.cdf(3 * X)
+    Y = upper * [4, -3] + 0.5 * rng.normal(size=(220, 2))
+    model = KCEF(n_components=60, random_state=0).fit(X[:200], Y[:200]).model_
+    assert model.mode_weights is not None
+    members = model.densities(X[200:] / 2)
+    logs, family = members.log_normalisers, model.family
+    assert "_finer" not in vars(family)
+    assert_allclose(
+        logs, family._finer.members(members.weights).log_normalisers, atol=1e-3
+    )
