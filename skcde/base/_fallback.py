@@ -49,10 +49,13 @@ class _Repeated(GaussianMixtures):
         masses, heights = self.one.cdf_and_pdf(self._gathered(y))
         return self._scattered(masses), self._scattered(heights)
 
-    def quantile(self, levels: np.ndarray) -> np.ndarray:
+    def bounds(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the quantiles, since the background makes a bracket very wide."""
         if len(levels) == 1:
-            return self._for_all(self.one.quantile(levels))
-        return self._scattered(self.one.quantile(self._gathered(levels)))
+            y = self._for_all(self.one.quantile(levels))
+        else:
+            y = self._scattered(self.one.quantile(self._gathered(levels)))
+        return y, y, y
 
     def knots(self) -> np.ndarray:
         return self._for_all(self.one.knots())
@@ -64,15 +67,6 @@ class _Repeated(GaussianMixtures):
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = self.one.moments()
         return self._for_all(mean), self._for_all(variance)
-
-
-class _Faded(Mixture):
-    """A model and the marginal, where most rows are the model's alone."""
-
-    def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The guess is exact for those rows, so only the far ones take steps."""
-        each = [part.quantile(levels) for part in self.parts]
-        return np.min(each, axis=0), np.max(each, axis=0), self._sum(each)
 
 
 @saved("Fallback")
@@ -113,4 +107,4 @@ class Fallback:
             return densities
         marginal = _Repeated(self._marginal, far > 0)
         own = np.exp(-np.square(far.clip(max=20) / _FADE))
-        return _Faded([densities, marginal], np.column_stack([own, 1 - own]))
+        return Mixture([densities, marginal], np.column_stack([own, 1 - own]))
