@@ -6,12 +6,12 @@ Cholesky factors and inverses come from LAPACK calls that free the GIL.
 import ctypes
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import eigh, qr
+from scipy.linalg import cho_solve, eigh, qr
 from scipy.linalg.blas import dtrsv
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -60,18 +60,29 @@ class Cholesky:
         return self.backward(self.forward(b))
 
 
-def inverse_and_log_det(matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return both for a covariance, with its diagonal raised if rounding demands."""
+def _factored(matrix: np.ndarray) -> np.ndarray:
+    """Return U with U'U = `matrix`, whose diagonal is raised if rounding demands."""
     for boost in (0, 1e-4, 1e-2, 1):
         work = np.triu(matrix)
         np.fill_diagonal(work, (1 + boost) * matrix.diagonal())
         if _in_place("potrf", work):
-            log_det = 2 * float(np.log(work.diagonal()).sum())
-            _in_place("potri", work)
-            inverse = work + work.T
-            np.fill_diagonal(inverse, work.diagonal())
-            return inverse, log_det
+            return work
     raise np.linalg.LinAlgError("The covariance is not finite.")
+
+
+def inverse_and_log_det(matrix: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return both for a covariance."""
+    work = _factored(matrix)
+    log_det = 2 * float(np.log(work.diagonal()).sum())
+    _in_place("potri", work)
+    inverse = work + work.T
+    np.fill_diagonal(inverse, work.diagonal())
+    return inverse, log_det
+
+
+def solver(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the product with a covariance's inverse, at a third of that one's cost."""
+    return partial(cho_solve, (_factored(matrix).T, True), check_finite=False)
 
 
 class RidgePath:

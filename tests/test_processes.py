@@ -54,6 +54,23 @@ def test_workers_after_a_fit_in_the_parent(backend, scores_in_the_parent):
     assert_allclose(np.vstack(scores), np.vstack(scores_in_the_parent), 1e-5)
 
 
+def auto_logs(n_columns, n_jobs):
+    X, y = noisy_sine(130)
+    Y = np.column_stack([y, y * X[:, 0] + np.cos(99 * y)])[:, :n_columns]
+    model = skcde.AutoCDE(effort=0.1, random_state=0, n_jobs=n_jobs).fit(X, Y)
+    return model.log_density(X + 0.5, Y)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(
+    ("backend", "n_columns"), [("loky", 1), ("threading", 2), ("multiprocessing", 2)]
+)
+def test_n_jobs_does_not_change_an_autocde(backend, n_columns):
+    with joblib.parallel_config(backend):
+        logs = auto_logs(n_columns, 2)
+    assert_allclose(logs, auto_logs(n_columns, None), atol=1e-10)
+
+
 def test_a_dask_cluster_gives_the_same_numbers():
     X, y = noisy_sine(70_000)
     models = {"eps": hasty(skcde.EpsilonKDE), "LSCDE": hasty(skcde.LSCDE)}
@@ -71,6 +88,7 @@ def test_a_dask_cluster_gives_the_same_numbers():
         lambda: chain.fit(X[:99]).log_density(X[:9]),
         lambda: stack.fit(X[:99], y[:99]).log_density(X[:9], y[:9]),
         compared,
+        lambda: auto_logs(1, 2),
     ]
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from .._runtime import check_memory
-from .._tables import as_frame, column_names, column_of, is_missing
+from .._tables import as_frame, is_missing
 from ._times import MISSPELLED, is_time, kind_of_times, read_times
 
 
@@ -135,7 +135,10 @@ def _read_column(
         if dtype.is_temporal() and not anything:
             raise _dates_error(name)
         if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
-            return np.asarray(column.cast(nw.Float64).to_numpy(), float), None
+            values = column.to_numpy()
+            if values.dtype == object:  # Decimals, or booleans with gaps.
+                values = column.cast(nw.Float64).to_numpy()
+            return np.asarray(values, float), None
         if is_category is None and dtype in (nw.Categorical, nw.Enum):
             is_category = True
     elif dtype.kind in "mM" and not anything:
@@ -160,7 +163,8 @@ def read_columns(
     `known` has the columns that are read already, which must include those of times.
     """
     kept = [j for j in range(table.shape[1]) if j != skip]
-    names = column_names(table) or list(range(table.shape[1]))
+    frame, labels = as_frame(table), {}
+    names: Any = range(table.shape[1]) if frame is None else frame.columns
     if issparse(table) and anything:
         return Columns(
             table @ np.random.RandomState(0).normal(size=(table.shape[1], 2))
@@ -169,7 +173,6 @@ def read_columns(
         size = table.shape[0] * table.shape[1]
         check_memory(4 * size, "X as a dense array", "Reduce it with TruncatedSVD.")
         table = table.toarray()
-    frame, labels = as_frame(table), {}
     if frame is None and table.dtype.kind not in "OmM" and not (categorical or known):
         values = check_array(
             table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0
@@ -177,14 +180,14 @@ def read_columns(
         values = values if skip is None else values[:, kept]
     else:
         values = np.empty((table.shape[0], len(kept)))
+        columns = table.T if frame is None else list(frame.iter_columns())
         for j, position in enumerate(kept):
             if known and j in known:
                 values[:, j] = known[j]
                 continue
-            column = column_of(table if frame is None else frame, position)
             is_category = None if categorical is None else j in categorical
             values[:, j], own = _read_column(
-                column, names[position], is_category, anything
+                columns[position], names[position], is_category, anything
             )
             if own is not None:
                 labels[j] = own

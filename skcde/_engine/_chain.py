@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Columns, Dataset, Outcome, fit_outcome
+from .._data import N_IMPUTATIONS, Columns, Dataset, Outcome, fit_outcome
 from .._members import SOME_ROWS
 from .._persistence import saved
-from .._runtime import parallel_map
+from .._runtime import spread_map
 from ..distributions import Chained, Densities, Distribution, Kind, Rows, retyped
 from ._centres import Centres, fit_centres
-from ._factor import Factor, Recipe, Table, fit_factor
+from ._factor import Factor, Imputing, Recipe, Table, fit_factor
 from ._links import as_parents, linked_atoms
 
 
@@ -50,9 +50,10 @@ class Chain:
                 values, None if offsets is None else offsets[:, 0]
             )
         assert self.kind is not None
-        has_gap = np.isnan(first.inputs(values)[0]).any(1).astype(int)
+        has_gap = _has_gap(first, values).astype(int)
         offsets = values[:, :0] if offsets is None else offsets
-        return Distribution(Rows([self, self], has_gap, (values, offsets)), self.kind)
+        rows = Rows([self, Imputing(self)], has_gap, (values, offsets))
+        return Distribution(rows, self.kind)
 
     def novelty(self, X: Columns) -> np.ndarray:
         """Return that of the rows of X, in the metric of the first column."""
@@ -64,10 +65,17 @@ class Chain:
 
     def densities(self, values: np.ndarray, offsets: np.ndarray) -> Densities:
         assert self.kind is not None
-        factors = [_GivenEarlier(f, self.kind, self.centres) for f in self.factors]
+        copies = N_IMPUTATIONS if _has_gap(self.factors[0], values).any() else 1
+        factors = [
+            _GivenEarlier(f, self.kind, self.centres, copies) for f in self.factors
+        ]
         if self.centres is not None:
             offsets = self.centres(values)
         return Chained.of(factors, self.kind, values, offsets)
+
+
+def _has_gap(factor: Factor, values: np.ndarray) -> np.ndarray:
+    return np.isnan(factor.inputs(values)[0]).any(1)
 
 
 def with_earlier(
@@ -102,10 +110,11 @@ class _GivenEarlier(NamedTuple):
     factor: Factor
     kind: Kind
     centres: Centres | None
+    n_copies: int
 
     @property
     def floats_per_row(self) -> int:
-        return self.factor.floats_per_row
+        return self.n_copies * self.factor.floats_per_row
 
     def densities(
         self, values: np.ndarray, offsets: np.ndarray, earlier: np.ndarray
@@ -114,8 +123,7 @@ class _GivenEarlier(NamedTuple):
         parents = with_earlier(values, offsets, earlier, self.kind, self.centres)
         is_offset = self.centres is None and offsets.size
         inputs = factor.inputs(parents, offsets[:, j] if is_offset else None)
-        model = factor.encoder.imputing(factor) if np.isnan(inputs[0]).any() else factor
-        return retyped(model.densities(*inputs), self.kind.take([j]))
+        return retyped(factor.densities(*inputs), self.kind.take([j]))
 
 
 def _outcomes(data: Dataset, warp: bool) -> list[Outcome]:
@@ -162,7 +170,7 @@ def fit_chain(
         table = Table(Columns(parents, X.labels, X.times), low, high, *rows, offset)
         return fit_factor(table, outcomes[j], recipe_of(j), int(seeds[j]))
 
-    each = map if recipe_of(0).verbose else parallel_map
+    each = map if recipe_of(0).verbose else spread_map
     factors = list(each(fit, range(len(outcomes))))
     d, order = X.values.shape[1], list(range(len(factors)))
     parents_of = [list(range(d + j)) for j in order]

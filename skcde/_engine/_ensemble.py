@@ -16,7 +16,7 @@ from .._members import (
     working_response,
 )
 from .._persistence import saved
-from .._runtime import parallel_map
+from .._runtime import spread_map
 from ..distributions import Support
 from ._trend import Trend
 
@@ -123,7 +123,7 @@ def _fitted_members(
         return given.get(name) or member(replace(sample, seed=int(seed[0]) // 2), fits)
 
     for stage in stages:
-        results = zip(stage, parallel_map(fit, stage.items()), strict=True)
+        results = zip(stage, spread_map(fit, stage.items()), strict=True)
         fits = fits | {name: result for name, result in results if result}
     return fits
 

@@ -1,12 +1,13 @@
 """One column given others: from a user's values down to a stack, and back up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from .._data import (
+    N_IMPUTATIONS,
     Columns,
     Compression,
     FeatureEncoder,
@@ -23,7 +24,14 @@ from .._data import (
 from .._learners import column_importances
 from .._members import MIN_ROWS, QUICK, Features, Sample, Stages
 from .._persistence import saved
-from ..distributions import Densities, Distribution, Rows, Units
+from ..distributions import (
+    ConditionalModel,
+    Densities,
+    Distribution,
+    Pooled,
+    Rows,
+    Units,
+)
 from ._atoms import AtomModel, fit_atoms
 from ._far_atoms import FarAtoms, with_far_atoms
 from ._novelty import Layout, Novelty
@@ -44,8 +52,12 @@ class Recipe(NamedTuple):
     effort: float = 1.0
     warps: bool = True
     verbose: bool = False
-    is_thorough: bool = False  # In the choice of the warp, and the atoms' classifier.
-    direct_tilt: bool = True
+    is_light: bool = False  # As in `Sample`.
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether to take pains over the warp and the atoms' classifier."""
+        return "networks" in self.stages[0] and not self.is_light
 
 
 class Table(NamedTuple):
@@ -156,16 +168,28 @@ class Factor:
     def densities(
         self, X: np.ndarray, raw: np.ndarray, offset: np.ndarray
     ) -> Densities:
+        """If any row has a gap, each is the mixture of its imputations."""
+        n, has_gaps = len(X), np.isnan(X).any()
+        if has_gaps:
+            X = np.concatenate(imputations(X, self.encoder.donors).swapaxes(0, 1))
+            raw, offset = (each.repeat(N_IMPUTATIONS, 0) for each in (raw, offset))
         X = rounded(X, self.bits)
         masses = None if self.atoms is None else self.atoms(X, raw)
-        return self.outcome.wrap(self.stack.densities(X, raw, offset), masses)
+        law = self.stack.densities(X, raw, offset)
+        if has_gaps:
+            shares = np.ones(len(X)) if masses is None else masses[:, -1]
+            shares = shares.reshape(n, -1)
+            law = Pooled(law, shares / shares.sum(1, keepdims=True))
+            if masses is not None:
+                masses = masses.reshape(*shares.shape, -1).mean(1)
+        return self.outcome.wrap(law, masses)
 
     def predict_distribution(
         self, values: np.ndarray, offset: np.ndarray | None = None
     ) -> Distribution:
         X, raw, shifts = self.inputs(values, offset)
         has_gap = np.isnan(X).any(1).astype(int)
-        rows = Rows([self, self.encoder.imputing(self)], has_gap, (X, raw, shifts))
+        rows = Rows([self, Imputing(self)], has_gap, (X, raw, shifts))
         return Distribution(rows, self.outcome.kind)
 
     def novelty_of(self, values: np.ndarray) -> np.ndarray:
@@ -176,6 +200,21 @@ class Factor:
 
     def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.predict_distribution(values).logpdf(y)
+
+
+@saved("Imputing")
+@dataclass(frozen=True)
+class Imputing:
+    """A `model` for rows with gaps, which take more memory."""
+
+    model: ConditionalModel
+
+    @property
+    def floats_per_row(self) -> int:
+        return N_IMPUTATIONS * (self.model.floats_per_row + 4000)
+
+    def densities(self, *inputs: np.ndarray) -> Densities:
+        return self.model.densities(*inputs)
 
 
 def _warped(table: Table, outcome: Outcome, X: np.ndarray, recipe: Recipe) -> Outcome:
@@ -223,9 +262,8 @@ def _sample(
     )
     compression = Compression.of(X, unskew=True)
     features = Features(X, compression(X), table.parents.values, offset)
-    return Sample(
-        features, rows, support, table.splits, recipe.effort, seed
-    ), compression
+    sample = Sample(features, rows, support, table.splits, recipe.effort, seed)
+    return replace(sample, is_light=recipe.is_light), compression
 
 
 def _layout(table: Table, encoder: FeatureEncoder, bits: int) -> Layout:
@@ -278,13 +316,7 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     own = layout._replace(X=layout.X[is_rest])
     stack = fit_stack(
-        sample,
-        own,
-        compression,
-        recipe.stages,
-        outcome.unwarped,
-        recipe.verbose,
-        recipe.direct_tilt,
+        sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose
     )
     weights, raw = importances(stack.ensemble, sample), table.parents.values
     atoms: AtomModel | FarAtoms | None = None

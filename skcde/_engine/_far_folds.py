@@ -19,7 +19,7 @@ from .._learners import (
     inverse_root,
 )
 from .._members import Sample
-from .._runtime import parallel_map
+from .._runtime import spread_map
 from ._novelty import Distances, Layout, Novelty
 
 #: The ways other than a column, which is named by its place among the novelty's.
@@ -194,7 +194,7 @@ def far_trials(
     """Refit cheap members on each fold. `metric` is a kernel ridge's on all rows."""
     if metric is None:
         metric = np.full(len(compression.gain), len(compression.gain) ** -0.5)
-    return parallel_map(
+    return spread_map(
         lambda fold: _trial(fold, sample, layout, novelty, compression, metric),
         _far_folds(novelty, layout, sample.features.raw, sample.rng()),
     )

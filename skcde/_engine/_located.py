@@ -36,11 +36,7 @@ def _optimism(n_rows: int, n_columns: int) -> float:
 
 
 def fit_tilts(
-    ensemble: Ensemble,
-    held: HeldOut,
-    sample: Sample,
-    rng: np.random.RandomState,
-    direct_tilt: bool,
+    ensemble: Ensemble, held: HeldOut, sample: Sample, rng: np.random.RandomState
 ) -> tuple[Scale | None, dict[str, Tilt], dict[str, Entry], Responses]:
     """Return the scale and the tilts, their entries, and the rows as they counted."""
     summary, rows, support = held.summary, held.rows, ensemble.support
@@ -81,7 +77,7 @@ def fit_tilts(
             scale = replace(scale, widening=np.exp(0.7 * optimism))
         return tilt, Entry(logs, ones, points, masses), scale
 
-    if not direct_tilt:
+    if sample.is_light:
         located, own, scale = located_part()
         return scale, {"located": located}, {"located": own}, rows
     jobs: list[Callable] = [located_part, lambda: direct_part(summary.per_tree)]

@@ -9,7 +9,7 @@ import numpy as np
 from .._data import Compression, Folds, Responses
 from .._learners import Mixtures
 from .._members import Fit, Prediction, Sample, Stages
-from .._runtime import parallel_map
+from .._runtime import spread_map
 from ._ensemble import Ensemble, Summary, fit_ensemble
 from ._novelty import Layout
 
@@ -110,7 +110,7 @@ def _on_splits(
     """
     splits = [(a, b[b < sample.first.stop]) for a, b in few_splits(sample.splits or [])]
     splits = [(a, b) for a, b in splits if len(b)]
-    results = parallel_map(
+    results = spread_map(
         lambda s: _refitted(s, sample, compression, fits, stages), splits
     )
     parts = [(b, *r) for (_, b), r in zip(splits, results, strict=True) if r[1]]

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data import differences
+from .._learners import Mixtures
+from .._linalg import log_sum_exp
 from .._members import densities_of
 from .._persistence import saved
-from ..distributions import Densities, Located, Mixture, Support
+from ..distributions import Blend, Densities, Located, Support
 from ._ensemble import Ensemble, Summary
 from ._far import Far
 from ._scale import Scale
@@ -31,6 +33,16 @@ def standardised_trees(
 def disagreement(summary: Summary, location: np.ndarray) -> np.ndarray:
     """Return how far the location is from the forest's, which cannot go wild."""
     return np.abs(location - summary.candidates[:, 1])
+
+
+def _joined(parts: list[Mixtures], shares: np.ndarray) -> Mixtures:
+    """Return several mixtures as one, given their `shares` (rows, parts)."""
+    logs, means, log_scales = zip(*parts, strict=True)
+    scaled = [
+        own + (np.log(share + 1e-200) - log_sum_exp(own))[:, None]
+        for own, share in zip(logs, shares.T, strict=True)
+    ]
+    return Mixtures(*map(np.hstack, (scaled, means, log_scales)))
 
 
 @saved("Stack")
@@ -82,16 +94,22 @@ class Stack:
         if "direct" in self.tilts:
             laws.append(self.tilts["direct"].densities(U, per_tree))
             shares.append(self.weights["direct"] * fading)
+        others = []
         for name, (*_, mixtures, gate) in predictions.items():
             if name in self.weights and mixtures is not None:
-                laws.append(densities_of(mixtures, support))
+                others.append(mixtures)
                 shares.append(
                     self.weights[name] * fading * (1 if gate is None else gate)
                 )
         weights = np.column_stack(shares) / np.sum(shares, axis=0)[:, None]
         if far is not None and summary is not None:
             share, mixtures = far
-            moved = mixtures._replace(means=mixtures.means + summary.shift[:, None])
-            laws.append(densities_of(moved, support))
+            others.append(
+                mixtures._replace(means=mixtures.means + summary.shift[:, None])
+            )
             weights = np.column_stack([weights * share[:, None], 1 - share])
-        return laws[0] if len(laws) == 1 else Mixture(laws, weights)
+        if others:
+            weights, own = np.hsplit(weights, [len(laws)])
+            laws.append(densities_of(_joined(others, own), support))
+            weights = np.column_stack([weights, own.sum(1)])
+        return Blend(laws, weights)

@@ -11,6 +11,7 @@ from .._data import LEAST_ERROR, Compression, Responses, differences, winsorized
 from .._learners import KernelRidge, Mixtures
 from .._members import (
     ABRUPT,
+    SLOW,
     TREE_HANDICAP,
     Prediction,
     Sample,
@@ -33,7 +34,7 @@ from ._weights import Scores, fit_weights, merits, mixture_loss
 # Tuned on the breadth tables. Members share some prior rows, by their held-out
 # likelihoods per row under this power.
 _PRIOR_ROWS, _PRIOR_POWER = 16.0, 5.0
-_MIN_WEIGHT = 0.01
+_MIN_WEIGHT, _MIN_SLOW_WEIGHT = 0.01, 0.1
 _NODES, _NODE_WEIGHTS = hermegauss(5)
 
 
@@ -69,9 +70,7 @@ def _scores(
     )
 
 
-def stack_weights(
-    scores: Scores, weights: np.ndarray, is_abrupt: np.ndarray
-) -> np.ndarray:
+def stack_weights(scores: Scores, weights: np.ndarray, names: list[str]) -> np.ndarray:
     """Return the members' weights, and 0 for those that gain nothing clear.
 
     Such a member would only slow the answers and roughen the density. So one that
@@ -88,8 +87,11 @@ def stack_weights(
 
     for member in np.argsort(shares[1:]) + 1:
         without = shares * (np.arange(len(shares)) != member)
-        price = min(TREE_HANDICAP, weights.sum() / 60) if is_abrupt[member] else 1
-        is_doubted = is_abrupt[member] or shares[member] < _MIN_WEIGHT
+        name, price = names[member], 1.0
+        if name in ABRUPT:
+            price = min(TREE_HANDICAP, weights.sum() / 60)
+        least = _MIN_SLOW_WEIGHT if name in SLOW else _MIN_WEIGHT
+        is_doubted = name in ABRUPT or shares[member] < least
         if is_doubted and loss(without) < loss(shares) + price:
             shares = without
     return shares / shares.sum()
@@ -123,17 +125,16 @@ def _near_stack(
     sample: Sample,
     restore: Callable,
     rng: np.random.RandomState,
-    direct_tilt: bool,
 ) -> Stack:
     """Return the stack for rows like the training rows."""
-    scale, tilts, entries, rows = fit_tilts(ensemble, held, sample, rng, direct_tilt)
+    scale, tilts, entries, rows = fit_tilts(ensemble, held, sample, rng)
     scored = np.hstack([test for _, test in rows.tuning_folds()])
     rows = rows[scored]
     for name, prediction in held.predictions.items():
         entries[name] = _member_entry(prediction.take(scored), rows, sample.support)
     scores = _scores(list(entries.values()), rows, sample.support, restore)
-    known, is_abrupt = ~np.isnan(scores.logs).any(1), np.isin(list(entries), ABRUPT)
-    shares = stack_weights(scores.take(known), rows.weights[known], is_abrupt).tolist()
+    known, names = ~np.isnan(scores.logs).any(1), list(entries)
+    shares = stack_weights(scores.take(known), rows.weights[known], names).tolist()
     weights = {
         name: share for name, share in zip(entries, shares, strict=True) if share
     }
@@ -198,7 +199,6 @@ def fit_stack(
     stages: Stages,
     restore: Callable[[np.ndarray], np.ndarray],
     verbose: bool = False,
-    direct_tilt: bool = True,
 ) -> Stack:
     """Return the stack of the members in `stages`.
 
@@ -216,7 +216,7 @@ def fit_stack(
     next(steps)
     ensemble, held = cross_fitted(sample, compression, stages)
     next(steps)
-    stack = _near_stack(ensemble, held, sample, restore, rng, direct_tilt)
+    stack = _near_stack(ensemble, held, sample, restore, rng)
     next(steps)
     stack = with_far(stack, held, sample, layout)
     next(steps, None)

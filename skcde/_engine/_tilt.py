@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from .._data import Folds, Responses
 from .._learners import (
@@ -26,7 +25,6 @@ from .._learners import (
 )
 from .._members import TREE_HANDICAP
 from .._persistence import saved
-from .._quadrature import box_rule
 from .._runtime import parallel_map
 from ..distributions import Densities, Support
 from ._base_measure import fit_base_measure
@@ -201,10 +199,7 @@ class Tilt:
         self, X: np.ndarray, per_tree: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return nodes (1, m) that all rows share, and the rows' masses (rows, m)."""
-        family = self.basis.family
-        lengths = (family.mesh.size * box_rule(1).weights).ravel()
-        logs = family.on_nodes(self._weights(X, per_tree)) + np.log(lengths)
-        return family.nodes.T, softmax(np.maximum(logs, logs.max() - 600), axis=1)
+        return self.basis.family.rule(self._weights(X, per_tree))
 
 
 def _features(

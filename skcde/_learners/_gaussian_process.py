@@ -5,12 +5,13 @@ then look too small. So each fold learns a kernel without its held-out rows, and
 that kernel predicts them. Every process then conditions on all rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .._linalg import inverse_and_log_det
+from .._linalg import inverse_and_log_det, solver
 from .._persistence import saved
 from .._runtime import parallel_map, row_blocks
 from ._learned_kernel import (
@@ -19,6 +20,7 @@ from ._learned_kernel import (
     expected_squares,
     negative_log_evidence,
 )
+from ._process_means import ProcessMeans
 from ._rank_basis import N_RAMPS, RankBasis
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
@@ -143,9 +145,9 @@ class GaussianProcess:
 
 
 def _conditioned(
-    kernel: LearnedKernel, data: _ProcessRows, rows: np.ndarray
+    kernel: LearnedKernel, data: _ProcessRows, rows: np.ndarray, invert: bool = True
 ) -> tuple[GaussianProcess, np.ndarray]:
-    """Return the process given `rows`, and the inverse of their covariance."""
+    """Return the process given `rows`, and if asked their covariance's inverse."""
     data = data[rows]
     embedded = kernel.embed(data.terms)
     K, noise = _covariance(kernel, embedded), kernel.noise(embedded) / data.weights
@@ -156,10 +158,13 @@ def _conditioned(
         dual = inverse @ data.Y[block]
         squares = expected_squares(noise[block], dual, inverse.diagonal())
         noise[block] *= _student_factors(squares / noise[block])
-    inverse = inverse_and_log_det(kernel.add_noise(K, noise, data.groups))[0]
-    dual = inverse @ data.Y
-    dual += inverse @ (data.Y - K @ dual.astype(float)).astype(np.float32)
-    return GaussianProcess(kernel, rows, noise, dual), inverse
+    kernel.add_noise(K, noise, data.groups)
+    inverse = inverse_and_log_det(K)[0] if invert else np.empty((0, 0))
+    solve = inverse.dot if invert else solver(K)
+    dual, blocks = solve(data.Y), row_blocks(len(K), 8 * len(K))
+    fitted = np.vstack([K[block] @ dual.astype(float) for block in blocks])
+    dual += solve((data.Y - fitted).astype(np.float32))
+    return GaussianProcess(kernel, rows.astype(np.int32), noise, dual), inverse
 
 
 def _predictions(
@@ -181,10 +186,18 @@ def _predictions(
     return out
 
 
+def _means_of(processes: Sequence[GaussianProcess], terms: np.ndarray) -> ProcessMeans:
+    return ProcessMeans([(p.kernel, terms[:, p.rows], p.dual) for p in processes])
+
+
 @saved("ProcessEnsemble")
 @dataclass(frozen=True)
 class ProcessEnsemble:
-    """Processes of (Y - `center`) / `spread` on the training rows `X`."""
+    """Processes of (Y - `center`) / `spread` on the training rows `X`.
+
+    Unless it `has_variance`, the scale is that of the noise alone. The function's own
+    variance costs ten times as much as its mean, and matters only on few rows.
+    """
 
     basis: RankBasis
     X: np.ndarray
@@ -192,11 +205,16 @@ class ProcessEnsemble:
     processes: tuple[GaussianProcess, ...]
     center: np.ndarray
     spread: float
+    has_variance: bool = True
+
+    @cached_property
+    def _means(self) -> ProcessMeans:
+        return _means_of(self.processes, self.basis(self.X.astype(float)))
 
     @cached_property
     def _posteriors(self) -> list[tuple[Embedding, np.ndarray | None]]:
         """Each process's rows, and their inverse covariance in double precision."""
-        terms = self.basis(self.X)
+        terms = self.basis(self.X.astype(float))
         posteriors: list[tuple[Embedding, np.ndarray | None]] = []
         for process in self.processes:
             known, inverse = process.kernel.embed(terms[:, process.rows]), None
@@ -217,6 +235,8 @@ class ProcessEnsemble:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Return the means of Y and their log scale, shape (rows, outputs + 1)."""
         terms = self.basis(X)
+        if not self.has_variance:
+            return self.summary(self._means(terms))
         each = [
             _predictions(process, *posterior, terms)
             for process, posterior in zip(self.processes, self._posteriors, strict=True)
@@ -235,6 +255,7 @@ def fit_processes(
     rank: int,
     n_steps: int,
     seed: int,
+    has_variance: bool = True,
 ) -> tuple[ProcessEnsemble, np.ndarray]:
     """Return the ensemble for `Y` (rows, outputs), and its out-of-fold predictions.
 
@@ -244,6 +265,7 @@ def fit_processes(
     """
     (n, k), center = Y.shape, np.average(Y, axis=0, weights=weights)
     spread = np.average(np.square(Y - center).mean(1), weights=weights) ** 0.5 or 1.0
+    X = X.astype(np.float32).astype(float)  # As it is stored.
     basis = RankBasis.of(X, weights)
     arrays = basis(X), (Y - center) / spread, (weights / weights.mean()).clip(1e-3)
     terms, standard, relative = (array.astype(np.float32) for array in arrays)
@@ -255,25 +277,33 @@ def fit_processes(
     def fit(index: int) -> tuple[GaussianProcess, np.ndarray]:
         (train, test), rng = folds[index], np.random.default_rng([seed, index])
         kernel = _learn_kernel(data[train], rank, n_steps, rng)
-        rows = np.sort(rng.permutation(n)[:_MAX_ROWS])
-        process, inverse = given = _conditioned(kernel, data, rows)
-        if not independent:
-            given = _conditioned(kernel, data, rng.permutation(train)[:_MAX_ROWS])
-        held_out, is_known = np.empty((len(test), k + 2)), np.isin(test, given[0].rows)
-        known = kernel.embed(terms[:, given[0].rows])
-        unknown = terms[:, test[~is_known]]
-        held_out[~is_known] = _predictions(given[0], known, given[1], unknown)
+        own = np.sort(rng.permutation(train)[:_MAX_ROWS])
+        rows = own if len(own) == _MAX_ROWS else np.sort(rng.permutation(n)[:_MAX_ROWS])
+        is_known = np.isin(test, rows) & independent
+        invert = has_variance or bool(is_known.any())
+        process, inverse = given = _conditioned(kernel, data, rows, invert)
+        if not independent and rows is not own:
+            given = _conditioned(kernel, data, own, has_variance)
+        held_out, unknown = np.zeros((len(test), k + 2)), terms[:, test[~is_known]]
+        if has_variance:
+            known = kernel.embed(terms[:, given[0].rows])
+            held_out[~is_known] = _predictions(given[0], known, given[1], unknown)
+        else:
+            held_out[~is_known] = _means_of(given[:1], terms)(unknown)
         at = np.searchsorted(rows, test[is_known])
         variance = 1 / inverse.diagonal()[at]  # Of y, leaving its own row out.
         means = standard[rows[at]] - process.dual[at] * variance[:, None]
-        own = np.maximum(variance - process.noise[at], 0)
-        held_out[is_known] = np.column_stack([means, kernel.noise(known)[at], own])
+        noise = kernel.noise(kernel.embed(terms[:, rows[at]]))
+        of_f = np.maximum(variance - process.noise[at], 0) * has_variance
+        held_out[is_known] = np.column_stack([means, noise, of_f])
         return process, held_out
 
     processes, held_out = zip(*parallel_map(fit, range(len(folds))), strict=True)
     for (_, test), predictions in zip(folds, held_out, strict=True):
         out[test] = predictions
-    ensemble = ProcessEnsemble(basis, X, groups, processes, center, spread)
+    ensemble = ProcessEnsemble(
+        basis, X.astype(np.float32), groups, processes, center, spread, has_variance
+    )
     return ensemble, ensemble.summary(out)
 
 

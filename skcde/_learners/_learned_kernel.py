@@ -17,7 +17,7 @@ import numpy as np
 from .._linalg import inverse_and_log_det
 from .._persistence import saved
 
-_CONSTANT = 0.3
+CONSTANT = 0.3
 _JITTER = 2e-5  # Of the prior variance: what a single-precision factorisation needs.
 
 
@@ -77,7 +77,7 @@ class LearnedKernel:
         whole = left.L @ right.L.T.copy()
         whole += smooth
         whole += rough
-        whole += _CONSTANT
+        whole += CONSTANT
         return whole, smooth, rough, slope, q
 
     def __call__(self, left: Embedding, right: Embedding) -> np.ndarray:
@@ -85,7 +85,7 @@ class LearnedKernel:
 
     def prior_variance(self, rows: Embedding) -> np.ndarray:
         radial = np.exp(self.log_variances[:2]).sum()
-        return radial + np.square(rows.L).sum(1) + _CONSTANT
+        return radial + np.square(rows.L).sum(1) + CONSTANT
 
     def noise(self, rows: Embedding) -> np.ndarray:
         return np.exp((self.log_variances[2] + rows.Z @ self.noise_slopes).clip(-14, 5))

@@ -5,10 +5,11 @@ a few columns it follows thin, folded shapes that a small network blurs.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import log_softmax
 
+from .._linalg import log_sum_exp
 from .._persistence import saved
 from ._network import Mixtures
 
@@ -27,20 +28,29 @@ class MixtureRegression:
     means: np.ndarray
     roots: np.ndarray
 
+    @cached_property
+    def _affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """The map from x to each component's whitened x, and then to its mean of y."""
+        d = self.means.shape[1] - 1
+        whiten = np.linalg.inv(self.roots[:, :d, :d])
+        maps = np.concatenate([whiten, self.roots[:, d:, :d] @ whiten], axis=1)
+        shifts = -maps @ self.means[:, :d, None]
+        shifts[:, d] += self.means[:, d:]
+        return maps.reshape(-1, d), shifts
+
     def __call__(self, X: np.ndarray) -> Mixtures:
         """Return the mixtures of y. Few rows give a component Student-t gates."""
-        d, rows = X.shape[1], self.rows[:, None]
-        errors = (X - self.means[:, None, :-1]) @ np.linalg.inv(
-            self.roots[:, :d, :d]
-        ).mT
-        squares = np.vecdot(errors, errors)
+        d, rows, (maps, shifts) = X.shape[1], self.rows[:, None], self._affine
+        mapped = (maps @ X.T).reshape(len(rows), d + 1, -1) + shifts
+        squares = np.einsum("kdn,kdn->kn", mapped[:, :d], mapped[:, :d])
         log_roots = np.log(self.roots.diagonal(axis1=1, axis2=2))
         gates = np.log(rows) - log_roots[:, :d].sum(1, keepdims=True)
-        gates = gates - (rows + d) / 2 * np.log1p(squares / rows)
-        means = self.means[:, d:] + (errors @ self.roots[:, d, :d, None])[..., 0]
+        gates = (gates - (rows + d) / 2 * np.log1p(squares / rows)).T
         widening = (rows + 1 + squares) / np.maximum(rows - d - 1, 1)
         log_scales = log_roots[:, d:] + np.log(widening) / 2
-        return Mixtures(log_softmax(gates.T, axis=1), means.T, log_scales.T)
+        return Mixtures(
+            gates - log_sum_exp(gates)[:, None], mapped[:, d].T, log_scales.T
+        )
 
 
 def _quadratic_forms(

@@ -6,7 +6,8 @@ and of *anchors*, which stay in place. With an anchor on every value of y, the m
 is a softmax classifier. Networks run along an array's first axis, and rows its last.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._normal import LOG_ROOT_TWO_PI, log_mass_and_slopes
 from .._persistence import saved
 from .._runtime import jit, parallel_map, row_blocks
 from ._gaussian_process import Folds
+from ._loops import fill_silu
 from ._rank_basis import RankBasis
 
 _N_FREQUENCIES, _EMBEDDING_SIZE = 6, 2
@@ -31,6 +33,9 @@ _REFERENCE_ROWS = 750  # With more rows, the penalties above are weaker.
 _RATES = np.array([3, 1, 1, 5, 5, 1, 1, 1, 1, 0.5, 1], np.float32)
 _DECAYS = np.array([0, 0, 1, 0, 0, 1, 0, 1, 0, 1, 0], np.float32)
 
+_NOTHING = np.empty(0, np.float32)
+_NARROW = 0.1  # In its own scale, an interval that a component takes for a point.
+_CACHED_FLOATS = 60_000
 _AT_ONCE = 4  # Networks in one array: few enough for the cache.
 _N_CHECKS = 20
 _MAX_CHECKED_ROWS = 2000
@@ -111,7 +116,9 @@ class Networks:
         `dropout` is (2, networks, width, rows): a factor on each hidden unit.
         """
         x = inputs.numeric[:, :, None]
-        angles = self.frequencies * x + self.phases
+        angles = (self.frequencies * x + self.phases).astype(
+            self.phases.dtype, copy=False
+        )
         waves = np.cos(angles)
         embedded = self.embedding[..., 1:] @ waves + self.embedding[..., :1] * x
         gated = (embedded * self.gates).reshape(len(angles), -1, x.shape[-1])
@@ -119,16 +126,13 @@ class Networks:
         tape = [angles, waves, embedded, hidden]
         layers = (self.first, self.first_bias), (self.second, self.second_bias)
         for depth, (matrix, bias) in enumerate(layers):
-            hidden = matrix @ hidden
+            hidden = (matrix @ hidden).astype(np.float32, copy=False)
             hidden += bias
-            sigmoid = np.tanh(hidden / 2)
-            sigmoid += 1
-            sigmoid /= 2
-            hidden *= sigmoid
-            if dropout is not None:
-                slope = (sigmoid + hidden * (1 - sigmoid)) * dropout[depth]
-                hidden *= dropout[depth]
-                tape += [slope, hidden]
+            slope = _NOTHING if dropout is None else np.empty_like(hidden)
+            factors = _NOTHING if dropout is None else dropout[depth]
+            fill_silu(hidden.reshape(-1), factors.reshape(-1), slope.reshape(-1))
+            tape += [slope, hidden]
+            hidden = hidden.astype(x.dtype, copy=False)
         return self.last @ hidden + self.last_bias, tape
 
     def backward(
@@ -207,12 +211,19 @@ class MixtureHead:
         """
         log_weights, means, log_scales = self(outputs)
         precisions, k = np.exp(-log_scales), self.n_moving
+        widths = (high - low)[:, None]
         z = (low.clip(-1e6)[:, None] - means) * precisions
-        terms = np.array([-z * z / 2 - log_scales - LOG_ROOT_TWO_PI, z, z * z - 1])
-        if (low < high).any():
-            wide = np.broadcast_to((low < high)[:, None], z.shape)
-            upper = (high[:, None] - means) * precisions
-            terms[:, wide] = log_mass_and_slopes(z[wide], upper[wide])
+        lengths = widths * precisions
+        middle = z + np.minimum(lengths, _NARROW) / 2
+        squares = middle * middle
+        offsets = np.log(np.where(widths > 0, widths, 1)) - LOG_ROOT_TWO_PI
+        terms = [offsets - squares / 2 - log_scales, middle, squares - 1]
+        if (wide := lengths > _NARROW).any():
+            upper = ((high[:, None] - means) * precisions)[wide]
+            for term, own in zip(
+                terms, log_mass_and_slopes(z[wide], upper), strict=True
+            ):
+                term[wide] = own
         log_shares, values = _log_normalised(log_weights + terms[0])
         shares = np.exp(log_shares.clip(-60))
         by_means = (shares * terms[1] * precisions)[:, :k]
@@ -348,12 +359,21 @@ class NetworkEnsemble:
     networks: Networks
     head: MixtureHead
 
+    @cached_property
+    def _double(self) -> Networks:
+        """Products in double precision give a row the same answer in any batch."""
+        names = "embedding", "first", "second", "last"
+        nets = self.networks
+        return replace(nets, **{n: getattr(nets, n).astype(float) for n in names})
+
     def __call__(self, X: np.ndarray, members: slice = slice(None)) -> Mixtures:
         """Return the `members`' average mixture, each array (rows, components)."""
-        networks = Networks(*(part[members] for part in vars(self.networks).values()))
+        networks = Networks(*(part[members] for part in vars(self._double).values()))
         blocks, count = [], len(networks.gates)
-        for block in row_blocks(len(X), 8 * count * sum(networks.first.shape[1:])):
-            inputs = Inputs(*(part.T[None] for part in _columns(self.basis, X[block])))
+        columns = [part.T[None] for part in _columns(self.basis, X)]
+        step = max(_CACHED_FLOATS // networks.first_bias.size, 16)
+        for at in range(0, len(X), step):
+            inputs = Inputs(*(part[..., at : at + step] for part in columns))
             blocks.append(np.array(self.head(networks.forward(inputs)[0])))
         logs, means, log_scales = np.concatenate(blocks, axis=3).transpose(0, 3, 1, 2)
         parts = logs - np.log(count), means, log_scales
@@ -402,11 +422,12 @@ def fit_networks(
     columns = (np.concatenate(p, dtype=np.float32) for p in zip(*blocks, strict=True))
     data = _NetworkRows(*columns, *(a.astype(np.float32) for a in (low, high, weights)))
 
-    def train(first: int) -> Networks:
-        rng, own = np.random.default_rng([seed, first]), folds[first : first + _AT_ONCE]
+    def train(group: np.ndarray) -> Networks:
+        rng, own = np.random.default_rng([seed, group[0]]), [folds[k] for k in group]
         return _train(data, own, head, width, n_steps, batch, rng)
 
-    trained = parallel_map(train, range(0, len(folds), _AT_ONCE))
+    groups = np.array_split(np.arange(len(folds)), -(-len(folds) // _AT_ONCE))
+    trained = parallel_map(train, groups)
     fields = zip(*(vars(networks).values() for networks in trained), strict=True)
     networks = Networks(*map(np.concatenate, fields))
     return NetworkEnsemble(basis, networks, head)

@@ -1,6 +1,7 @@
 """Monotone functions of each column, from which a learner blends its own warp."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -51,21 +52,32 @@ class RankBasis:
         gains = np.divide(1, spreads, np.zeros_like(spreads), where=spreads > 1e-9)
         return replace(raw, centers=centers, gains=gains[:, None])
 
-    @property
+    @cached_property
     def is_binary(self) -> np.ndarray:
         """Whether each column has at most two values."""
         return np.array([knots.shape[1] <= 2 for knots in self.knots], bool)
 
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.array([values[[0, -1]] for values, _ in self.knots]).T[..., None]
+
+    @cached_property
+    def _tables(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The values, and their scores and ranks as one complex number to look up."""
+        values, ranks = zip(*self.knots, strict=True)
+        return list(values), [ndtri(each) + 1j * each for each in ranks]
+
     def __call__(self, X: np.ndarray, n_terms: int = 2 + N_RAMPS) -> np.ndarray:
         """Return the first `n_terms` terms, shape (columns, rows, terms)."""
-        terms = np.empty((X.shape[1], len(X), n_terms))
-        for out, column, (values, ranks) in zip(terms, X.T, self.knots, strict=True):
-            # Beyond the training range a column goes on, but ever more slowly.
-            inside = column.clip(values[0], values[-1])
-            out[:, 0] = inside + np.arcsinh(column - inside)
-            out[:, 1] = np.interp(column, values, ndtri(ranks))
-            steps = N_RAMPS * np.interp(column, values, ranks)[:, None]
-            out[:, 2:] = (steps - np.arange(n_terms - 2)).clip(0, 1)
+        terms, (low, high), X = np.empty((X.shape[1], len(X), n_terms)), self._ends, X.T
+        # Beyond the training range a column goes on, but ever more slowly.
+        terms[..., 0] = inside = X.clip(low, high)
+        if (is_beyond := inside != X).any():
+            terms[is_beyond, 0] += np.arcsinh((X - inside)[is_beyond])
+        both = np.array([*map(np.interp, X, *self._tables)]).reshape(X.shape)
+        terms[..., 1] = both.real
+        steps = N_RAMPS * both.imag[..., None]
+        terms[..., 2:] = (steps - np.arange(n_terms - 2)).clip(0, 1)
         terms -= self.centers[..., :n_terms]
         terms *= self.gains[..., :n_terms]
         return terms

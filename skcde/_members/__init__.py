@@ -51,13 +51,9 @@ _LOCATION: Stages = [{"kernel_ridge": fit_smoother}, {"pilot": fit_pilot}, *_TRE
 
 #: The members whose densities jump from one x to the next.
 ABRUPT = ["cells", "forest"]
+#: Those that are slow to ask, and that the location does not need.
+SLOW = ["classifier", "gaussian_mixture"]
 QUICK: Stages = [_PLAIN, *_LOCATION]
 THOROUGH: Stages = [_COSTLY | _PLAIN, *_LOCATION]
 AROUND_A_REGRESSOR: Stages = [_PLAIN | {"pilot": fit_regressor}, *_TREES]
-#: Of several. A later one is asked for every joint draw, which rules out the process.
-LATER_COLUMN: Stages = [
-    {name: member for name, member in THOROUGH[0].items() if member is not fit_process}
-    | _JOINT,
-    *_LOCATION,
-]
-FIRST_COLUMN: Stages = [THOROUGH[0] | _JOINT, *_LOCATION]
+SEVERAL_COLUMNS: Stages = [THOROUGH[0] | _JOINT, *_LOCATION]

@@ -12,7 +12,7 @@ from ._intervals import working_response
 from ._kernels import OVERLAP, likeliest
 from ._member import Features, Fit, Prediction, Sample, as_mixtures
 
-_N_PAIRS, _N_DIRECTIONS, _N_RUNS = 80, 4, 10
+_N_PAIRS, _N_DIRECTIONS, _N_RUNS = 72, 4, 10
 # Leaving a row out moves the pilot a little away from it. Beside very narrow modes that
 # shift would give the row's mode away, so trees are blurred by this many median errors.
 _BLUR = 0.1
@@ -45,11 +45,13 @@ def _smoothed(draws: np.ndarray, share: float, floor: float) -> Mixtures:
 
     It is widened by a `share` of their deviation, and by a `floor`.
     """
-    runs = np.array_split(np.sort(draws), min(_N_RUNS, draws.shape[1]), axis=1)
-    means = np.column_stack([run.mean(1) for run in runs])
-    variances = OVERLAP * np.column_stack([run.var(1) for run in runs])
+    m, k = draws.shape[1], min(_N_RUNS, draws.shape[1])
+    sizes, draws = m // k + (np.arange(k) < m % k), np.sort(draws)
+    averaging = np.eye(k).repeat(sizes, 0) / sizes
+    means = draws @ averaging
+    variances = OVERLAP * np.square(draws - means.repeat(sizes, 1)) @ averaging
     variances += share**2 * draws.var(1, keepdims=True) + floor**2
-    logs = np.log([run.shape[1] for run in runs])
+    logs = np.log(sizes)
     return as_mixtures(len(draws), logs, means, np.log(variances) / 2)
 
 
@@ -95,7 +97,7 @@ def _grown(
         weights,
         sample.rows.groups,
         sample.rng(),
-        n_pairs=min(_N_PAIRS, len(y)),
+        n_pairs=min(_N_PAIRS // (1 + sample.is_light), len(y)),
         n_out_of_fold=sample.first.stop,
         **options,  # type: ignore[arg-type]
     )

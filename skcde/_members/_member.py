@@ -34,6 +34,7 @@ class Sample:
     effort: float = 1.0
     seed: int = 0
     far_tails: float = 1.0  # A factor on the mass kept for errors not yet seen.
+    is_light: bool = False  # It is asked for every joint draw, so members are smaller.
 
     def __len__(self) -> int:
         return len(self.rows)

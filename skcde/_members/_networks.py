@@ -24,7 +24,8 @@ def networks_of(
     if not has_networks(sample):
         return None
     size, growth = (n >= MANY_ROWS) + (n >= _VERY_MANY_ROWS), max(n / 750, 0.25)
-    folds = sample.folds(*[(6, 2), (8, 1), (4, 1)][size if sample.effort >= 1 else 2])
+    plan = min(size + sample.is_light, 2) if sample.effort >= 1 else 2
+    folds = sample.folds(*[(6, 2), (6, 1), (4, 1)][plan])
     networks = fit_networks(
         X,
         low,

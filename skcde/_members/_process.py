@@ -15,7 +15,7 @@ from ._member import Features, Fit, Prediction, Sample, as_mixtures
 # projection, and from how many it no longer overfits it.
 MIN_ROWS, SOME_ROWS, MANY_ROWS = 15, 120, 1500
 _MAX_ROWS, _MAX_COLUMNS, _RANK = 20_000, 600, 8
-_PRECISION = 1e-3
+_ROWS_FOR_VARIANCE, _PRECISION = 250, 1e-3
 # A Student-t law with six degrees of freedom, as Gaussians of these shares and scales.
 # Saved models depend on both.
 _SHARES = np.array([0.005, 0.045, 0.25, 0.4, 0.3])
@@ -36,7 +36,7 @@ def process_ranks(sample: Sample) -> tuple[int, ...]:
         return ()
     if n < SOME_ROWS or d == 1:
         return (0,)
-    return (_RANK, 0) if n < MANY_ROWS else (_RANK,)
+    return (_RANK, 0) if n < MANY_ROWS and not sample.is_light else (_RANK,)
 
 
 def processes_of(
@@ -49,10 +49,11 @@ def processes_of(
         Y,
         rows.weights,
         rows.groups,
-        sample.splits or sample.folds(8 if is_small else 4),
+        sample.splits or sample.folds(8 if is_small else 2 if sample.is_light else 4),
         independent=sample.splits is None and rows.groups is None,
         rank=rank,
         n_steps=sample.steps(70 if rank else 45),
+        has_variance=len(sample) <= _ROWS_FOR_VARIANCE and not sample.is_light,
         seed=sample.seed + rank,
     )
 

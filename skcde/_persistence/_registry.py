@@ -75,7 +75,7 @@ def build(tag: str, **fields: Any) -> Any:
 def class_of(tag: str) -> type:
     """Return the class with this tag, importing skcde's packages until it is known."""
     package = import_module("skcde")
-    for name in package.__all__:
+    for name in sorted(package.__all__, key=lambda name: name != tag):
         if tag in _CLASSES:
             break
         getattr(package, name)

@@ -212,7 +212,7 @@ def _measures(d: int) -> np.ndarray:
     slope = (degrees * (degrees + 1) / 2).sum(1) / np.sqrt(d)
     # Of interpolation. A symmetric g has no term of the last degree.
     error = np.choose((ORDER - 1 - degrees.max(1)).clip(0, 2), [1.0, 0.05, 0.0])
-    return np.column_stack([swing, slope, error])
+    return np.array([swing, slope, error])
 
 
 @jit
@@ -256,7 +256,10 @@ def _integrate(
     out, used = np.empty((len(logs) * min(len(mesh), 128), width + n_nodes)), 0
     for row in range(len(logs)):
         values, boxes, first = logs[row], mesh, used
-        top, heaviest, total, wrong = values.max(), -np.inf, 0.0, 0.0
+        top, heaviest, total, wrong = -np.inf, -np.inf, 0.0, 0.0
+        for c in range(len(values)):
+            for k in range(n_nodes):
+                top = max(top, values[c, k])
         for level in range(max_halvings + 1):
             n, before = len(boxes), top
             if used + n > len(out):
@@ -268,18 +271,17 @@ def _integrate(
                 least[c] = work[c, 0] + boxes[c, volume]
                 heaviest = max(heaviest, least[c])  # A lower bound on the log integral.
                 top = max(top, work[c, 0])  # Halving can find a peak above all nodes.
-            flat, source = work.reshape(-1), values.reshape(-1)
-            for i in range(len(flat)):
-                flat[i] = abs(flat[i])
-            bounds = np.dot(work, measures)
-            for i in range(len(flat)):
-                flat[i] = negative_exp(max(top - source[i], -600.0))
             total, wrong = total * np.exp(before - top), wrong * np.exp(before - top)
             rough_boxes, n_rough = np.empty((n, width)), 0
             for c in range(n):
-                deficit = heaviest - least[c] - bounds[c, 0]
-                error = boxes[c, inherited] if level else min(bounds[c, 2], 1.0)
-                is_rough = bounds[c, 1] > _STEEPEST and deficit < _MINOR
+                swing, slope, error = 0.0, 0.0, 0.0
+                for k in range(n_nodes):
+                    swing += abs(work[c, k]) * measures[0, k]
+                    slope += abs(work[c, k]) * measures[1, k]
+                    error += abs(work[c, k]) * measures[2, k]
+                deficit = heaviest - least[c] - swing
+                error = boxes[c, inherited] if level else min(error, 1.0)
+                is_rough = slope > _STEEPEST and deficit < _MINOR
                 if is_rough and level < max_halvings:
                     _copy_row(boxes, c, rough_boxes, n_rough, 0)
                     _copy_row(values, c, work, n_rough, 0)  # That row is free by now.
@@ -288,7 +290,9 @@ def _integrate(
                 elif not deficit >= _NEGLIGIBLE:
                     mass = 0.0
                     for k in range(n_nodes):
-                        mass += weights[k] * work[c, k]
+                        mass += weights[k] * negative_exp(
+                            max(top - values[c, k], -600.0)
+                        )
                     mass *= np.exp(boxes[c, volume])
                     total = total + mass
                     wrong = wrong + mass * (1 if is_rough else error)

@@ -1,5 +1,6 @@
 """Memory, threads, compilation and progress: how work is run, not what it is."""
 
+from ._jobs import spread_map, spread_over
 from ._memory import block_floats, check_memory, row_blocks
 from ._progress import progress
 from ._threads import (

@@ -209,7 +209,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def plain_floats(array: np.ndarray) -> np.ndarray:
     """Return the one type of array that kernels are compiled for, copying if needed."""
-    return np.require(array, np.float64, ["C", "W", "E"])
+    array = np.asarray(array, np.float64, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def run_over_rows(

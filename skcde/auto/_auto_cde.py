@@ -3,8 +3,9 @@
 from typing import Any
 
 from .._engine import Chain, Recipe, fit_chain
-from .._members import FIRST_COLUMN, LATER_COLUMN, SOME_ROWS, THOROUGH
+from .._members import SEVERAL_COLUMNS, SOME_ROWS, THOROUGH
 from .._persistence import saved
+from .._runtime import spread_over
 from ..base import POSITIVE, Dataset, Preset
 
 
@@ -42,6 +43,10 @@ class AutoCDE(Preset):
         Seeds the folds and the learners.
     verbose : bool, default=False
         Whether to show progress.
+    n_jobs : int, default=None
+        How many columns, members or folds are fitted at once, on joblib's current
+        backend, which may be Dask. None uses this process's threads. The result is the
+        same for any value.
 
     Attributes
     ----------
@@ -93,6 +98,7 @@ class AutoCDE(Preset):
         effort: float = 1.0,
         random_state: Any = None,
         verbose: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self.support = support
         self.periodic = periodic
@@ -102,21 +108,19 @@ class AutoCDE(Preset):
         self.effort = effort
         self.random_state = random_state
         self.verbose = verbose
+        self.n_jobs = n_jobs
 
     def _fit(self, data: Dataset) -> Chain:
-        whole = Recipe(THOROUGH, self.effort, verbose=self.verbose, is_thorough=True)
+        whole = Recipe(THOROUGH, self.effort, verbose=self.verbose)
 
         def recipe_of(column: int) -> Recipe:
-            # A later column is asked once for every joint draw, so it must be quick.
             if data.Y.shape[1] == 1 or len(data) < SOME_ROWS:
                 return whole
-            if not column or data.support.periodic[column]:
-                return whole._replace(stages=FIRST_COLUMN)
-            return Recipe(
-                LATER_COLUMN, self.effort, verbose=self.verbose, direct_tilt=False
-            )
+            is_light = column > 0 and not data.support.periodic[column]
+            return whole._replace(stages=SEVERAL_COLUMNS, is_light=is_light)
 
-        chain = fit_chain(data, recipe_of, self._rng())
+        with spread_over(self.n_jobs):
+            chain = fit_chain(data, recipe_of, self._rng())
         each = [factor.weights for factor in chain.factors]
         self.weights_ = each[0] if len(each) == 1 else each
         return chain

@@ -6,6 +6,7 @@ Only :class:`Distribution` is public; the rest is for writing estimators and met
 from .._quadrature import Landmarks
 from ._atoms import WithAtoms, retyped
 from ._base_measure import BaseMeasure
+from ._blend import Blend
 from ._by_row import (
     conforming_regions,
     conforming_sizes,
@@ -39,6 +40,7 @@ from ._observations import (
     read_observations,
 )
 from ._particles import Proposal
+from ._pooled import Pooled
 from ._retransformed import retransformed
 from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._densities import Densities
+from ._densities import Densities, Rule
 from ._gaussian_mixtures import GaussianMixtures
 from ._kind import Kind
 from ._level_sets import Intervals, LevelSets
@@ -110,10 +110,16 @@ class WithAtoms(Densities):
     def knots(self) -> np.ndarray:
         return np.sort(np.hstack([self.rest.knots(), self._tiled()]), axis=1)
 
-    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
-        points, weights = self.rest.quadrature()
+    def _with_atoms(self, points: np.ndarray, weights: np.ndarray) -> Rule:
         points = np.hstack([points, self._tiled()[..., None]])
         return points, np.hstack([self._share * weights, self._own])
+
+    def quadrature(self) -> Rule:
+        return self._with_atoms(*self.rest.quadrature())
+
+    def quick_rule(self) -> Rule | None:
+        rule = self.rest.quick_rule()
+        return rule and self._with_atoms(*rule)
 
     def _per_step(self) -> "WithAtoms":
         return _PerStep(self.rest, self.atoms, self.masses)

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
 from .._quadrature import Likelihood, sobol
-from .._runtime import row_blocks
+from .._runtime import parallel_map, row_blocks
 from ._atoms import WithAtoms
 from ._column_estimate import column_estimate
 from ._conditional import Sampled
@@ -115,13 +115,12 @@ class Chained(Sampled):
             np.broadcast_to(a, (n, *a.shape[1:])).reshape(n * k, *a.shape[2:])
             for a in arrays
         )
-        parts = [
-            ask(
-                factor.densities(*(a[owner[at]] for a in self.inputs), earlier[at]),
-                *(a[at] for a in arrays),
-            )
-            for at in row_blocks(n * k, factor.floats_per_row)
-        ]
+
+        def of_block(at: slice) -> np.ndarray:
+            law = factor.densities(*(a[owner[at]] for a in self.inputs), earlier[at])
+            return ask(law, *(a[at] for a in arrays))
+
+        parts = parallel_map(of_block, row_blocks(n * k, factor.floats_per_row))
         return np.concatenate(parts).reshape(n, k, *parts[0].shape[1:])
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:

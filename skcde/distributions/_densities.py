@@ -24,6 +24,9 @@ N_EVEN_DRAWS = 1024
 # than the first of these, or if it is itself less than the second.
 _FAR_TAIL, _LEAST_DIFFERENCE = 1e-6, 1e-11
 
+#: Points (rows, m, columns) and their weights (rows, m).
+Rule = tuple[np.ndarray, np.ndarray]
+
 
 def box_around(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the box that fixes the `values`, and is unbounded where they are NaN."""
@@ -140,6 +143,11 @@ class Densities(ABC):
         low, high = knots[:, :1], knots[:, -1:]
         return low, high, low + levels * (high - low)
 
+    def bounds(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return what `bracket` does, at no greater cost than that of the quantiles."""
+        y = self.quantile(levels)
+        return y, y, y
+
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         """Return the quantiles (rows, k) at `levels` (rows, k), inside (0, 1)."""
         size = np.maximum(
@@ -173,12 +181,16 @@ class Densities(ABC):
         mass = weights * np.exp(table.logpdf(points[..., None]))
         return points[..., None], mass / mass.sum(1, keepdims=True)
 
+    def quick_rule(self) -> Rule | None:
+        """Return a cheaper `quadrature` that suits smooth functions, if it has one."""
+        return None
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the means and variances, each (rows, columns)."""
-        points, weights = self.quadrature()
+        points, weights = self.quick_rule() or self.quadrature()
         mean = self.support.circular_mean(points, weights)
         deviations = self.support.wrap(points, mean[:, None]) - mean[:, None]
-        return mean, np.einsum("nm,nmd,nmd->nd", weights, deviations, deviations)
+        return mean, (weights[:, None] @ np.square(deviations, out=deviations))[:, 0]
 
     def deviations(self) -> np.ndarray:
         """Return the standard deviations, (rows, columns)."""

@@ -26,6 +26,10 @@ from ._rows import KNOT_FLOATS, Rows, without_nan
 _FLOATS_PER_DRAW = 32
 
 
+def _inner(levels: np.ndarray) -> np.ndarray:
+    return np.where((levels > 0) & (levels < 1), levels, 0.5)
+
+
 @saved("Distribution")
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
@@ -214,11 +218,13 @@ class Distribution:
         """
         return np.exp(self.logsf(y))
 
-    def _quantiles(self, levels: np.ndarray, what: str) -> np.ndarray:
-        self._kind.require_one_column(what)
-        y = self._at("quantile", np.where((levels > 0) & (levels < 1), levels, 0.5))
+    def _with_ends(self, levels: np.ndarray, y: np.ndarray) -> np.ndarray:
         low, high = self._kind.ends
         return np.where(levels == 0, low, np.where(levels == 1, high, y))
+
+    def _quantiles(self, levels: np.ndarray, what: str) -> np.ndarray:
+        self._kind.require_one_column(what)
+        return self._with_ends(levels, self._at("quantile", _inner(levels)))
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
         """Return quantiles. Levels 0 and 1 give the ends of the support.
@@ -361,17 +367,23 @@ class Distribution:
             columns of y each have these under their name: ``frame["amount"]["mean"]``.
         """
         pandas = optional_module("pandas", "examples")
-        u, shape = checked_levels(levels, "levels"), (len(self), self.n_columns)
+        u, d = checked_levels(levels, "levels"), self.n_columns
         names = ["mean", "std", *(f"q{level:.10g}" for level in u)]
-        mean, std = self.mean().reshape(shape), self.std().reshape(shape)
-        each = [
-            pandas.DataFrame(
-                np.column_stack([mean[:, j], std[:, j], self.marginal(j).quantile(u)]),
-                columns=names,
-            )
-            for j in range(self.n_columns)
+
+        def of_block(densities: Densities) -> np.ndarray:
+            moments = _summaries.means_and_deviations(densities)
+            return np.hstack([moments, densities.quantile(_inner(u)[None])])
+
+        if d == 1:
+            table = self._summary(of_block, len(names))
+            table[:, 2:] = self._with_ends(u, table[:, 2:])
+            return pandas.DataFrame(table, columns=names)
+        moments = self._summary(_summaries.means_and_deviations, 2 * d)
+        tables = [
+            np.c_[moments[:, j::d], self.marginal(j).quantile(u)] for j in range(d)
         ]
-        return pandas.concat(each, axis=1, keys=self.columns) if each[1:] else each[0]
+        frames = [pandas.DataFrame(table, columns=names) for table in tables]
+        return pandas.concat(frames, axis=1, keys=self.columns)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw from each row's distribution.

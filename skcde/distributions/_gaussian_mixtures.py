@@ -86,7 +86,9 @@ def normal_sums(
     `weights` is (rows, components). The others may have one row that all share.
     """
     n, m = weights.shape
-    means, inverses = (np.broadcast_to(a, (len(a), m)) for a in (means, 1 / scales))
+    means, inverses = (
+        a.repeat(m, 1) if a.shape[1] < m else a for a in (means, 1 / scales)
+    )
     arrays = map(plain_floats, (weights, means, inverses, y))
     heights, masses = np.zeros((n, y.shape[1])), np.zeros((n * cdf, y.shape[1]))
     _fill_sums(*arrays, heights, masses)
@@ -238,6 +240,8 @@ class GaussianMixtures(Densities):
         if self.support.periodic[0]:
             low, high = self.support.low[None], self.support.high[None]
         return low, high, np.clip(mean + np.sqrt(variance) * ndtri(levels), low, high)
+
+    bounds = bracket
 
     def knots(self) -> np.ndarray:
         # Steps are powers of two, so that nearby components share their knots.

@@ -100,6 +100,9 @@ class Located(Densities):
         low, high, guess = (y.clip(self.support.low, self.support.high) for y in ends)
         return low, high, guess
 
+    def bounds(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return (self.bracket if self.support.is_bounded else super().bounds)(levels)
+
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         if self.support.is_bounded:
             return super().quantile(levels)

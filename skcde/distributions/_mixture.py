@@ -81,8 +81,14 @@ class Mixture(Densities):
         return self._sum(masses), self._sum(heights)
 
     def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        each = [part.quantile(levels) for part in self.parts]
-        return np.min(each, axis=0), np.max(each, axis=0), self._sum(each)
+        """The first guess is the heaviest part's."""
+        lows, highs, guesses = zip(*(p.bounds(levels) for p in self.parts), strict=True)
+        guess, heaviest = guesses[0], self.weights.argmax(1)[:, None]
+        for index, own in enumerate(guesses[1:], 1):
+            guess = np.where(heaviest == index, own, guess)
+        return reduce(np.minimum, lows), reduce(np.maximum, highs), guess
+
+    bounds = bracket
 
     def knots(self) -> np.ndarray:
         return np.sort(np.hstack([part.knots() for part in self.parts]), axis=1)

@@ -9,12 +9,14 @@ import numpy as np
 
 from .._persistence import saved
 from .._quadrature import distinct_sorted
-from ._densities import Densities
-from ._level_sets import Intervals, LevelSets
+from ._densities import Densities, Rule
+from ._level_sets import Intervals, LevelSets, intervals_where
 from ._mixture import mixed
 from ._support import Support
 
 _MAX_RUN = 512  # Steps about the median that are all knots, whatever the density.
+_SUMMED_STEPS = 24
+_MAX_BULK, _BULK_TAIL = 8192, 0.005  # Steps in all; of the mass that a region leaves.
 _EQUAL = 1e-9  # Nats within which two steps are as likely.
 
 
@@ -147,6 +149,23 @@ class Discretised(Densities):
         mass = np.where(middles < knots[:, -1:], self.latent.cdf(middles), 1.0)
         return knots[..., None], np.diff(mass, prepend=0, append=1).clip(0)
 
+    def quick_rule(self) -> Rule | None:
+        """Return the latent rule, with exact probabilities for the steps at the mean.
+
+        What that rule misjudges of the mass on either side goes to the next step there.
+        """
+        rule, size = self.latent.quick_rule(), self.steps.size
+        if rule is None or self.support.periodic[0]:
+            return None
+        y, weights = self._snapped(rule[0][..., 0]), rule[1]
+        first = self._snapped(np.vecdot(weights, y)[:, None] - size * _SUMMED_STEPS / 2)
+        run = first + size * np.arange(-1, _SUMMED_STEPS + 1)
+        edges = run[:, 1:] - size / 2
+        masses = np.diff(self.latent.cdf(edges), prepend=0, append=1)
+        below, above = weights * (y < edges[:, :1]), weights * (y > edges[:, -1:])
+        masses[:, [0, -1]] -= np.column_stack([below.sum(1), above.sum(1)])
+        return np.hstack([y, run])[..., None], np.hstack([below + above, masses])
+
     def mode(self) -> np.ndarray:
         return likeliest_knot(self)
 
@@ -154,10 +173,27 @@ class Discretised(Densities):
         return StepLevelSets(self)
 
 
+def _bulk(densities: Densities, tail: np.ndarray) -> Rule | None:
+    """Return the steps that leave out each `tail`, and their masses, each (rows, m).
+
+    If they are too many, there are none.
+    """
+    assert densities.steps is not None
+    size = densities.steps.size
+    ends = densities.quantile(np.column_stack([tail, 1 - tail]).clip(1e-12, 1 - 1e-12))
+    count = np.rint(np.ptp(ends, axis=1, keepdims=True) / size)
+    if count.max() > _MAX_BULK or np.abs(ends).max() > 1e12 * size:
+        return None
+    places = np.minimum(np.arange(-1, count.max() + 1), count)
+    steps = densities.steps.nearest(ends[:, :1] + size * places)
+    return steps[:, 1:], np.diff(densities.cdf(steps))
+
+
 def likeliest_knot(densities: Densities) -> np.ndarray:
-    knots = densities.knots()
-    best = densities.logpdf(knots[..., None]).argmax(1)
-    return np.take_along_axis(knots, best[:, None], 1)
+    if (bulk := _bulk(densities, np.full(1, _BULK_TAIL / 10))) is None:
+        knots = densities.knots()
+        bulk = knots, densities.logpdf(knots[..., None])
+    return np.take_along_axis(bulk[0], bulk[1].argmax(1)[:, None], 1)
 
 
 class StepLevelSets(LevelSets):
@@ -192,4 +228,13 @@ class StepLevelSets(LevelSets):
         return Intervals(*(part[ends[:, 0] <= ends[:, 1]] for part in (row, ends)))
 
     def highest(self, coverage: np.ndarray) -> Intervals:
-        return self.conforming(np.log1p(-coverage) + 1e-8)
+        if (bulk := _bulk(self.densities, _BULK_TAIL * (1 - coverage))) is None:
+            return self.conforming(np.log1p(-coverage) + 1e-8)
+        steps, masses = bulk
+        ranked = -np.sort(-masses, axis=1)
+        needed = (ranked.cumsum(1) < coverage[:, None] - 1e-9).sum(1, keepdims=True)
+        least = np.take_along_axis(ranked, needed.clip(max=ranked.shape[1] - 1), 1)
+        inside = masses >= least * (1 - _EQUAL)
+        return intervals_where(
+            inside, steps, lambda row, at: steps[row, at + ~inside[row, at]]
+        )

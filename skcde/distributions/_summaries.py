@@ -17,6 +17,13 @@ def log_likelihoods(
     return np.where(low == high, exact, densities.log_mass(low, high))
 
 
+def means_and_deviations(densities: Densities) -> np.ndarray:
+    """Return both in one pass, unless the squares leave the range of floats."""
+    means, variances = densities.moments()
+    is_safe = ((variances > 1e-280) & (variances < 1e280)).all()
+    return np.hstack([means, np.sqrt(variances) if is_safe else densities.deviations()])
+
+
 def central_arcs(densities: Densities, levels: np.ndarray) -> np.ndarray:
     """Return quantiles of an angle, counted from opposite its circular mean."""
     support = densities.support

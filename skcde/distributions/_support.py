@@ -78,15 +78,16 @@ class Support:
         """Return the image of each point (..., columns) that lies in the support."""
         if not self.is_bounded:
             return Y
-        Y = np.array(self.wrap(Y))
+        Y = np.array(self.wrap(Y), float)
         for j in np.flatnonzero(~self.periodic):
             y, low, high = Y[..., j], self.low[j], self.high[j]
             if np.isfinite(high - low):  # Only for far points, since this costs digits.
                 is_far = (y < 2 * low - high) | (y > 2 * high - low)
                 y = np.where(is_far, low + (y - low) % (2 * (high - low)), y)
-            y = np.where(y > high, 2 * high - y, y)
-            Y[..., j] = np.where(y < low, 2 * low - y, y)
-        return np.clip(Y, self.low, self.high)
+            if high < np.inf:
+                y = np.minimum(y, 2 * high - y)
+            Y[..., j] = y if low == -np.inf else np.maximum(y, 2 * low - y)
+        return np.clip(Y, self.low, self.high, out=Y)
 
     def images(self, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         """Return signs and shifts, (images, columns), with the identity first.
@@ -111,7 +112,7 @@ class Support:
 
     def circular_mean(self, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the mean over axis -2 of `Y`, circular where a column is periodic."""
-        mean = (weights[..., None] * Y).sum(-2)
+        mean = (weights[..., None, :] @ Y)[..., 0, :]
         for j in np.flatnonzero(self.periodic):
             turn = 2 * np.pi / self.length[j]
             mean[..., j] = np.angle((weights * np.exp(1j * turn * Y[..., j])).sum(-1))

@@ -30,7 +30,7 @@ from ._support import Support
 _LOW, _SIZE, _BEFORE, _SHARE, _POWERS = range(5)
 _FLOOR = -700.0  # The log density where no cell is.
 
-_TO_POWERS = np.linalg.inv(np.vander(NODES)).T
+_FROM_NODES = np.linalg.inv(np.vander(NODES))  # To the coefficients of powers.
 # From the sizes of a cell's Legendre coefficients to about the slope and the curvature
 # of its log density, over the cell.
 _ROUGHNESS = np.array([[0, 2, 3, 4, 5, 6, 7, 8], [0, 0, 12, 30, 60, 100, 150, 200]]).T
@@ -68,24 +68,41 @@ def _last_from(cells: np.ndarray, field: int, a: int, b: int, value: float) -> i
 
 
 @jit
-def _sorted_in_rows(row: np.ndarray, low: np.ndarray) -> np.ndarray:
-    """Return the order of cells that are sorted by `row`, and nearly so by `low`."""
-    order = np.arange(len(row))
-    for i in range(len(row)):
-        j = i
-        while j and row[j - 1] == row[i] and low[order[j - 1]] > low[i]:
-            order[j], j = order[j - 1], j - 1
-        order[j] = i
-    return order
-
-
-@jit
-def _fill_mass_before(starts: np.ndarray, cells: np.ndarray) -> None:
+def _fill_table(
+    starts: np.ndarray,
+    low: np.ndarray,
+    size: np.ndarray,
+    logs: np.ndarray,
+    order: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Fill normalised `cells` and their `order`, from some that are nearly sorted."""
     for row in range(len(starts) - 1):
-        total = 0.0
-        for c in range(starts[row], starts[row + 1]):
-            cells[c, _BEFORE] = total
-            total += cells[c, _SHARE]
+        first, stop, top, total = starts[row], starts[row + 1], -np.inf, 0.0
+        for c in range(first, stop):
+            at = c
+            while at > first and low[order[at - 1]] > low[c]:
+                order[at], at = order[at - 1], at - 1
+            order[at] = c
+            for i in range(ORDER):
+                top = max(top, logs[c, i])
+        for c in range(first, stop):
+            own, mass = order[c], 0.0
+            for i in range(ORDER):
+                mass += WEIGHTS[i] / 2 * negative_exp(top - logs[own, i])
+            for power in range(ORDER):
+                value = 0.0
+                for i in range(ORDER):
+                    value += (logs[own, i] - top) * _FROM_NODES[power, i]
+                cells[c, _POWERS + power] = value
+            cells[c, _LOW], cells[c, _SIZE] = low[own], size[own]
+            cells[c, _BEFORE], cells[c, _SHARE] = total, mass * size[own]
+            total += mass * size[own]
+        log_total = np.log(total)
+        for c in range(first, stop):
+            cells[c, _BEFORE] /= total
+            cells[c, _SHARE] /= total
+            cells[c, -1] -= log_total
 
 
 @jit
@@ -139,20 +156,16 @@ class Tabulated(Densities):
     """The normalised densities exp(g) / Z of `cells`, which are sorted by row."""
 
     def __init__(self, cells: Cells, support: Support) -> None:
-        cells = cells[_sorted_in_rows(cells.row, plain_floats(cells.low[:, 0]))]
-        self.support, self._row, self._logs = support, cells.row, cells.logs
+        self.support, self._row, n = support, cells.row, len(cells.row)
         self._starts = np.append(0, np.cumsum(np.bincount(cells.row)))
-        first, size = self._starts[:-1], cells.size[:, 0]
-        top = np.maximum.reduceat(cells.logs.ravel(), ORDER * first)[cells.row]
-        self._heights = np.exp(np.maximum(cells.logs - top[:, None], _FLOOR / 2))
-        masses = self._heights @ box_rule(1).weights * size
-        self._totals = np.add.reduceat(masses, first)[cells.row]
-        table = self._cells = np.empty((len(size), _POWERS + ORDER))
-        table[:, _LOW], table[:, _SIZE] = cells.low[:, 0], size
-        table[:, _SHARE] = masses / self._totals
-        table[:, _POWERS:] = (cells.logs - top[:, None]) @ _TO_POWERS
-        table[:, -1] -= np.log(self._totals)
-        _fill_mass_before(self._starts, table)
+        self._cells, order = np.empty((n, _POWERS + ORDER)), np.empty(n, np.intp)
+        arrays = map(plain_floats, (cells.low[:, 0], cells.size[:, 0], cells.logs))
+        _fill_table(self._starts, *arrays, order, self._cells)
+
+    @property
+    def _logs(self) -> np.ndarray:
+        """The log densities at each cell's nodes."""
+        return self._cells[:, _POWERS:] @ np.vander(NODES).T
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -206,7 +219,7 @@ class Tabulated(Densities):
             return super().moments()
         rule, (low, size) = box_rule(1), self._cells[:, :_BEFORE].T
         powers = rule.weights[:, None] * rule.nodes ** np.arange(3)
-        mass, first, second = (self._heights @ powers).T * size / self._totals
+        mass, first, second = (np.exp(self._logs.clip(-350)) @ powers).T * size
         mean = np.add.reduceat(low * mass + size * first, self._starts[:-1])
         gap = low - mean[self._row]
         squares = gap**2 * mass + 2 * gap * size * first + size**2 * second

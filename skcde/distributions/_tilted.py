@@ -17,6 +17,7 @@ from .._quadrature import (
     Likelihood,
     Mesh,
     adaptive_integrals,
+    box_rule,
     sobol,
 )
 from .._runtime import block_floats, row_blocks
@@ -114,6 +115,13 @@ class TiltedFamily:
             logs = weights @ terms.T
         logs += log_base
         return logs
+
+    def rule(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return one column's nodes (1, m), and each row's masses there (rows, m)."""
+        lengths = (self.mesh.size * box_rule(1).weights).ravel()
+        logs = self.on_nodes(weights) + np.log(lengths)
+        masses = np.exp(np.maximum(logs - logs.max(1, keepdims=True), -300))
+        return self.nodes.T, masses / masses.sum(1, keepdims=True)
 
     def integrals(self, weights: np.ndarray) -> Integrals:
         """Integrate each row, on a finer mesh for the rows that need one."""

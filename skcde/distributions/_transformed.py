@@ -7,7 +7,7 @@ import numpy as np
 
 from .._persistence import saved
 from .._quadrature import subdivided
-from ._densities import Densities
+from ._densities import Densities, Rule
 from ._support import Support
 
 # Far enough that no density is left, near enough that fourth powers are finite.
@@ -202,6 +202,10 @@ class Transformed(Densities):
     def log_mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.minimum(self.inner.log_mass(self._inward(low), self._inward(high)), 0)
 
+    def bounds(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        low, high, guess = map(self._outward, self.inner.bounds(levels))
+        return low, high, guess
+
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         return self._outward(self.inner.quantile(levels))
 
@@ -216,6 +220,10 @@ class Transformed(Densities):
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         points, weights = self.inner.quadrature()
         return self._outward(points), weights
+
+    def quick_rule(self) -> Rule | None:
+        rule = self.inner.quick_rule()
+        return rule and (self.warp.restore(rule[0]), rule[1])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         if not isinstance(self.warp, Units):

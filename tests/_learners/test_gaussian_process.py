@@ -96,3 +96,18 @@ def test_a_held_out_group_is_not_predicted_from_itself():
     )
     assert (np.isnan(held_out[:, 0]) == (groups % 4 == 3)).all()
     assert np.nanstd(held_out[:, :1] - Y) > 0.7 * Y.std()
+
+
+@pytest.mark.parametrize("independent", [True, False])
+def test_the_compiled_means_are_those_of_the_plain_kernel(independent):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(300, 5)), rng.normal(0, 2, (50, 5))
+    Y = np.sin(2 * X[:, :2]) + X[:, 2:4] + rng.normal(0, 0.1, (300, 2))
+    data = X, Y, np.ones(300), None, folds_of(np.arange(300) % 2)
+    options = {"independent": independent, "rank": 2, "n_steps": 10, "seed": 0}
+    plain, plain_held_out = fit_processes(*data, **options)
+    quick, held_out = fit_processes(*data, **options, has_variance=False)
+    assert_allclose(quick(new)[:, :2], plain(new)[:, :2], atol=2e-3)
+    assert_allclose(held_out[:, :2], plain_held_out[:, :2], atol=2e-3)
+    assert (quick(new)[:, 2] < plain(new)[:, 2]).all()
+    assert_allclose(quick(new[7:8]), quick(new)[7:8], atol=1e-12)

@@ -102,8 +102,8 @@ def test_several_columns(model, d, tolerance):
     assert stats.kstest(scores.ravel(), "norm").statistic < 0.03
 
 
-@pytest.mark.parametrize("method", ["cdf", "quantile", "interval", "hdr"])
-def test_what_has_no_joint_meaning_points_to_marginal(method):
+@pytest.mark.parametrize("method", ["ppf", "quantile", "interval", "hdr"])
+def test_what_is_for_one_column_points_to_marginal(method):
     with pytest.raises(ValueError, match=r"marginal\(column\)"):
         getattr(distribution(Mixture, 2), method)(0.5)
 
