@@ -160,7 +160,7 @@ def test_undeclared_ties_warn_once_and_name_the_parameters():
         ({"atoms": [-1], "support": POSITIVE}, [0, 1, 2, 3], "atoms must be"),
         ({"atoms": [0.5], "resolution": 1}, [0, 1, 2, 3], "atoms must be"),
         ({"atoms": [0]}, [0, 0, 0, 3], "constant apart from"),
-        ({"resolution": 1}, [[0, 1], [1, 0], [2, 2], [3, 1]], "one column"),
+        ({"resolution": 1}, [[0, 1], [1, 0], [2, 2.5], [3, 1]], "column 1 are not on"),
     ],
 )
 def test_a_y_that_contradicts_its_declaration_is_refused(parameters, y, message):

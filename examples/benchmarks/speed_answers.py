@@ -5,6 +5,7 @@
 
 Run it on an idle machine, with no thread variable set. Each time is the best of a few,
 and starts from the raw rows. Only ``starts`` counts compiling and importing.
+``columns`` and ``million`` run only if they are named.
 """
 
 import argparse
@@ -14,13 +15,14 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from _data import read_table
-from speed import seconds
+from speed import peak_gb, regression, seconds
 
 import skcde
 
@@ -137,8 +139,19 @@ def columns(make):
     report("ten columns apart", lambda: [make().fit(X, y) for y in Y.T], 1)
 
 
+def million(make):
+    """Ten times the rows, both to fit and to answer."""
+    for n in 100_000, 1_000_000:
+        (X, y), model = regression(n), make()
+        report(f"{n:,} rows, fit", partial(model.fit, X, y), 1)
+        laws = partial(model.predict_distribution, X + 1e-3)
+        report(f"{n:,} rows, intervals", lambda laws=laws: laws().interval(), 1)
+        print(f"{n:,} rows, peak: {peak_gb():.2f} GB", flush=True)
+
+
 def starts(make):
     X, y, X_test, _ = table("credit", "Price", 750)
+    large = table("protein_casp", read_table("protein_casp").columns[-1], 8000)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.pickle")
         cached = os.environ | {"NUMBA_CACHE_DIR": folder}
@@ -150,12 +163,15 @@ def starts(make):
         path.write_bytes(pickle.dumps((make(), X, y)))
         report("first fit and answer after installing", lambda: run(FIRST_FIT), 1)
         path.write_bytes(pickle.dumps((make().fit(X, y), X_test[:1])))
-        report("a fresh process loads and answers", lambda: run(LOAD))
+        report("credit, a fresh process loads and answers", lambda: run(LOAD))
+        path.write_bytes(pickle.dumps((make().fit(*large[:2]), large[2][:1])))
+        report("protein, a fresh process loads and answers", lambda: run(LOAD))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {f.__name__: f for f in (small, large, counts, joint, columns, starts)}
+    parts = small, large, counts, joint, starts, columns, million
+    parts = {f.__name__: f for f in parts}
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("names", nargs="*", help=", ".join(parts))
     models = "AutoCDE", "ResidualKCEF", "quantile-forest"
@@ -168,5 +184,5 @@ if __name__ == "__main__":
         return getattr(skcde, options.model)(random_state=0, **settings)
 
     is_peer = options.model == "quantile-forest"
-    for name in options.names or list(parts)[: 3 if is_peer else None]:
+    for name in options.names or list(parts)[: 3 if is_peer else 5]:
         parts[name](make)

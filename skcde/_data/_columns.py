@@ -135,10 +135,9 @@ def _read_column(
         if dtype.is_temporal() and not anything:
             raise _dates_error(name)
         if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
-            values = column.to_numpy()
-            if values.dtype == object:  # Decimals, or booleans with gaps.
-                values = column.cast(nw.Float64).to_numpy()
-            return np.asarray(values, float), None
+            is_plain = dtype in (nw.Float64, nw.Int64)  # A cast is slow for one row.
+            values = column if is_plain else column.cast(nw.Float64)
+            return np.asarray(values.to_numpy(), float), None
         if is_category is None and dtype in (nw.Categorical, nw.Enum):
             is_category = True
     elif dtype.kind in "mM" and not anything:
