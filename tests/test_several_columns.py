@@ -26,7 +26,9 @@ MODELS = {
     "ResidualKCEF": ResidualKCEF(random_state=0, **KINDS),
     "round a regressor": ResidualKCEF(LinearRegression(), random_state=0, **KINDS),
     "EpsilonKDE": EpsilonKDE(**KINDS),
-    "StackedCDE": StackedCDE([("a", EpsilonKDE(**KINDS)), ("b", EpsilonKDE(epsilon=9))], cv=2),
+    "StackedCDE": StackedCDE(
+        [("a", EpsilonKDE(**KINDS)), ("b", EpsilonKDE(epsilon=9))], cv=2
+    ),
 }
 
 
@@ -77,7 +79,10 @@ def test_a_value_between_steps_counts_as_the_nearest_for_later_columns_too():
 def test_rare_claims_keep_their_share_of_the_hpd_values():
     rng = np.random.default_rng(0)
     count = rng.poisson(0.006, 6000)
-    X, Y = rng.normal(size=(6000, 1)), np.column_stack([count, rng.gamma(4 * count, 25)])
+    X, Y = (
+        rng.normal(size=(6000, 1)),
+        np.column_stack([count, rng.gamma(4 * count, 25)]),
+    )
     dist = EpsilonKDE(**KINDS).fit(X, Y).predict_distribution([[0.0]])
     assert dist.marginal(0).pmf(0) <= metrics.hpd_values([[1, 100]], dist) + 1e-6 < 1
 
@@ -118,3 +123,34 @@ def test_a_later_column_follows_its_trend_beyond_the_training_rows():
     Y = X * [5, -10] + 0.2 * rng.standard_t(3, (300, 1)) * rng.normal(1, 0.5, (300, 2))
     dist = AutoCDE(effort=0.3, random_state=0).fit(X, Y).predict_distribution([[1.2]])
     assert_allclose(dist.mean(), [[6, -12]], atol=0.6)
+
+
+def test_the_link_holds_beyond_the_largest_count():
+    X, Y = claims(300)
+    dist = MODELS["ResidualKCEF"].fit(X, Y).predict_distribution([[0.5]])
+    assert (
+        dist.condition({"count": Y["count"].max() + np.arange(1, 4)}).pmf(0) < 0.03
+    ).all()
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_joint_mode_is_at_a_heavy_atom_in_any_units(unit):
+    X, Y = claims(300)
+    model = EpsilonKDE(atoms=[None, [0]]).fit(
+        X, np.c_[np.sin(99 * X), unit * Y["amount"]]
+    )
+    assert model.predict_distribution([[0.1]]).mode()[0, 1] == 0
+
+
+def test_a_member_without_density_at_the_given_value_has_no_say():
+    rng = np.random.default_rng(0)
+    X, Y = rng.uniform(size=(100, 1)), rng.exponential(size=(100, 2))
+    members = [
+        ("a", ResidualKCEF(support=(0, np.inf), random_state=0)),
+        ("b", EpsilonKDE()),
+    ]
+    model = StackedCDE(members, cv=2).fit(X, Y)
+    whole, own = (
+        m.predict_distribution([[0.5]]) for m in (model, model.estimators_[1])
+    )
+    assert_allclose(whole.condition({1: -0.1}).mean(), own.condition({1: -0.1}).mean())

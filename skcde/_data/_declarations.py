@@ -22,7 +22,7 @@ def is_auto(value: Any) -> bool:
 
 
 def _is_list(value: Any) -> bool:
-    return np.iterable(value) and not isinstance(value, str)
+    return np.iterable(value) and not isinstance(value, str | dict)
 
 
 def per_column(value: Any, name: str, shape: tuple[int, ...], what: str) -> np.ndarray:

@@ -67,6 +67,8 @@ def with_far_atoms(
     y = 1.0 * (atom < len(shares) - 1)
     sample = replace(sample, rows=replace(sample.rows, y=y, low=y, high=y))
     trials = far_trials(sample, layout, novelty, model.compression)
+    # A fold that has seen one kind of row only says nothing of a model that saw both.
+    trials = [trial for trial in trials if np.ptp(y[trial.fold.train])]
     if not remotenesses(trials, novelty):
         return model
     tables = [_likelihoods(trial, y, sample.rows.weights) for trial in trials]

@@ -19,7 +19,8 @@ from ._roots import chosen_indices
 _MAX_ROUNDS = 10
 _WIDENING = 1.2  # A proposal must have heavier tails than its target.
 
-#: From normal vectors (k, m) to what they stand for (k, d), and log likelihoods (k,).
+#: From normal vectors (k, m) to what they stand for (k, d), and log likelihoods
+#: (k, stages). The last stage counts; any before it are blurred, and lead the way.
 Likelihood = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -50,7 +51,8 @@ class Posterior(NamedTuple):
                 gain = proposal.logpdf(z) - proposal.logpdf(trial)
             else:
                 trial, gain = z + short.draw(u[:, 1:]), np.zeros(len(z))
-            moved, own = self.likelihood(trial)
+            moved, stages = self.likelihood(trial)
+            own = stages[:, -1]
             gain += own + prior.logpdf(trial) - logs - prior.logpdf(z)
             kept = gain > np.log(u[:, 0])
             z[kept], points[kept], logs[kept] = trial[kept], moved[kept], own[kept]
@@ -74,19 +76,21 @@ def posterior(likelihood: Likelihood, m: int, n_points: int) -> Posterior:
     prior = Gaussians.standard(m)
     proposals, rounds = [prior], []
     uniforms = sobol(n_points * 16, 1 + m).reshape(16, n_points, -1)
-    for u in uniforms[:_MAX_ROUNDS]:
+    for count, u in enumerate(uniforms[:_MAX_ROUNDS]):
         fresh = proposals[-1].draw(u)
         rounds.append((fresh, *likelihood(fresh)))
         z, points, logs = map(np.concatenate, zip(*rounds, strict=True))
         proposed = log_sum_exp(np.column_stack([q.logpdf(z) for q in proposals]))
-        ratios = logs + prior.logpdf(z) - proposed - np.log(n_points)
+        stages = logs.T + prior.logpdf(z) - proposed - np.log(n_points)
+        ratios, guide = stages[-1], stages[min(count, len(stages) - 1)]
         if is_impossible := np.isneginf(ratios).all():
             proposals.append(prior._replace(roots=proposals[-1].roots * 1.5))
             continue
-        if effective_size(softmax(ratios)) >= 0.6 * n_points:
+        is_found = log_sum_exp(guide) < log_sum_exp(ratios) + 0.05
+        if is_found and effective_size(softmax(ratios)) >= 0.6 * n_points:
             break
-        fitted = fit_gaussians(z, _tempered(ratios, 30 + 10 * m))
+        fitted = fit_gaussians(z, _tempered(guide, 30 + 10 * m))
         proposals.append(fitted._replace(roots=fitted.roots * _WIDENING))
     weights = softmax(np.zeros(len(z)) if is_impossible else ratios)
     total = -np.inf if is_impossible else float(log_sum_exp(ratios))
-    return Posterior(likelihood, z, points, logs, weights, total, proposals[-1])
+    return Posterior(likelihood, z, points, logs[:, -1], weights, total, proposals[-1])

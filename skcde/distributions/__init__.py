@@ -21,7 +21,8 @@ from ._by_row import (
     require_one_column,
     wrapped,
 )
-from ._chained import Chained
+from ._chained import Chained, path_uniforms
+from ._column_estimate import kernel_estimate
 from ._densities import Densities
 from ._distribution import Distribution
 from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures

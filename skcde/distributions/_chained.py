@@ -2,45 +2,56 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
+from scipy.stats import iqr, qmc
 
+from .._normal import LOG_ROOT_TWO_PI
 from .._quadrature import Likelihood, sobol
 from .._runtime import parallel_map, row_blocks
 from ._atoms import WithAtoms
 from ._column_estimate import column_estimate
 from ._conditional import Sampled
-from ._densities import N_EVEN_DRAWS, Densities
+from ._densities import N_EVEN_DRAWS, Densities, Rule
 from ._kind import Kind
 from ._rows import ConditionalModel
 from ._support import Support
 
 _PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
-_POINTS_PER_PATH = 8
+_POINTS_PER_PATH, _REACH = 8, 1.5
+_BLURS = np.array([0.1, 0.02, 0.004])  # Of the spread of a given column's medians.
 _TAIL = 1e-15  # No quantile is asked for beyond this.
 
 
 @cache
-def _path_uniforms(n_paths: int, n_columns: int) -> np.ndarray:
+def path_uniforms(n_paths: int, n_columns: int) -> np.ndarray:
     """Return evenly spread uniforms (paths, 1 + 2 columns): a spare, then draws'."""
     points = qmc.Sobol(1 + 2 * n_columns, rng=0).random(n_paths)
     return (np.floor(points * n_paths) + 0.5) / n_paths
 
 
-def _stratified(law: Densities, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return values and weights (rows, k) that do justice to steps and atoms.
-
-    They reach far into the tails, where a rare claim is. A value that comes up more
-    than once gets exactly its probability.
-    """
+def _widened(levels: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return levels whose normal scores are `reach` times as large, and weights."""
     z = ndtri(levels)
-    y = law.quantile(ndtr(2 * z).clip(1e-12, 1 - 1e-12)[None])
+    weights = reach * np.exp((1 - reach**2) * z * z / 2)
+    return ndtr(reach * z).clip(1e-12, 1 - 1e-12), weights
+
+
+def _stratified(law: Densities, levels: np.ndarray, kind: Kind) -> Rule:
+    """Return values and weights (rows, k) that reach far into the tails.
+
+    That is where a rare claim is. A step or an atom that comes up more than once gets
+    exactly its probability.
+    """
+    levels, weights = _widened(levels, 2.0 if kind.is_discrete else _REACH)
+    y = law.quantile(levels[None])
+    if not kind.is_discrete:
+        return y, np.tile(weights / weights.sum(), (len(y), 1))
     counts = (y[:, :, None] == y[:, None]).sum(2)
     exact = np.where(counts > 1, law.pmf(y) / counts, 0.0)
-    others = np.exp(-1.5 * z * z) * (counts == 1) + 1e-300
+    others = weights * (counts == 1) + 1e-300
     left = (1 - exact.sum(1, keepdims=True)).clip(0)
     return y, exact + left * others / others.sum(1, keepdims=True)
 
@@ -59,6 +70,27 @@ def _within(
     else:
         logs = np.zeros((len(law), 1))
     return law.quantile(levels.clip(_TAIL, 1 - _TAIL)).clip(low, high), logs
+
+
+def _at_value(law: Densities, y: float) -> np.ndarray:
+    """Return the value, its log density, and the law's median and width, (rows, 4)."""
+    lower, median, upper = law.quantile(np.array([[0.25, 0.5, 0.75]])).T
+    logs = law.logpdf(np.full((1, 1, 1), y))[:, 0]
+    return np.column_stack([np.full(len(law), y), logs, median, upper - lower])
+
+
+def _blurred(table: np.ndarray, blurs: np.ndarray, step: float) -> np.ndarray:
+    """Return the logs of `_at_value` (rows, blurs), with narrower laws made that wide.
+
+    A column that the earlier ones fix, such as their total, has a peak that no point
+    would otherwise hit.
+    """
+    y, logs, median, width = table.T[..., None]
+    scales = np.maximum(blurs, 1e-300)
+    peak = -np.log(scales) - LOG_ROOT_TWO_PI
+    distances = np.minimum(np.abs(y - median), 1e3 * scales) / scales
+    wider = np.logaddexp(peak - np.square(distances) / 2, np.minimum(logs, peak - 5))
+    return np.where((np.maximum(width, step) < blurs) & np.isfinite(logs), wider, logs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +178,8 @@ class Chained(Sampled):
 
     def _paths(self, n_paths: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
         """Return fixed draws (rows, paths, columns) of the first columns, weighted."""
-        uniforms = _path_uniforms(n_paths, n_columns)[None, :, 1:]
-        if not self.kinds[0].is_discrete:
-            return self.draw(uniforms), np.full((len(self), n_paths), 1 / n_paths)
-        y, weights = _stratified(self._first, uniforms[0, :, 0])
+        uniforms = path_uniforms(n_paths, n_columns)[None, :, 1:]
+        y, weights = _stratified(self._first, uniforms[0, :, 0], self.kinds[0])
         return self._continued(y[..., None], uniforms), weights
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
@@ -159,11 +189,8 @@ class Chained(Sampled):
         """Paths are dear, so several draws of the last column share each."""
         n, d = len(self), len(self.factors)
         k = min(32 * 2 ** (d - 1), N_EVEN_DRAWS // 2)
-        levels = _path_uniforms(k, d)[None, :, 1:]
-        if self.kinds[0].is_discrete:
-            y, weights = _stratified(self._first, levels[0, :, 0])
-        else:
-            y, weights = self._first.quantile(levels[..., 0]), np.full((n, k), 1 / k)
+        levels = path_uniforms(k, d)[None, :, 1:]
+        y, weights = _stratified(self._first, levels[0, :, 0], self.kinds[0])
         Y = y[..., None]
         logs = self._first.logpdf(Y)
 
@@ -179,29 +206,27 @@ class Chained(Sampled):
         Y = np.dstack([Y.repeat(count, 1), last[..., 0].reshape(n, -1)])
         return Y, logs, weights.repeat(count, 1) / count
 
-    def _marginal_work(self, column: int) -> tuple[int, int]:
-        """Return the number of paths for a later column, and its smoothing."""
-        return _PATHS * (2 if column == 1 else 4), 2
-
     def _later_marginal(self, column: int) -> Densities:
         """Return a kernel estimate on quantiles of the conditionals along the paths."""
-        n_paths, smoothing = self._marginal_work(column)
+        n_paths = _PATHS * (2 if column == 1 else 4)
         kind, (paths, weights) = self.kinds[column], self._paths(n_paths, column)
         count = _POINTS_PER_PATH * (4 if self.kinds[0].is_discrete else 1)
-        levels = (_path_uniforms(n_paths, column)[:, :1] + np.arange(count)) / count
+        levels = (path_uniforms(n_paths, column)[:, :1] + np.arange(count)) / count
+        levels, parts = _widened(levels, _REACH)
+        parts /= parts.sum(1, keepdims=True)
 
-        def rule(law: Densities, levels: np.ndarray) -> np.ndarray:
+        def rule(law: Densities, levels: np.ndarray, parts: np.ndarray) -> np.ndarray:
             atoms, masses = np.empty(0), np.ones((len(law), 1))
             if isinstance(law, WithAtoms):
                 atoms, masses, law = law.atoms, law.masses, law.rest
             points = np.hstack([np.tile(atoms, (len(law), 1)), law.quantile(levels)])
-            shares = np.hstack([masses[:, :-1], masses[:, [-1] * count] / count])
+            shares = np.hstack([masses[:, :-1], masses[:, -1:] * parts])
             return np.dstack([points, shares])
 
-        rules = self._next(paths, rule, levels[None])
+        rules = self._next(paths, rule, levels[None], parts[None])
         points, shares = rules[..., 0], rules[..., 1] * weights[..., None]
         points, shares = (each.reshape(len(self), -1) for each in (points, shares))
-        return column_estimate(points, shares, kind, smoothing)
+        return column_estimate(points, shares, kind, smoothing=2)
 
     def _later_moments(
         self, column: int, paths: np.ndarray, weights: np.ndarray
@@ -231,22 +256,36 @@ class Chained(Sampled):
         inputs = tuple(part[[row]] for part in self.inputs)
         own = replace(self, inputs=inputs, before=self.before[[row]])
 
+        spreads: dict[int, float] = {}
+
         def step(law: Densities, levels: np.ndarray, j: int) -> np.ndarray:
             if low[j] < high[j]:
-                y, logs = _within(law, low[j], high[j], levels)
-            else:
-                y = np.full(levels.shape, low[j])
-                logs = law.logpdf(y[:, :1, None])
-            return np.dstack(np.broadcast_arrays(y, logs))
+                return np.dstack(
+                    np.broadcast_arrays(*_within(law, low[j], high[j], levels))
+                )
+            return _at_value(law, low[j])[:, None]
 
         def weighted(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             levels = np.zeros((1, len(normals), len(low)))
             levels[..., low < high] = ndtr(normals)
-            Y, logs = np.dsplit(step(own._first, levels[..., 0], 0), 2)
-            for j in range(1, len(low)):
-                more = own._next(Y, lambda d, u, j=j: step(d, u, j), levels[..., [j]])
-                Y, logs = np.dstack([Y, more[..., 0]]), logs + more[..., 1]
-            return Y[0], logs[0, :, 0]
+            Y, logs = (
+                np.empty((1, len(normals), 0)),
+                np.zeros((len(normals), len(_BLURS))),
+            )
+            for j, kind in enumerate(self.kinds):
+                ask = partial(step, j=j)
+                table = (
+                    own._next(Y, ask, levels[..., [j]])
+                    if j
+                    else ask(own._first, levels[..., 0])
+                )
+                table = table.reshape(-1, table.shape[-1])
+                y, terms = np.broadcast_to(table[:, 0], len(normals)), table[:, 1:2]
+                if low[j] == high[j] and low[j] not in kind.atoms:
+                    spread = spreads.setdefault(j, iqr(table[:, 2]))
+                    terms = _blurred(table, spread * _BLURS, kind.step_sizes or 0.0)
+                Y, logs = np.dstack([Y, y[None]]), logs + terms
+            return Y[0], logs
 
         return weighted
 

@@ -1,6 +1,7 @@
 """The density of one column, estimated from weighted points and keeping its kind."""
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from ._atoms import WithAtoms
 from ._densities import Densities
@@ -9,11 +10,12 @@ from ._kind import Kind
 from ._steps import Discretised
 from ._support import Support
 
-_N_KERNELS = 1024
-_NEIGHBOURS = 32  # A kernel is half as wide as this many points, on the denser side.
-# The points miss the tails. Gaussians this many deviations wide stand in for them.
-_TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 4, 20]), np.array([4e-3, 1e-4, 1e-6])
-_LEVELS = np.arange(0.5, _N_KERNELS) / _N_KERNELS
+_N_KERNELS, _REACH = 1024, 1.5  # Their normal scores are this much wider than even.
+_NEIGHBOURS = 20  # A kernel is half as wide as this many points, on the denser side.
+# Gaussians this many deviations wide stand in for what lies beyond the points.
+_TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 4, 20]), np.array([1e-4, 1e-6, 1e-8])
+_SCORES = _REACH * ndtri(np.arange(0.5, _N_KERNELS) / _N_KERNELS)
+_SHARES = np.diff(ndtr(_REACH * ndtri(np.linspace(0, 1, _N_KERNELS + 1))))
 
 
 def _kernel_widths(points: np.ndarray, n_neighbours: int) -> np.ndarray:
@@ -25,31 +27,35 @@ def _kernel_widths(points: np.ndarray, n_neighbours: int) -> np.ndarray:
     return np.minimum(points - below, above - points) / 2
 
 
-def _kernel_estimate(
-    points: np.ndarray, support: Support, n_neighbours: int, tail_factor: float
+def kernel_estimate(
+    points: np.ndarray, shares: np.ndarray, support: Support, n_neighbours: int
 ) -> GaussianMixtures:
-    """Return a density with heavy tails for each row of sorted points (rows, m)."""
-    n, m = points.shape
-    spread = points.std(1, keepdims=True)
+    """Return a density for each row of sorted points (rows, m).
+
+    `shares` are the points', and then those of three wide Gaussians.
+    """
+    (n, m), own = points.shape, shares[: points.shape[1]]
+    spread = np.sqrt(np.square(points - (points @ own)[:, None]) @ own)[:, None]
     spread[spread == 0] = 1e-6 * (1 + np.abs(points[:, :1]))[spread == 0]
     tails = spread * _TAIL_WIDTHS
     middles = np.broadcast_to(points[:, m // 2, None], tails.shape)
     widths = _kernel_widths(points, n_neighbours)
     widths = np.hstack([widths, np.minimum(tails, support.length / 4)]) + 1e-9 * spread
-    shares = np.append(np.full(m, 1 / m), tail_factor * _TAIL_SHARES)
     logs, means = np.tile(np.log(shares), (n, 1)), np.hstack([points, middles])
     return GaussianMixtures(logs, means[..., None], widths[..., None], support)
 
 
-def _even_quantiles(points: np.ndarray, weights: np.ndarray, step: float) -> np.ndarray:
-    """Return those of one row. On steps, they fill the middle half of each."""
+def _quantiles(points: np.ndarray, weights: np.ndarray, step: float) -> np.ndarray:
+    """Return one row's at `_SCORES`. On steps, they fill the middle half of each."""
     values, places = np.unique(points, return_inverse=True)
     masses = np.bincount(places, weights) / weights.sum()
-    through = np.cumsum(masses)
-    if not step:
-        return np.interp(_LEVELS, through - masses / 2, values)
-    at = np.searchsorted(through, _LEVELS)
-    return values[at] + step / 2 * (0.5 - (through[at] - _LEVELS) / masses[at])
+    through, levels = np.cumsum(masses), ndtr(_SCORES)
+    if step:
+        at = np.searchsorted(through, levels)
+        return values[at] + step / 2 * (0.5 - (through[at] - levels) / masses[at])
+    known = ndtri((through - masses / 2).clip(1e-14, 1 - 1e-14))
+    y, inside = np.interp(_SCORES, known, values), _SCORES.clip(known[0], known[-1])
+    return y + (_SCORES - inside) * np.ptp(y) / np.ptp(_SCORES)
 
 
 def column_estimate(
@@ -64,15 +70,12 @@ def column_estimate(
     others = (weights + 1e-30) * np.where(is_rest.any(1, keepdims=True), is_rest, 1)
     size = 0.0 if steps is None else steps.size
     centres = [
-        _even_quantiles(y[w > 0], w[w > 0], size)
+        _quantiles(y[w > 0], w[w > 0], size)
         for y, w in zip(points, others, strict=True)
     ]
-    # On steps the tails would put mass between the values that are possible.
-    law: Densities = _kernel_estimate(
-        np.array(centres),
-        kind.latent_support,
-        smoothing * _NEIGHBOURS,
-        1.0 if steps is None else 0.1,
+    shares, support = np.append(_SHARES, _TAIL_SHARES), kind.latent_support
+    law: Densities = kernel_estimate(
+        np.array(centres), shares, support, smoothing * _NEIGHBOURS
     )
     if steps is not None:
         law = Discretised(law, steps, kind.support)

@@ -72,16 +72,14 @@ class Conditional(Densities):
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:
-        posteriors = self.joint.in_box(*box_around(self.values))
-        if any(np.isneginf(p.log_evidence) for p in posteriors):
-            raise ValueError("The given values have no density, so nothing follows.")
-        return posteriors
+        return self.joint.in_box(*box_around(self.values))
 
     @cached_property
     def _log_evidence(self) -> np.ndarray:
         if self._is_marginal:
             return np.zeros(len(self))
-        return np.array([p.log_evidence for p in self._posteriors])
+        # It is -inf in a part of a mixture that has no weight for these values.
+        return np.array([max(p.log_evidence, -1e300) for p in self._posteriors])
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         if self._is_marginal:

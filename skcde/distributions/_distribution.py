@@ -14,6 +14,7 @@ from .._persistence import saved
 from .._runtime import row_blocks, serial_blas
 from . import _joint, _summaries
 from ._densities import Densities
+from ._joint_level_sets import JointLevelSets
 from ._kind import Kind
 from ._observations import (
     check_coverage,
@@ -285,7 +286,11 @@ class Distribution:
         return regions_of(self, lambda sets: sets.highest, coverage)
 
     def mean(self) -> np.ndarray:
-        """Return the means, (rows,) or (rows, columns); circular for an angle."""
+        """Return the means, (rows,) or (rows, columns); circular for an angle.
+
+        A later column of a model that takes them in order is averaged over 128 fixed
+        draws of the earlier ones: good to about 0.02 deviations, and `std` to 5%.
+        """
         return self._squeezed(self._summary(lambda d: d.moments()[0], self.n_columns))
 
     def std(self) -> np.ndarray:
@@ -325,10 +330,16 @@ class Distribution:
     def mode(self) -> np.ndarray:
         """Return the points of highest density, (rows,) or (rows, columns).
 
-        An atom counts as higher than any continuous value.
+        An atom counts as higher than any continuous value. Among several columns it
+        counts as a peak a hundredth as wide as its column's other values.
         """
-        modes = self._summary(lambda d: d.mode(), self.n_columns)
-        return self._squeezed(self._kind.snapped(modes))
+
+        def of_block(densities: Densities) -> np.ndarray:
+            if self._kind.each:
+                return JointLevelSets(densities, self._kind).mode()
+            return densities.mode()
+
+        return self._squeezed(self._summary(of_block, self.n_columns))
 
     def expect(self, function: Callable[[np.ndarray], ArrayLike]) -> np.ndarray:
         """Return the mean of a function of y.
@@ -443,6 +454,7 @@ class Distribution:
         first of a model that takes them in order. Otherwise they come from adaptive
         importance sampling: the same on every call, with probabilities good to about
         0.02 and means to 0.05 standard deviations, also for a value far in a tail.
+        A link that is exact, such as a total, holds to 0.5% of the column's spread.
 
         Parameters
         ----------

@@ -6,6 +6,7 @@ which an atom's probability is spread over a width, so that ranks have no units.
 
 import numpy as np
 
+from .._quadrature import local_maximum
 from ._densities import Densities
 from ._kind import Kind
 
@@ -68,6 +69,10 @@ class JointLevelSets:
                 has_volume &= others
         levels = logs - np.vecdot(is_atom, self._log_widths)
         order = np.argsort(levels, axis=1)
+        self._best, self._spread = (
+            draws[np.arange(len(draws)), order[:, -1]],
+            draws.std(1),
+        )
         self._levels = np.take_along_axis(levels, order, 1)
         self._weights = np.take_along_axis(weights, order, 1)
         self._has_volume = np.take_along_axis(has_volume, order, 1)
@@ -79,13 +84,19 @@ class JointLevelSets:
             is_atom[..., j] = np.isin(y, atoms)
         return is_atom
 
-    def _level_of(self, Y: np.ndarray) -> np.ndarray:
-        widths = np.vecdot(self._is_atom(Y[:, None]), self._log_widths)
-        return self.densities.logpdf(Y[:, None]) - widths
+    def _levels_at(self, Y: np.ndarray) -> np.ndarray:
+        widths = np.vecdot(self._is_atom(Y), self._log_widths)
+        return self.densities.logpdf(Y) - widths
+
+    def mode(self) -> np.ndarray:
+        """Return the points of the highest level, (rows, columns)."""
+        fold, start = self.kind.support.fold, (self._best, self._spread / 4)
+        top = local_maximum(lambda Y: self._levels_at(fold(Y)), *start)
+        return self.kind.snapped(fold(top))
 
     def mass_below(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mass of values less likely than `Y`, and of those no likelier."""
-        gaps = self._levels - self._level_of(Y)
+        gaps = self._levels - self._levels_at(Y[:, None])
         less, at_most = gaps < -_EQUAL, gaps <= _EQUAL
         return np.vecdot(less, self._weights), np.vecdot(at_most, self._weights)
 
@@ -96,7 +107,7 @@ class JointLevelSets:
         """
         masses = map(log_masses_below, self._levels, self._weights)
         return np.array(
-            [*map(continued, self._level_of(Y)[:, 0], self._levels, masses)]
+            [*map(continued, self._levels_at(Y[:, None])[:, 0], self._levels, masses)]
         )
 
     def volumes(self, threshold: float) -> np.ndarray:

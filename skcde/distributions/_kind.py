@@ -1,5 +1,6 @@
 """What a distribution knows of y, and how it reads a user's values by that."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -102,12 +103,26 @@ class Kind:
         if ordered and self.support.periodic[0]:
             raise ValueError(f"{what} has no meaning for an angle. Use hdr or expect.")
 
+    def _in_order(self, y: Any) -> Any:
+        """Return a dict, or a series with names in its index, in the columns' order."""
+        d, is_row = self.support.n_columns, hasattr(y, "keys") and np.ndim(y) < 2
+        keys = list(y.keys()) if is_row and d > 1 else []
+        is_named = self.names and any(isinstance(key, str) for key in keys)
+        if not keys or not (is_named or isinstance(y, Mapping)):
+            return y
+        places = [self.position(key) for key in keys]
+        if sorted(places) != list(range(d)):
+            raise ValueError(f"y must have each of its {d} columns once; got {keys}.")
+        return np.stack(
+            np.broadcast_arrays(*(y[keys[k]] for k in np.argsort(places))), -1
+        )
+
     def per_row(self, y: Any, n_rows: int) -> np.ndarray:
         """Return `y` as (rows or 1, k, columns), where only one row has k > 1."""
         if is_censored(y):
             y = read_observations(y).exact("This method", "Use logpdf.")
         check_names(y, self.names)
-        values, n, d = numbers(y, "y"), n_rows, self.support.n_columns
+        values, n, d = numbers(self._in_order(y), "y"), n_rows, self.support.n_columns
         shapes = [(n,), (), (1,), (n, 1)] if d == 1 else [(n, d), (d,), (1, d)]
         if values.shape in shapes:
             return values.reshape(-1, 1, d)

@@ -192,7 +192,8 @@ class Tilted(Sampled):
             inside = Y.clip(support.low, support.high)
             logs = self._row_logs(row, inside) - self.log_normalisers[row]
             logs += (np.square(normals) / 2 + np.log(scale) + LOG_ROOT_TWO_PI).sum(1)
-            return inside, np.where(support.contains(Y) & is_near, logs, -np.inf)
+            is_possible = support.contains(Y) & is_near
+            return inside, np.where(is_possible, logs, -np.inf)[:, None]
 
         return weighted
 

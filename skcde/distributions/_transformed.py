@@ -252,7 +252,10 @@ class Transformed(Densities):
     def log_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         logs = self.inner.log_box(self._finite_inward(low), self._finite_inward(high))
         fixed, warp = np.flatnonzero(low[0] == high[0]).tolist(), cast(Any, self.warp)
-        return logs + warp.take(fixed).log_slope(low[:, fixed])
+        is_possible = self.support.take(fixed).contains(low[:, fixed])
+        return logs + np.where(
+            is_possible, warp.take(fixed).log_slope(low[:, fixed]), -np.inf
+        )
 
     def conditional(self, kept: list[int], values: np.ndarray) -> "Transformed":
         inner = self.inner.conditional(kept, self._finite_inward(values))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -283,3 +284,35 @@ def test_to_frame_has_each_column_under_its_name():
 def test_bad_questions_name_their_cause(ask, message):
     with pytest.raises(ValueError, match=message):
         ask(claims(1.0))
+
+
+@pytest.mark.parametrize("total", [-2.5, 0.3])
+def test_conditioning_on_an_exact_total_under_a_broad_tail(total):
+    def summed(X, earlier):
+        logs = np.tile(np.log([0.999, 0.001]), (len(X), 1))
+        means = earlier.sum(1)[:, None, None]
+        return GaussianMixtures(logs, means, np.array([[1e-7], [3.0]]), LINE)
+
+    dist = chain(*[lambda X, earlier: normal(X[:, 0], 1)] * 2, summed)[0]
+    one = dist.condition({"b": 1, "c": total + 1})
+    assert_allclose(one.quantile([0.1, 0.9]), total, atol=0.02)
+    both = dist.condition({"c": total})
+    assert_allclose(both.mean(), total / 2, atol=0.05)
+    assert_allclose(both.cov()[0], [[0.5, -0.5], [-0.5, 0.5]], atol=0.05)
+
+
+def test_a_later_marginal_keeps_its_long_tail():
+    dist = chain(
+        lambda X, earlier: normal(X[:, 0], 1),
+        lambda X, earlier: normal(np.exp(earlier[:, 0]), 0.01),
+    )[0]
+    truth, levels = stats.lognorm(1), np.array([0.99, 0.999, 0.9999])
+    assert_allclose(dist.marginal(1).quantile(levels)[0], truth.ppf(levels), rtol=0.06)
+    assert_allclose([dist.std()[0, 1], *dist.marginal(1).std()], truth.std(), rtol=0.05)
+
+
+def test_a_named_row_is_read_by_its_names():
+    dist, row = claims(2.0), {"amount": 300, "count": 1}
+    assert dist.cdf(row) == dist.cdf(pd.Series(row)) == dist.cdf([1, 300])
+    with pytest.raises(ValueError, match="each of its 2 columns"):
+        dist.sf({"amount": 300})

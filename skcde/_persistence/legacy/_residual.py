@@ -9,7 +9,16 @@ from ..._data import differences, rounded
 from ..._engine._chain import with_earlier
 from ..._engine._ensemble import Summary
 from ...base import ObservedModel, distribution_of
-from ...distributions import Chained, Densities, Distribution, Kind, Located, Mixture
+from ...distributions import (
+    Chained,
+    Densities,
+    Distribution,
+    Kind,
+    Located,
+    Mixture,
+    kernel_estimate,
+    path_uniforms,
+)
 from .._registry import saved
 
 
@@ -124,8 +133,18 @@ class Factor:
 class _Chained(Chained):
     """It averages each later column over 128 paths of its own."""
 
-    def _marginal_work(self, column: int) -> tuple[int, int]:
-        return 128, 1
+    def _paths(self, n_paths: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+        uniforms = path_uniforms(n_paths, n_columns)[None, :, 1:]
+        return self.draw(uniforms), np.full((len(self), n_paths), 1 / n_paths)
+
+    def _later_marginal(self, column: int) -> Densities:
+        levels = (path_uniforms(128, column)[None, :, :1] + np.arange(8)) / 8
+        points = self._next(
+            self._paths(128, column)[0], lambda d, u: d.quantile(u), levels
+        )
+        points = np.sort(points.reshape(len(self), -1), axis=1)
+        shares = np.append(np.full(1024, 1 / 1024), [4e-3, 1e-4, 1e-6])
+        return kernel_estimate(points, shares, self.support.column(column), 32)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         columns = range(1, len(self.factors))
