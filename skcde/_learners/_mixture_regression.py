@@ -16,7 +16,7 @@ from ._network import Mixtures
 _N_STEPS = 50
 # Tuned on simulated posteriors. Components are spent on y rather than on x, whose
 # likelihood has this power; each starts with one row of this share of all variance.
-_POWER_OF_X, _PRIOR_SPREAD = 0.7, 0.01
+_POWER_OF_X, _PRIOR_SPREAD = 0.7, 0.001
 
 
 @saved("MixtureRegression")
