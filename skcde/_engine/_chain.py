@@ -159,7 +159,7 @@ def fit_chain(
     if offsets is None and len(plain) > 1 and len(data) >= SOME_ROWS:
         found = fit_centres(Table(X, Y, Y, *rows), outcomes, plain)
         centres, shifts = found or (None, None)
-    seeds = rng.randint(2**31 - 1, size=len(outcomes))
+    seeds, d = rng.randint(2**31 - 1, size=len(outcomes)), X.values.shape[1]
 
     def fit(j: int) -> Factor:
         own = Y[:, :0] if shifts is None else shifts
@@ -168,10 +168,12 @@ def fit_chain(
         high = low if np.array_equal(data.raw_low, data.raw_high) else data.raw_high
         offset = None if offsets is None else offsets[:, j]
         table = Table(Columns(parents, X.labels, X.times), low, high, *rows, offset)
-        return fit_factor(table, outcomes[j], recipe_of(j), int(seeds[j]))
+        n_residuals = len(centres.telling.get(j, [])) if centres else 0
+        recipe = recipe_of(j)._replace(derived=tuple(range(d, d + n_residuals)))
+        return fit_factor(table, outcomes[j], recipe, int(seeds[j]))
 
     each = map if recipe_of(0).verbose else spread_map
     factors = list(each(fit, range(len(outcomes))))
-    d, order = X.values.shape[1], list(range(len(factors)))
+    order = list(range(len(factors)))
     parents_of = [list(range(d + j)) for j in order]
     return Chain(factors, parents_of, order, X.labels, kind, centres)

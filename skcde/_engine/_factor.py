@@ -53,6 +53,7 @@ class Recipe(NamedTuple):
     warps: bool = True
     verbose: bool = False
     is_light: bool = False  # As in `Sample`.
+    derived: tuple[int, ...] = ()  # Parents that are functions of the others.
 
     @property
     def is_thorough(self) -> bool:
@@ -314,7 +315,11 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     bits = _precision(X[is_rest], y - _standardised(rest.offset, outcome, len(y)))
     layout = _layout(table, encoder, bits)
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
-    own = layout._replace(X=layout.X[is_rest])
+    derived = np.flatnonzero(np.isin(encoder.sources, recipe.derived)).tolist()
+    sample, own = (
+        replace(sample, derived=tuple(derived)),
+        layout._replace(X=layout.X[is_rest]),
+    )
     stack = fit_stack(
         sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose
     )

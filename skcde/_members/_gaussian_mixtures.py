@@ -18,16 +18,20 @@ _MAX_COLUMNS, _MAX_ROWS, _MAX_COMPONENTS = 10, 20_000, 48
 @dataclass(frozen=True)
 class MixtureRegressions:
     regressions: list[MixtureRegression]
+    columns: np.ndarray
 
     def __call__(self, features: Features, earlier: dict) -> Prediction:
-        logs, *others = np.dstack([each(features.U) for each in self.regressions])
+        U = features.U[:, self.columns]
+        logs, *others = np.dstack([each(U) for each in self.regressions])
         return Prediction(
             mixtures=Mixtures(logs - np.log(len(self.regressions)), *others)
         )
 
 
 def fit_mixture_regressions(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
-    U, rows, n = sample.features.U, sample.rows, sample.first.stop
+    # A derived column would bend the rows' shape, and cost components.
+    columns = np.setdiff1d(np.arange(sample.features.U.shape[1]), sample.derived)
+    U, rows, n = sample.features.U[:, columns], sample.rows, sample.first.stop
     if not has_networks(sample) or U.shape[1] > _MAX_COLUMNS or not rows.are_closed:
         return None
     folds, y = sample.folds(5), winsorized(rows.y)
@@ -45,4 +49,4 @@ def fit_mixture_regressions(sample: Sample, earlier: dict[str, Fit]) -> Fit | No
         table[:, test] = np.array([-700.0, 0, 0])[:, None, None]
         table[:, test, :k] = regression(U[test])
     held_out = Prediction(mixtures=Mixtures(*table))
-    return Fit(MixtureRegressions(regressions), held_out, follows_splits=True)
+    return Fit(MixtureRegressions(regressions, columns), held_out, follows_splits=True)

@@ -35,6 +35,7 @@ class Sample:
     seed: int = 0
     far_tails: float = 1.0  # A factor on the mass kept for errors not yet seen.
     is_light: bool = False  # It is asked for every joint draw, so members are smaller.
+    derived: tuple[int, ...] = ()  # Encoded columns that are functions of the others.
 
     def __len__(self) -> int:
         return len(self.rows)
