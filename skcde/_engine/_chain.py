@@ -100,8 +100,8 @@ def with_earlier(
 
 def _is_plain(kind: Kind) -> np.ndarray:
     """Return whether each column is continuous, and no angle."""
-    is_discrete = [bool(steps or len(atoms)) for steps, atoms in kind.each] or False
-    return ~(kind.support.periodic | is_discrete)
+    columns = (kind.take([j]) for j in range(kind.support.n_columns))
+    return ~(kind.support.periodic | [own.is_discrete for own in columns])
 
 
 class _GivenEarlier(NamedTuple):

@@ -21,7 +21,7 @@ from ._by_row import (
     require_one_column,
     wrapped,
 )
-from ._chained import Chained, path_uniforms
+from ._chained import Chained
 from ._column_estimate import kernel_estimate
 from ._densities import Densities
 from ._distribution import Distribution
@@ -41,6 +41,7 @@ from ._observations import (
     read_observations,
 )
 from ._particles import Proposal
+from ._paths import path_uniforms
 from ._pooled import Pooled
 from ._retransformed import retransformed
 from ._rows import ConditionalModel, Rows

@@ -2,95 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import ndtr, ndtri
-from scipy.stats import iqr, qmc
+from scipy.special import ndtr
+from scipy.stats import iqr
 
-from .._normal import LOG_ROOT_TWO_PI
 from .._quadrature import Likelihood, sobol
 from .._runtime import parallel_map, row_blocks
 from ._atoms import WithAtoms
 from ._column_estimate import column_estimate
 from ._conditional import Sampled
-from ._densities import N_EVEN_DRAWS, Densities, Rule
+from ._densities import N_EVEN_DRAWS, Densities
 from ._kind import Kind
+from ._paths import REACH, at_value, blurred, path_uniforms, stratified, widened, within
 from ._rows import ConditionalModel
 from ._support import Support
 
 _PATHS = 128  # Fixed draws of the earlier columns, over which a later one is averaged.
-_POINTS_PER_PATH, _REACH = 8, 1.5
+_POINTS_PER_PATH = 8
 _BLURS = np.array([0.1, 0.02, 0.004])  # Of the spread of a given column's medians.
-_TAIL = 1e-15  # No quantile is asked for beyond this.
-
-
-@cache
-def path_uniforms(n_paths: int, n_columns: int) -> np.ndarray:
-    """Return evenly spread uniforms (paths, 1 + 2 columns): a spare, then draws'."""
-    points = qmc.Sobol(1 + 2 * n_columns, rng=0).random(n_paths)
-    return (np.floor(points * n_paths) + 0.5) / n_paths
-
-
-def _widened(levels: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return levels whose normal scores are `reach` times as large, and weights."""
-    z = ndtri(levels)
-    weights = reach * np.exp((1 - reach**2) * z * z / 2)
-    return ndtr(reach * z).clip(1e-12, 1 - 1e-12), weights
-
-
-def _stratified(law: Densities, levels: np.ndarray, kind: Kind) -> Rule:
-    """Return values and weights (rows, k) that reach far into the tails.
-
-    That is where a rare claim is. A step or an atom that comes up more than once gets
-    exactly its probability.
-    """
-    levels, weights = _widened(levels, 2.0 if kind.is_discrete else _REACH)
-    y = law.quantile(levels[None])
-    if not kind.is_discrete:
-        return y, np.tile(weights / weights.sum(), (len(y), 1))
-    counts = (y[:, :, None] == y[:, None]).sum(2)
-    exact = np.where(counts > 1, law.pmf(y) / counts, 0.0)
-    others = weights * (counts == 1) + 1e-300
-    left = (1 - exact.sum(1, keepdims=True)).clip(0)
-    return y, exact + left * others / others.sum(1, keepdims=True)
-
-
-def _within(
-    law: Densities, low: float, high: float, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the quantiles of `law` cut to a half line, and its log mass there."""
-    if np.isfinite(low):
-        logs = law.logsf(np.full((1, 1), low))
-        levels = 1 - np.exp(logs) * (1 - levels)
-    elif np.isfinite(high):
-        mass = law.cdf(np.full((1, 1), high))
-        with np.errstate(divide="ignore"):
-            logs, levels = np.log(mass), mass * levels
-    else:
-        logs = np.zeros((len(law), 1))
-    return law.quantile(levels.clip(_TAIL, 1 - _TAIL)).clip(low, high), logs
-
-
-def _at_value(law: Densities, y: float) -> np.ndarray:
-    """Return the value, its log density, and the law's median and width, (rows, 4)."""
-    lower, median, upper = law.quantile(np.array([[0.25, 0.5, 0.75]])).T
-    logs = law.logpdf(np.full((1, 1, 1), y))[:, 0]
-    return np.column_stack([np.full(len(law), y), logs, median, upper - lower])
-
-
-def _blurred(table: np.ndarray, blurs: np.ndarray, step: float) -> np.ndarray:
-    """Return the logs of `_at_value` (rows, blurs), with narrower laws made that wide.
-
-    A column that the earlier ones fix, such as their total, has a peak that no point
-    would otherwise hit.
-    """
-    y, logs, median, width = table.T[..., None]
-    scales = np.maximum(blurs, 1e-300)
-    peak = -np.log(scales) - LOG_ROOT_TWO_PI
-    distances = np.minimum(np.abs(y - median), 1e3 * scales) / scales
-    wider = np.logaddexp(peak - np.square(distances) / 2, np.minimum(logs, peak - 5))
-    return np.where((np.maximum(width, step) < blurs) & np.isfinite(logs), wider, logs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +110,7 @@ class Chained(Sampled):
     def _paths(self, n_paths: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
         """Return fixed draws (rows, paths, columns) of the first columns, weighted."""
         uniforms = path_uniforms(n_paths, n_columns)[None, :, 1:]
-        y, weights = _stratified(self._first, uniforms[0, :, 0], self.kinds[0])
+        y, weights = stratified(self._first, uniforms[0, :, 0], self.kinds[0])
         return self._continued(y[..., None], uniforms), weights
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
@@ -190,7 +121,7 @@ class Chained(Sampled):
         n, d = len(self), len(self.factors)
         k = min(32 * 2 ** (d - 1), N_EVEN_DRAWS // 2)
         levels = path_uniforms(k, d)[None, :, 1:]
-        y, weights = _stratified(self._first, levels[0, :, 0], self.kinds[0])
+        y, weights = stratified(self._first, levels[0, :, 0], self.kinds[0])
         Y = y[..., None]
         logs = self._first.logpdf(Y)
 
@@ -212,7 +143,7 @@ class Chained(Sampled):
         kind, (paths, weights) = self.kinds[column], self._paths(n_paths, column)
         count = _POINTS_PER_PATH * (4 if self.kinds[0].is_discrete else 1)
         levels = (path_uniforms(n_paths, column)[:, :1] + np.arange(count)) / count
-        levels, parts = _widened(levels, _REACH)
+        levels, parts = widened(levels, REACH)
         parts /= parts.sum(1, keepdims=True)
 
         def rule(law: Densities, levels: np.ndarray, parts: np.ndarray) -> np.ndarray:
@@ -261,9 +192,9 @@ class Chained(Sampled):
         def step(law: Densities, levels: np.ndarray, j: int) -> np.ndarray:
             if low[j] < high[j]:
                 return np.dstack(
-                    np.broadcast_arrays(*_within(law, low[j], high[j], levels))
+                    np.broadcast_arrays(*within(law, low[j], high[j], levels))
                 )
-            return _at_value(law, low[j])[:, None]
+            return at_value(law, low[j])[:, None]
 
         def weighted(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             levels = np.zeros((1, len(normals), len(low)))
@@ -283,7 +214,7 @@ class Chained(Sampled):
                 y, terms = np.broadcast_to(table[:, 0], len(normals)), table[:, 1:2]
                 if low[j] == high[j] and low[j] not in kind.atoms:
                     spread = spreads.setdefault(j, iqr(table[:, 2]))
-                    terms = _blurred(table, spread * _BLURS, kind.step_sizes or 0.0)
+                    terms = blurred(table, spread * _BLURS, kind.step_sizes or 0.0)
                 Y, logs = np.dstack([Y, y[None]]), logs + terms
             return Y[0], logs
 

@@ -7,15 +7,16 @@ from ._atoms import WithAtoms
 from ._densities import Densities
 from ._gaussian_mixtures import GaussianMixtures
 from ._kind import Kind
+from ._paths import REACH
 from ._steps import Discretised
 from ._support import Support
 
-_N_KERNELS, _REACH = 1024, 1.5  # Their normal scores are this much wider than even.
+_N_KERNELS = 1024
 _NEIGHBOURS = 20  # A kernel is half as wide as this many points, on the denser side.
 # Gaussians this many deviations wide stand in for what lies beyond the points.
 _TAIL_WIDTHS, _TAIL_SHARES = np.array([1.5, 4, 20]), np.array([1e-4, 1e-6, 1e-8])
-_SCORES = _REACH * ndtri(np.arange(0.5, _N_KERNELS) / _N_KERNELS)
-_SHARES = np.diff(ndtr(_REACH * ndtri(np.linspace(0, 1, _N_KERNELS + 1))))
+_SCORES = REACH * ndtri(np.arange(0.5, _N_KERNELS) / _N_KERNELS)
+_SHARES = np.diff(ndtr(REACH * ndtri(np.linspace(0, 1, _N_KERNELS + 1))))
 
 
 def _kernel_widths(points: np.ndarray, n_neighbours: int) -> np.ndarray:
