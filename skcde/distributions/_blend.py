@@ -59,7 +59,7 @@ def _unfolded_rules(law: Densities) -> list[Rule]:
 
 
 class Blend(Mixture):
-    """Under a bound or a warp, its moments are good to 0.005 deviations."""
+    """Under a bound or a warp, its moments are good to 0.01 deviations."""
 
     def quick_rule(self) -> Rule:
         rules = [
