@@ -22,7 +22,7 @@ from ._folds import (
     trimmed,
     uses_groups,
 )
-from ._gaps import N_IMPUTATIONS, imputations
+from ._gaps import N_IMPUTATIONS, imputations, imputed_floats
 from ._outcome import Outcome
 from ._prepare import (
     Arguments,

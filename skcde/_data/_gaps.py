@@ -54,6 +54,11 @@ def imputations(X: np.ndarray, donors: np.ndarray) -> np.ndarray:
     return filled
 
 
+def imputed_floats(model: ConditionalModel) -> int:
+    """Return the floats that all the imputations of one row take."""
+    return N_IMPUTATIONS * (model.floats_per_row + 4000)
+
+
 @saved("ImputingModel")
 @dataclass(frozen=True)
 class ImputingModel:
@@ -68,7 +73,7 @@ class ImputingModel:
 
     @property
     def floats_per_row(self) -> int:
-        return N_IMPUTATIONS * (self.model.floats_per_row + 4000)
+        return imputed_floats(self.model)
 
     def densities(self, X: np.ndarray, *others: np.ndarray) -> Densities:
         if self.regressed:

@@ -16,6 +16,7 @@ from .._data import (
     Responses,
     fit_encoder,
     imputations,
+    imputed_floats,
     renumbered,
     rounded,
     spread_out,
@@ -212,7 +213,7 @@ class Imputing:
 
     @property
     def floats_per_row(self) -> int:
-        return N_IMPUTATIONS * (self.model.floats_per_row + 4000)
+        return imputed_floats(self.model)
 
     def densities(self, *inputs: np.ndarray) -> Densities:
         return self.model.densities(*inputs)
@@ -316,10 +317,8 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     layout = _layout(table, encoder, bits)
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     derived = np.flatnonzero(np.isin(encoder.sources, recipe.derived)).tolist()
-    sample, own = (
-        replace(sample, derived=tuple(derived)),
-        layout._replace(X=layout.X[is_rest]),
-    )
+    sample = replace(sample, derived=tuple(derived))
+    own = layout._replace(X=layout.X[is_rest])
     stack = fit_stack(
         sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose
     )

@@ -7,6 +7,7 @@ goes with one of those is modelled as an atom, by a classifier.
 
 import numpy as np
 
+from .._data import tally
 from ..distributions import Kind
 
 
@@ -30,11 +31,6 @@ def as_parents(earlier: np.ndarray, kind: Kind) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def _commonest(y: np.ndarray, weights: np.ndarray) -> float:
-    values, places = np.unique(y, return_inverse=True)
-    return values[np.bincount(places, weights).argmax()]
-
-
 def linked_atoms(Y: np.ndarray, weights: np.ndarray, kind: Kind) -> list[np.ndarray]:
     """Return the atoms to model in each column: its own, and any linked steps.
 
@@ -46,7 +42,8 @@ def linked_atoms(Y: np.ndarray, weights: np.ndarray, kind: Kind) -> list[np.ndar
         own = kind.take([j])
         atoms = own.atoms
         for rows in flags.T if own.steps else []:
-            step = _commonest(y[rows], weights[rows])
+            values, totals = tally(y[rows], weights[rows])
+            step = values[totals.argmax()]
             inside, outside = (
                 np.average(y[r] == step, weights=weights[r]) for r in (rows, ~rows)
             )

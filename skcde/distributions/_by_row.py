@@ -104,8 +104,7 @@ def conforms(
 ) -> np.ndarray:
     """Return whether `Y` is in the region of each threshold, (rows, thresholds)."""
     kind = distribution._kind
-    Y = kind.snapped(Y) if kind.steps is None else kind.steps.nearest(Y)
-    Y = kind.support.wrap(Y)
+    Y = kind.support.wrap(kind.snapped(Y))
     if distribution.n_columns > 1:
         scores = conformity_scores(Y, distribution)[:, None]
         return (scores >= np.array(thresholds) - _SLACK) & kind.support.contains(
@@ -126,7 +125,7 @@ def conforms(
 def conforming_sizes(distribution: Distribution, threshold: float) -> np.ndarray:
     """Return the length, area or volume (rows,) of each row's region."""
     kind, d = distribution._kind, distribution.n_columns
-    whole = np.prod([_length_of(kind.take([j]) if d > 1 else kind) for j in range(d)])
+    whole = np.prod([kind.take([j]).latent_support.length[0] for j in range(d)])
     if np.isneginf(threshold):
         return np.full(len(distribution), whole)
     if d == 1:
@@ -136,10 +135,6 @@ def conforming_sizes(distribution: Distribution, threshold: float) -> np.ndarray
         distribution, lambda d: JointLevelSets(d, kind).volumes(threshold - _SLACK)
     )
     return np.minimum(volumes, whole)
-
-
-def _length_of(column: Kind) -> float:
-    return column.latent_support.length[0]
 
 
 def mixture_of(parts: Sequence[Distribution], weights: np.ndarray) -> Distribution:

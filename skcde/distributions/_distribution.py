@@ -444,7 +444,7 @@ class Distribution:
         >>> dist.predict_distribution([[0]]).marginal("high").mean()
         array([12.])
         """
-        kept = _joint.positions(self._kind, column)
+        kept = self._kind.positions(column)
         return self._part(kept, np.full((len(self), self.n_columns), np.nan))
 
     def condition(self, given: Mapping[Any, ArrayLike]) -> "Distribution":

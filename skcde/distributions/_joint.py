@@ -10,14 +10,6 @@ from ._observations import numbers
 from ._rows import KNOT_FLOATS, Rows
 
 
-def positions(kind: Kind, columns: Any) -> list[int]:
-    """Return those of one column or of a list of them."""
-    found = [kind.position(c) for c in np.atleast_1d(np.array(columns, object))]
-    if not found or len(set(found)) < len(found):
-        raise ValueError(f"Give at least one column, and none twice; got {columns!r}.")
-    return found
-
-
 def _given_column(kind: Kind, name: Any, values: Any) -> np.ndarray:
     """Return the `values` of a column of this `kind`, if they are all possible."""
     y = np.atleast_1d(numbers(values, f"{name!r}"))
@@ -32,15 +24,14 @@ def _given_column(kind: Kind, name: Any, values: Any) -> np.ndarray:
         raise ValueError(
             f"Column {name!r} cannot be {y[~is_possible][0]:g}: a value must be {rule}."
         )
-    y = kind.support.wrap(y[:, None])[:, 0]
-    return y if kind.steps is None else kind.steps.nearest(y)
+    return kind.snapped(kind.support.wrap(y[:, None]))[:, 0]
 
 
 def given_values(kind: Kind, given: Any, n_rows: int) -> np.ndarray:
     """Return a table (rows, columns) of the `given` values, and NaN for the others."""
     if not isinstance(given, Mapping):
         raise TypeError(f"Give a dict from columns to values; got {given!r}.")
-    columns = positions(kind, list(given)) if given else []
+    columns = kind.positions(list(given)) if given else []
     if len(columns) == kind.support.n_columns:
         raise ValueError("Every column is given, so none is left. Use logpdf.")
     each = [

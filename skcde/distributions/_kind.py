@@ -55,7 +55,9 @@ class Kind:
         return replace(self.support, low=low, high=high)
 
     def take(self, columns: list[int]) -> "Kind":
-        """Return the kind of some of several columns."""
+        """Return the kind of some of the columns."""
+        if self.support.n_columns == 1:
+            return self
         names = self.names and [self.names[j] for j in columns]
         kind = Kind(self.support.take(columns), names)
         each = tuple(self.each[j] for j in columns) if self.each else ()
@@ -76,10 +78,20 @@ class Kind:
             f"y has no column {column!r}: give a position below {d}{known}."
         )
 
+    def positions(self, columns: Any) -> list[int]:
+        """Return those of one column or of a list of them."""
+        found = [self.position(c) for c in np.atleast_1d(np.array(columns, object))]
+        if not found or len(set(found)) < len(found):
+            raise ValueError(
+                "columns must name distinct columns of y: at least one, and none "
+                f"twice; got {columns!r}."
+            )
+        return found
+
     def snapped(self, Y: np.ndarray) -> np.ndarray:
         """Return values (..., columns) with each column that has steps on them."""
         Y = np.array(Y)
-        for j, (steps, _) in enumerate(self.each):
+        for j, (steps, _) in enumerate(self.each or [(self.steps, self.atoms)]):
             Y[..., j] = Y[..., j] if steps is None else steps.nearest(Y[..., j])
         return Y
 

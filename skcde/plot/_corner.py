@@ -241,12 +241,9 @@ class CornerDisplay(Display):
                 "the row that you want to see, such as X[:1]."
             )
         kind, d = kind_of(distribution), distribution.n_columns
-        chosen = range(d) if columns is None else np.array(columns, object, ndmin=1)
-        kept = [kind.position(column) for column in chosen]
-        if not kept or len(set(kept)) < len(kept):
-            raise ValueError(f"columns must name distinct columns of y, got {columns}.")
+        kept = kind.positions(range(d) if columns is None else columns)
         points = None if y is None else points_of_one_row(y, distribution)[:, kept]
-        each = [kind.take([j]) if d > 1 else kind for j in kept]
+        each = [kind.take([j]) for j in kept]
         labels = target_labels(y, distribution)
         display = cls(
             _even_draws(distribution, n_samples)[:, kept],
