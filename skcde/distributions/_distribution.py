@@ -419,7 +419,7 @@ class Distribution:
                     out[rows, some] = without_nan(densities.draw(uniforms))
         return self._squeezed(out)
 
-    def marginal(self, column: Any) -> "Distribution":
+    def marginal(self, columns: Any) -> "Distribution":
         """Return the distributions of some of y's columns.
 
         They are exact for a mixture of Gaussians, and for the first columns of a model
@@ -428,7 +428,7 @@ class Distribution:
 
         Parameters
         ----------
-        column : str, int or list of them
+        columns : str, int or list of them
             Names or positions, in the order that the result is to have.
 
         Returns
@@ -444,7 +444,7 @@ class Distribution:
         >>> dist.predict_distribution([[0]]).marginal("high").mean()
         array([12.])
         """
-        kept = self._kind.positions(column)
+        kept = self._kind.positions(columns)
         return self._part(kept, np.full((len(self), self.n_columns), np.nan))
 
     def condition(self, given: Mapping[Any, ArrayLike]) -> "Distribution":
