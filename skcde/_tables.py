@@ -13,6 +13,8 @@ def as_frame(table: Any) -> nw.DataFrame[Any] | None:
     """Return a pandas, polars or pyarrow table as a narwhals frame, or else None."""
     if isinstance(table, np.ndarray):
         return None
+    if isinstance(table, nw.DataFrame):
+        return table
     frame = nw.from_native(table, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
 

@@ -1,10 +1,13 @@
 """Turn one categorical column into numbers: indicators, or effects on y."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._persistence import saved
+from ._columns import positions
 from ._effects import Levels, level_effects
 from ._folds import Folds
 
@@ -24,13 +27,15 @@ class CategoryCodes:
     labels: np.ndarray
     codes: np.ndarray
 
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {label: place for place, label in enumerate(self.labels.tolist())}
+
     def __call__(self, column: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return (rows, k) for a `column` of positions in `labels`, NaN at a gap."""
-        k = len(self.labels)
-        places = np.searchsorted(self.labels, labels)
-        is_known = np.r_[self.labels, [None]][places] == labels
-        places = np.append(np.where(is_known, places, k + 1), k)
-        return self.codes[places[np.nan_to_num(column, nan=-1).astype(np.intp)]]
+        k, known = len(self.labels), self._places
+        places = [known.get(label, k + 1) for label in labels.tolist()]
+        return self.codes[np.array([*places, k])[positions(column)]]
 
 
 def levels_of(column: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,8 @@ from .._runtime import check_memory
 from .._tables import as_frame, is_missing
 from ._times import MISSPELLED, is_time, kind_of_times, read_times
 
+_PLAIN = nw.Float64, nw.Int64  # These need no cast, which is slow for one row.
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -53,8 +55,13 @@ class Columns:
         for j, known in labels.items():
             places = {label: code for code, label in enumerate(known)}
             codes = np.array([*(places.get(v, -1) for v in self.labels[j]), np.nan])
-            values[:, j] = codes[np.nan_to_num(values[:, j], nan=-1).astype(np.intp)]
+            values[:, j] = codes[positions(values[:, j])]
         return values
+
+
+def positions(codes: np.ndarray) -> np.ndarray:
+    """Return codes as indices, which are -1 at a gap."""
+    return np.fmax(codes, -1).astype(np.intp)
 
 
 def factorized(column: Any) -> tuple[list[Hashable], np.ndarray]:
@@ -109,12 +116,11 @@ def _read_objects(
             f"Column {name!r} of X must hold numbers, but could not convert {text!r}. "
             "Write a gap as NaN or None."
         )
-    present = [i for i, value in enumerate(distinct) if not is_missing(value)]
-    texts = np.array([_label(distinct[i]) for i in present], dtype=object)
-    labels, places = np.unique(texts, return_inverse=True)
-    recoded = np.full(len(distinct), np.nan)
-    recoded[present] = places
-    return recoded[codes], labels
+    texts = [None if is_missing(value) else _label(value) for value in distinct]
+    labels = sorted({text for text in texts if text is not None})
+    places: dict[Any, int] = {text: place for place, text in enumerate(labels)}
+    recoded = np.array([places.get(text, np.nan) for text in texts], float)
+    return recoded[codes], np.array(labels, object)
 
 
 def _dates_error(name: Any) -> ValueError:
@@ -127,16 +133,15 @@ def _dates_error(name: Any) -> ValueError:
 def _read_column(
     column: Any, name: Any, is_category: bool | None, anything: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    dtype = column.dtype
     if anything and (kind := kind_of_times(column)) and kind != MISSPELLED:
         with suppress(ValueError):  # Every spelling must sort alike.
             return read_times(column, name, kind).instants, None
+    dtype = column.dtype
     if isinstance(column, nw.Series):
         if dtype.is_temporal() and not anything:
             raise _dates_error(name)
         if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
-            is_plain = dtype in (nw.Float64, nw.Int64)  # A cast is slow for one row.
-            values = column if is_plain else column.cast(nw.Float64)
+            values = column if isinstance(dtype, _PLAIN) else column.cast(nw.Float64)
             return np.asarray(values.to_numpy(), float), None
         if is_category is None and dtype in (nw.Categorical, nw.Enum):
             is_category = True
@@ -145,6 +150,10 @@ def _read_column(
     elif not is_category and set(map(type, column)) == {float}:
         return column.astype(float), None
     return _read_objects(column, name, is_category, anything)
+
+
+def _are_plain(frame: nw.DataFrame[Any]) -> bool:
+    return all(isinstance(dtype, _PLAIN) for dtype in frame.schema.values())
 
 
 def read_columns(
@@ -177,6 +186,8 @@ def read_columns(
             table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0
         )
         values = values if skip is None else values[:, kept]
+    elif frame is not None and not (categorical or known) and _are_plain(frame):
+        values = np.asarray(frame.to_numpy()[:, kept], float, order="C")
     else:
         values = np.empty((table.shape[0], len(kept)))
         columns = table.T if frame is None else list(frame.iter_columns())

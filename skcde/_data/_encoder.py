@@ -1,6 +1,7 @@
 """Encode features, so that no estimator sees text, a gap or a wild column."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -49,11 +50,11 @@ class FeatureEncoder:
     def n_features(self) -> int:
         return len(self.units.mean) + len(self.categories)
 
-    @property
+    @cached_property
     def _numeric(self) -> np.ndarray:
         return np.delete(np.arange(self.n_features), list(self.categories))
 
-    @property
+    @cached_property
     def sources(self) -> np.ndarray:
         """The feature that each encoded column comes from."""
         widths = [codes.codes.shape[1] for codes in self.categories.values()]
@@ -67,7 +68,7 @@ class FeatureEncoder:
         X = X if self.compression is None else self.compression(X)
         flagged = list(self.flagged)
         gaps = np.isnan(X[:, flagged])
-        X[:, flagged] = np.nan_to_num(X[:, flagged])
+        X[:, flagged] = np.where(gaps, 0, X[:, flagged])
         X[:, np.isinf(self.units.scale)] = 0
         return [X, 2.0 * gaps]
 

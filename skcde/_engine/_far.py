@@ -52,16 +52,15 @@ class Options:
         growth = -room * np.expm1(rates * far[:, None])
         normal = np.log(noise**2 + growth) / 2
         spread = 0.1 * blind.var(1, keepdims=True) + (BANDWIDTH * self.blurs[-1]) ** 2
-        parts: list[tuple] = [
-            tuple(marginal),
-            (-np.log(n_trees), blind, np.log(spread) / 2),
-            (0.0, blind.mean(1, keepdims=True), normal),
-            (0.0, centre[:, None], normal),
-        ]
-        blocks = [np.broadcast_arrays(*part, np.empty((n, 1)))[:3] for part in parts]
-        normals = 3 + np.arange(2 * len(self.blurs))
-        option = np.r_[[1] * marginal.shape[1], [2] * n_trees, normals]
-        return Mixtures(*np.concatenate(blocks, axis=2)), option
+        k, m = marginal.shape[1], len(self.blurs)
+        table = np.zeros((3, n, k + n_trees + 2 * m))
+        table[..., :k], trees = marginal[:, None], table[..., k : -2 * m]
+        trees[0], trees[1], trees[2] = -np.log(n_trees), blind, np.log(spread) / 2
+        table[1, :, -2 * m : -m] = blind.mean(1, keepdims=True)
+        table[1, :, -m:] = centre[:, None]
+        table[2, :, -2 * m : -m] = table[2, :, -m:] = normal
+        option = np.array([*[1] * k, *[2] * n_trees, *range(3, 3 + 2 * m)])
+        return Mixtures(*table), option
 
 
 @saved("Far")

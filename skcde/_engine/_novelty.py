@@ -128,10 +128,16 @@ class Novelty:
     def _tree(self) -> KDTree:
         return KDTree(self.points)
 
+    def is_unseen(self, raw: np.ndarray, column: int) -> np.ndarray:
+        """Return which rows have a level of this column that no training row has."""
+        known, codes = self.levels[column][1], raw[:, column]
+        nearest = known.take(known.searchsorted(codes), mode="clip")
+        return (nearest != codes) & ~np.isnan(codes)
+
     def __call__(self, X: np.ndarray, raw: np.ndarray) -> Distances:
         points, tree, unseen = self.placed(X), self._tree, np.zeros(len(X))
-        for j, (weight, known) in self.levels.items():
-            unseen += 2 * weight**2 * ~(np.isin(raw[:, j], known) | np.isnan(raw[:, j]))
+        for j, (weight, _) in self.levels.items():
+            unseen += 2 * weight**2 * self.is_unseen(raw, j)
         beyond = np.abs(points - points.clip(tree.mins, tree.maxes))
         return Distances(
             np.sqrt(tree.query(points)[0] ** 2 + unseen), beyond, np.sqrt(unseen)

@@ -78,8 +78,7 @@ class Ways:
         j = self.novelty.main_category
         if j is None or LEVELS not in self.ways:
             return {}
-        known = self.novelty.levels[j][1]
-        return {j: ~(np.isin(raw[:, j], known) | np.isnan(raw[:, j]))}
+        return {j: self.novelty.is_unseen(raw, j)}
 
     def _way(self, name: int) -> Way:
         """Return the way of this name, or else the most similar one."""

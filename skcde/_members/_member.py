@@ -122,5 +122,6 @@ def densities_of(mixtures: Mixtures, support: Support) -> GaussianMixtures:
 
 def as_mixtures(n_rows: int, *parts: np.ndarray) -> Mixtures:
     """Return log weights, means and log scales that rows may share as `Mixtures`."""
-    shape = n_rows, max(np.shape(part)[-1] for part in parts)
-    return Mixtures(*(np.broadcast_to(part, shape) for part in parts))
+    table = np.empty((3, n_rows, max(part.shape[-1] for part in parts)))
+    table[0], table[1], table[2] = parts
+    return Mixtures(*table)

@@ -7,7 +7,7 @@ boxes that hold a peak by interpolating g, which needs no further evaluations.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -127,6 +127,12 @@ class Mesh:
         points = self.low[:, None] + self.size[:, None] * box_rule(d).nodes
         return points.reshape(-1, d)
 
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """Each box's low corner, size and log volume, and a 0 for its error."""
+        volumes = np.log(self.size).sum(1)
+        return np.column_stack([self.low, self.size, volumes, np.zeros(len(volumes))])
+
     def divided(self, parts: int) -> "Mesh":
         """Return the mesh with every side of every box cut into equal `parts`."""
         d, size = self.low.shape[1], self.size / parts
@@ -216,22 +222,9 @@ def _measures(d: int) -> np.ndarray:
 
 
 @jit
-def _copy_row(source: np.ndarray, i: int, target: np.ndarray, j: int, at: int) -> None:
-    for k in range(source.shape[1]):
-        target[j, at + k] = source[i, k]
-
-
-@jit
-def _halved(boxes: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    count, d = corners.shape
-    halves = np.empty((len(boxes) * count, boxes.shape[1]))
-    for h in range(len(halves)):
-        _copy_row(boxes, h // count, halves, h, 0)
-        for j in range(d):
-            halves[h, j] += halves[h, d + j] * corners[h % count, j]
-            halves[h, d + j] /= 2
-        halves[h, 2 * d] -= d * np.log(2.0)
-    return halves
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
 
 
 @jit
@@ -251,7 +244,7 @@ def _integrate(
     `logs` is (rows, boxes, nodes). A box holds its low corner, its size, its log volume
     and its error, and a cell holds its box and then its values.
     """
-    n_nodes, width = len(weights), mesh.shape[1]
+    n_nodes, width, (n_halves, d) = len(weights), mesh.shape[1], corners.shape
     volume, inherited = width - 2, width - 1
     out, used = np.empty((len(logs) * min(len(mesh), 128), width + n_nodes)), 0
     for row in range(len(logs)):
@@ -265,14 +258,14 @@ def _integrate(
             if used + n > len(out):
                 old, out = out, np.empty((2 * (used + n), out.shape[1]))
                 for c in range(used):
-                    _copy_row(old, c, out, c, 0)
+                    _copy(old[c], out[c])
             work, least = np.dot(values, to_legendre), np.empty(n)
             for c in range(n):
                 least[c] = work[c, 0] + boxes[c, volume]
                 heaviest = max(heaviest, least[c])  # A lower bound on the log integral.
                 top = max(top, work[c, 0])  # Halving can find a peak above all nodes.
             total, wrong = total * np.exp(before - top), wrong * np.exp(before - top)
-            rough_boxes, n_rough = np.empty((n, width)), 0
+            halves, n_rough = np.empty((n * n_halves, width)), 0
             for c in range(n):
                 swing, slope, error = 0.0, 0.0, 0.0
                 for k in range(n_nodes):
@@ -283,9 +276,14 @@ def _integrate(
                 error = boxes[c, inherited] if level else min(error, 1.0)
                 is_rough = slope > _STEEPEST and deficit < _MINOR
                 if is_rough and level < max_halvings:
-                    _copy_row(boxes, c, rough_boxes, n_rough, 0)
-                    _copy_row(values, c, work, n_rough, 0)  # That row is free by now.
-                    rough_boxes[n_rough, inherited] = error
+                    for h in range(n_halves):
+                        half = halves[n_rough * n_halves + h]
+                        for j in range(d):
+                            half[j] = boxes[c, j] + boxes[c, d + j] * corners[h, j]
+                            half[d + j] = boxes[c, d + j] / 2
+                        half[volume] = boxes[c, volume] - d * np.log(2.0)
+                        half[inherited] = error
+                    _copy(values[c], work[n_rough])  # That row is free by now.
                     n_rough += 1
                 elif not deficit >= _NEGLIGIBLE:
                     mass = 0.0
@@ -296,12 +294,12 @@ def _integrate(
                     mass *= np.exp(boxes[c, volume])
                     total = total + mass
                     wrong = wrong + mass * (1 if is_rough else error)
-                    _copy_row(boxes, c, out, used, 0)
-                    _copy_row(values, c, out, used, width)
+                    _copy(boxes[c], out[used])
+                    _copy(values[c], out[used, width:])
                     used += 1
             if not n_rough:
                 break
-            boxes = _halved(rough_boxes[:n_rough], corners)
+            boxes = halves[: n_rough * n_halves]
             values = np.dot(work[:n_rough], to_halves).reshape(-1, n_nodes)
         results[row, 0], results[row, 1] = top + np.log(total), wrong / total
         results[row, 2] = used - first
@@ -312,12 +310,9 @@ def adaptive_integrals(logs: np.ndarray, mesh: Mesh) -> Integrals:
     """Integrate exp(g), where `logs` (rows, nodes) is g at the mesh's nodes."""
     n_rows, (n_boxes, d) = len(logs), mesh.low.shape
     rule, results = box_rule(d), np.empty((n_rows, 3))
-    boxes = np.column_stack(
-        [*mesh.low.T, *mesh.size.T, np.log(mesh.size).sum(1), np.zeros(n_boxes)]
-    )
     arrays = (
         logs.reshape(n_rows, n_boxes, -1),
-        boxes,
+        mesh.boxes,
         rule.weights,
         rule.to_legendre,
         _measures(d),

@@ -36,16 +36,18 @@ def increasing_root(
     active = np.ones(x.shape, bool)
     for _ in range(200):
         value, slope = function(np.where(active, x, np.nan))
-        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
-        active &= (np.abs(value) > 1e-11) & (high - low > 1e-15 * np.abs(x))
-        if not active.any():
-            break
+        is_low, error = value < 0, np.abs(value)
+        low, high = np.where(is_low, x, low), np.where(is_low, high, x)
+        active &= (error > 1e-11) & (high - low > 1e-15 * np.abs(x))
         with np.errstate(all="ignore"):
             newton = x - value / slope
-        good = (newton > low) & (newton < high) & (np.abs(newton - x) < last_step * 0.7)
-        trial = np.where(good, newton, (low + high) / 2)
-        last_step = np.where(good, np.abs(trial - x), high - low)
-        x = np.where(active, trial, x)
+        step = np.abs(newton - x)
+        good = (newton > low) & (newton < high) & (step < last_step * 0.7)
+        x = np.where(active, np.where(good, newton, (low + high) / 2), x)
+        last_step = np.where(good, step, high - low)
+        active &= ~good | (error > 1e-7)  # A Newton step squares so small an error.
+        if not active.any():
+            break
     return x
 
 

@@ -199,6 +199,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     options: dict[str, Any] = {
         "nogil": True,
         "error_model": "numpy",
+        "no_cfunc_wrapper": True,
         "fastmath": {"contract", "reassoc", "nsz"},
     }
     try:

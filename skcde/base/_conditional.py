@@ -32,7 +32,13 @@ from ._chain_of_clones import ChainOfClones
 from ._fallback import Fallback
 from ._life_cycle import Estimator
 from ._observed import ObservedModel, distribution_of
-from ._validation import mean_score, validated_table, validated_targets, validated_y
+from ._validation import (
+    mean_score,
+    readable_table,
+    validated_table,
+    validated_targets,
+    validated_y,
+)
 
 _MAX_SPARSE_COLUMNS = 1000  # Estimators work on dense rows.
 
@@ -57,7 +63,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
         """Return the arguments of the model's `densities`; the encoded X is first."""
-        return (self.encoder_(self._columns(validated_table(self, X, reset=False))),)
+        return (self.encoder_(self._columns(readable_table(self, X))),)
 
     def _predicted(self, X: ArrayLike) -> Distribution:
         inputs, model = self._inputs(X), self.model_

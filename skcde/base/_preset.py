@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import Dataset, Needs
 from ..distributions import Distribution
 from ._conditional import ConditionalDensityEstimator
-from ._validation import validated_table
+from ._validation import readable_table
 
 
 class Preset(ConditionalDensityEstimator):
@@ -44,7 +44,7 @@ class Preset(ConditionalDensityEstimator):
         return None
 
     def _predicted(self, X: ArrayLike) -> Distribution:
-        columns = self._columns(validated_table(self, X, reset=False))
+        columns = self._columns(readable_table(self, X))
         return self.model_.distribution(columns, self._offsets(X))
 
     def novelty(self, X: ArrayLike) -> np.ndarray:
@@ -73,4 +73,4 @@ class Preset(ConditionalDensityEstimator):
         array([0., 1.])
         """
         check_is_fitted(self)
-        return self.model_.novelty(self._columns(validated_table(self, X, reset=False)))
+        return self.model_.novelty(self._columns(readable_table(self, X)))

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from .._data import validated_weights
-from .._tables import as_table, column_names
+from .._tables import as_frame, as_table, column_names
 from ..distributions import Observations, check_names, finite_numbers, read_observations
 
 
@@ -71,6 +71,14 @@ def validated_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     if reset:
         _remember_names(estimator, table)
     return table
+
+
+def readable_table(fitted: BaseEstimator, X: Any) -> Any:
+    """Return the `validated_table` of new rows, wrapped once if it is a frame."""
+    frame = as_frame(X)
+    if frame is not None and _has_fitted_names(fitted, frame):
+        return frame
+    return validated_table(fitted, X, reset=False)
 
 
 def validated_X(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy.special import erfcx, log_ndtr, ndtri
 
 from .._kernels import negative_exp
 from .._linalg import log_sum_exp
-from .._quadrature import chosen_indices, padded
+from .._quadrature import chosen_indices, distinct_sorted
 from .._runtime import jit, plain_floats, row_blocks
 from ._densities import Densities, box_around, correlations_of
 from ._mixture import log_total
@@ -250,14 +250,13 @@ class GaussianMixtures(Densities):
         )
         steps = np.exp2(np.floor(np.log2(scales / 4)))
         anchors = 8 * steps * np.round(means / (8 * steps)) + 1j * steps
-        support, rows = self.support, []
+        heaviest = np.take_along_axis(anchors, weights.argmax(1)[:, None], 1)
+        kept = distinct_sorted(np.where(weights > 1e-12, anchors, heaviest))[..., None]
+        points, support = kept.real + kept.imag * np.arange(-56, 57), self.support
+        points = support.wrap(points.reshape(len(self), -1))
         bounds = [b for b in (support.low[0], support.high[0]) if np.isfinite(b)]
-        for row, weight in zip(anchors, weights, strict=True):
-            kept = np.unique(row[weight > 1e-12])[:, None]
-            points = np.unique(kept.real + kept.imag * np.arange(-56, 57))[:, None]
-            points = np.clip(support.wrap(points), support.low, support.high)
-            rows.append(np.union1d(points, bounds))
-        return padded(rows)
+        points = np.hstack([points, np.tile(bounds, (len(self), 1))])
+        return distinct_sorted(points.clip(support.low, support.high))
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         d = self.support.n_columns

@@ -50,14 +50,14 @@ class Mixture(Densities):
 
     def __init__(self, parts: Sequence[Densities], weights: np.ndarray) -> None:
         self.parts, self.weights = parts, np.array(weights, ndmin=2)
+        self._shares = list(self.weights.T[..., None])
         self.support = Support.around(part.support for part in parts)
 
     def __len__(self) -> int:
         return len(self.parts[0])
 
     def _sum(self, terms: Iterable[np.ndarray]) -> np.ndarray:
-        pairs = zip(self.weights.T[..., None], terms, strict=True)
-        return reduce(np.add, (weight * term for weight, term in pairs))
+        return reduce(np.add, map(np.multiply, self._shares, terms))
 
     def _log_sum(self, terms: Iterable[np.ndarray]) -> np.ndarray:
         with np.errstate(divide="ignore"):

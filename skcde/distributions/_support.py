@@ -7,6 +7,7 @@ period. That removes the bias at an edge and joins the ends of a circle.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product, zip_longest
 
 import numpy as np
@@ -31,10 +32,15 @@ class Support:
     @classmethod
     def around(cls, supports: Iterable["Support"]) -> "Support":
         """Return the smallest box that holds them all; their angles must agree."""
-        lows, highs, angles = zip(
-            *((s.low, s.high, s.periodic) for s in supports), strict=True
-        )
-        return cls(np.min(lows, axis=0), np.max(highs, axis=0), angles[0])
+        box, *others = supports
+        for other in others:
+            if other is not box:
+                low, high = (
+                    np.minimum(box.low, other.low),
+                    np.maximum(box.high, other.high),
+                )
+                box = cls(low, high, box.periodic)
+        return box
 
     @property
     def n_columns(self) -> int:
@@ -49,7 +55,7 @@ class Support:
         """The `length` of each angle, and infinity for the other columns."""
         return np.where(self.periodic, self.length, np.inf)
 
-    @property
+    @cached_property
     def is_bounded(self) -> bool:
         """Whether any bound is finite."""
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
@@ -95,6 +101,8 @@ class Support:
         ``signs * y + shifts`` holds every image of an inner point y that is within
         `reach` of the support.
         """
+        if not self.is_bounded:
+            return np.ones((1, self.n_columns)), np.zeros((1, self.n_columns))
         reaches = np.broadcast_to(reach, self.low.shape)
         columns = map(_column_images, self.low, self.high, self.periodic, reaches)
         pairs = np.array(list(product(*columns)))

@@ -56,11 +56,11 @@ def _mass_to(cells: np.ndarray, c: int, t: float) -> float:
 
 
 @jit
-def _last_from(cells: np.ndarray, field: int, a: int, b: int, value: float) -> int:
+def _last_from(field: np.ndarray, a: int, b: int, value: float) -> int:
     """Return the last cell from `a` to before `b` whose `field` is at most `value`."""
     while b - a > 1:
         middle = (a + b) // 2
-        if cells[middle, field] <= value:
+        if field[middle] <= value:
             a = middle
         else:
             b = middle
@@ -73,10 +73,10 @@ def _fill_table(
     low: np.ndarray,
     size: np.ndarray,
     logs: np.ndarray,
-    order: np.ndarray,
     cells: np.ndarray,
 ) -> None:
-    """Fill normalised `cells` and their `order`, from some that are nearly sorted."""
+    """Fill normalised `cells` in order, from some that are nearly sorted."""
+    order = np.empty(len(cells), np.int64)
     for row in range(len(starts) - 1):
         first, stop, top, total = starts[row], starts[row + 1], -np.inf, 0.0
         for c in range(first, stop):
@@ -120,7 +120,7 @@ def _fill_values(
             if np.isnan(points[k]):
                 continue
             if not 0 <= points[k] - cells[c, _LOW] < cells[c, _SIZE]:
-                c = _last_from(cells, _LOW, starts[row], starts[row + 1], points[k])
+                c = _last_from(cells[:, _LOW], starts[row], starts[row + 1], points[k])
             t = (points[k] - cells[c, _LOW]) / cells[c, _SIZE]
             inside = min(max(t, 0.0), 1.0)
             is_near = abs(t - inside) < 1e-6
@@ -138,7 +138,7 @@ def _fill_quantiles(
     for row in range(len(out)):
         for k in range(out.shape[1]):
             level = levels[row % len(levels), k]
-            c = _last_from(cells, _BEFORE, starts[row], starts[row + 1], level)
+            c = _last_from(cells[:, _BEFORE], starts[row], starts[row + 1], level)
             share = max(cells[c, _SHARE], 1e-300)
             wanted = min(max(level - cells[c, _BEFORE], 0.0), share)
             low, high, t = 0.0, 1.0, wanted / share
@@ -158,9 +158,9 @@ class Tabulated(Densities):
     def __init__(self, cells: Cells, support: Support) -> None:
         self.support, self._row, n = support, cells.row, len(cells.row)
         self._starts = np.append(0, np.cumsum(np.bincount(cells.row)))
-        self._cells, order = np.empty((n, _POWERS + ORDER)), np.empty(n, np.intp)
+        self._cells = np.empty((n, _POWERS + ORDER))
         arrays = map(plain_floats, (cells.low[:, 0], cells.size[:, 0], cells.logs))
-        _fill_table(self._starts, *arrays, order, self._cells)
+        _fill_table(self._starts, *arrays, self._cells)
 
     @property
     def _logs(self) -> np.ndarray:
