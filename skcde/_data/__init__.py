@@ -37,6 +37,7 @@ from ._rows import resampled, row_labels, validated_weights
 from ._scaling import (
     NORMAL_INTERDECILE_RANGE,
     Compression,
+    Logarithms,
     bulk_units,
     quantiles,
     robust_scale,

@@ -62,6 +62,11 @@ class FeatureEncoder:
         sources = np.r_[self._numeric, self._numeric[list(self.flagged)], coded]
         return sources if len(sources) else np.zeros(1, int)
 
+    @property
+    def zeros(self) -> np.ndarray:
+        """Where 0 lies in each standardised numeric column."""
+        return -self.units.mean / self.units.scale
+
     def _numbers(self, values: np.ndarray) -> list[np.ndarray]:
         numbers = values[:, self._numeric]
         X = self.units.standardise(numbers)
@@ -128,7 +133,9 @@ def fit_encoder(
     """Return the encoder, and the training rows encoded without their own `Y`.
 
     With `unskew`, numeric columns are evened out and their far values drawn in. The
-    narrowest target-encoded columns keep up to `extra_indicators` indicators as well.
+    narrowest columns that would be target-encoded get up to `extra_indicators` instead.
+    None gets both: within a level, a code varies only with what its fold left out, so
+    that indicators beside it would give the row's y away.
     """
     numeric = np.delete(columns.values, list(columns.labels), axis=1)
     units, compression, flagged = _fit_numbers(numeric, weights, unskew)
@@ -137,7 +144,7 @@ def fit_encoder(
     by_target, categories, coded = _target_encoded(widths, len(Y)), {}, []
     narrowest = sorted(by_target, key=lambda j: (widths[j], j))
     totals = np.cumsum([widths[j] for j in narrowest])
-    both = narrowest[: np.count_nonzero(totals <= extra_indicators)]
+    by_target -= set(narrowest[: np.count_nonzero(totals <= extra_indicators)])
     encoder = FeatureEncoder(units, np.empty(0), compression, flagged, regressed=True)
     numbers = [np.nan_to_num(part) for part in encoder._numbers(numeric)]
     rng = np.random.RandomState(0)
@@ -149,10 +156,6 @@ def fit_encoder(
             categories[j], X = target_codes(
                 labels, levels, Y, numbers[0], weights, folds
             )
-            if j in both and not is_mostly_rare:
-                indicators, own = indicator_codes(labels, levels, weights)
-                codes = np.hstack([categories[j].codes, indicators.codes])
-                categories[j], X = CategoryCodes(labels, codes), np.hstack([X, own])
         else:
             categories[j], X = indicator_codes(labels, levels, weights)
         coded.append(X)

@@ -158,6 +158,37 @@ class Compression:
         return rounded(_compressed((X - self.centre) / self.spread) * self.gain, 20)
 
 
+@saved("Logarithms")
+@dataclass(frozen=True)
+class Logarithms:
+    """The logs of some standardised `columns`, from the user's `zeros`, in `units`.
+
+    In them, a product of powers is a line. No size is taken to be under `least`.
+    """
+
+    columns: np.ndarray
+    zeros: np.ndarray
+    least: np.ndarray
+    units: Units
+
+    @classmethod
+    def of(cls, X: np.ndarray, zeros: np.ndarray) -> "Logarithms | None":
+        """Return those of the first columns that lie above their `zeros`, if any do."""
+        least = X[:, : len(zeros)].min(0) - zeros
+        columns = np.flatnonzero(
+            (least > 1e-9) & (least < 100 * np.ptp(X, axis=0)[: len(zeros)])
+        )
+        if not len(columns):
+            return None
+        units = Units.of(np.log(X[:, columns] - zeros[columns]))
+        return cls(columns, zeros[columns], least[columns], units)
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        X, sizes = X.copy(), np.maximum(X[:, self.columns] - self.zeros, self.least)
+        X[:, self.columns] = self.units.standardise(np.log(sizes))
+        return X
+
+
 def _compressed(U: np.ndarray) -> np.ndarray:
     inner = U.clip(-_LINEAR_SPREADS, _LINEAR_SPREADS)
     return inner + np.arcsinh(U - inner)

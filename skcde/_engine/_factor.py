@@ -12,6 +12,7 @@ from .._data import (
     Compression,
     FeatureEncoder,
     Folds,
+    Logarithms,
     Outcome,
     Responses,
     fit_encoder,
@@ -219,12 +220,16 @@ class Imputing:
         return self.model.densities(*inputs)
 
 
-def _warped(table: Table, outcome: Outcome, X: np.ndarray, recipe: Recipe) -> Outcome:
+def _warped(
+    table: Table, outcome: Outcome, X: np.ndarray, zeros: np.ndarray, recipe: Recipe
+) -> Outcome:
     is_fixed = not recipe.warps or outcome.support.periodic[0] or len(X) < MIN_ROWS
     if is_fixed or not np.array_equal(table.low, table.high):
         return outcome
     work = (750, max(round(25 * recipe.effort), 6)) if recipe.is_thorough else (400, 6)
-    return best_warp(outcome, X, table.low[:, 0], table.weights, work)
+    return best_warp(
+        outcome, X, table.low[:, 0], table.weights, work, Logarithms.of(X, zeros)
+    )
 
 
 def _dequantized(table: Table, outcome: Outcome, rows: np.ndarray) -> Table:
@@ -309,7 +314,7 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     numbers = as_new[:, ~np.isin(encoder.sources, list(table.sizes))]
     is_rest = _without_rare_gaps(numbers, targets[:, 0], is_rest)
     rest = table.take(is_rest)
-    outcome = _warped(rest, outcome, X[is_rest], recipe)
+    outcome = _warped(rest, outcome, X[is_rest], encoder.zeros, recipe)
     if table.sizes:
         encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
     y = outcome.bounds(rest.low, rest.high)[0][:, 0]
@@ -317,7 +322,8 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     layout = _layout(table, encoder, bits)
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     derived = np.flatnonzero(np.isin(encoder.sources, recipe.derived)).tolist()
-    sample = replace(sample, derived=tuple(derived))
+    logarithms = Logarithms.of(sample.features.X, encoder.zeros)
+    sample = replace(sample, derived=tuple(derived), logarithms=logarithms)
     own = layout._replace(X=layout.X[is_rest])
     stack = fit_stack(
         sample, own, compression, recipe.stages, outcome.unwarped, recipe.verbose

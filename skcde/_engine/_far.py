@@ -14,6 +14,7 @@ from ._ways import Ways
 
 #: Of a kernel estimate, in its values' deviations. Saved models depend on it.
 BANDWIDTH = 0.15
+_USUAL_SHARPNESS = 10.0  # y's spread over the noise. The same holds.
 
 
 @saved("FarOptions")
@@ -84,7 +85,8 @@ class Far:
         `U` is the nearest point of the box, `centre` the stack's location there, and
         `trust` a factor on its weight. No trend has been added yet.
         """
-        if (verdict := self.ways(X, raw, U)) is None:
+        stake = (self.options.blurs[-1] / self.noise / _USUAL_SHARPNESS) ** 2
+        if (verdict := self.ways(X, raw, U, stake)) is None:
             return None
         weights, blind, far = verdict
         trust = np.where(far > 0, trust, 1)

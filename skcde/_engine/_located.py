@@ -9,7 +9,7 @@ import numpy as np
 from .._data import LEAST_ERROR, Responses, differences
 from .._members import Sample, imputed, normal_scale
 from .._runtime import parallel_map
-from ..distributions import Support
+from ..distributions import Densities, Located, Support
 from ._ensemble import Ensemble
 from ._scale import Scale, fit_scale
 from ._splits import HeldOut
@@ -18,12 +18,13 @@ from ._tilt import Tilt, fit_tilt
 
 
 class Entry(NamedTuple):
-    """A density on the held-out rows: its logs, gate, and a rule for its moments."""
+    """A density on the held-out rows: its logs, gate, rule for moments, and law."""
 
     logs: np.ndarray
     gate: np.ndarray
     points: np.ndarray  # (rows or 1, nodes)
     masses: np.ndarray  # (rows, nodes)
+    law: Callable[[slice, float], Densities]  # Of some rows, widened by a factor.
 
 
 def _optimism(n_rows: int, n_columns: int) -> float:
@@ -46,7 +47,13 @@ def fit_tilts(
 
     def direct_part(per_tree: np.ndarray) -> tuple[Tilt, Entry]:
         tilt, logs = fit_tilt(U, rows, per_tree, support, folds)
-        return tilt, Entry(logs, ones, *tilt.quadrature(U[scored], per_tree[scored]))
+
+        def law(some: slice, factor: float) -> Densities:
+            return tilt.densities(U[scored[some]], per_tree[scored[some]])
+
+        return tilt, Entry(
+            logs, ones, *tilt.quadrature(U[scored], per_tree[scored]), law
+        )
 
     if summary is None:
         rows = rows.counted(rows.y)
@@ -74,8 +81,15 @@ def fit_tilts(
         points = centre[scored, None] + scales[scored, None] * nodes
         # Stretching would move separate modes, and a user's regressor is cross-fitted.
         if not len(tilt.basis.gaps) and "kernel_ridge" in ensemble.members:
-            scale = replace(scale, widening=np.exp(0.7 * optimism))
-        return tilt, Entry(logs, ones, points, masses), scale
+            share = ensemble.members["pilot"].weights[0]  # The kernel ridge's.
+            scale = replace(scale, widening=np.exp(0.7 * share * optimism))
+
+        def law(some: slice, factor: float) -> Densities:
+            at = scored[some]
+            standard = tilt.densities(U[at], trees[at])
+            return Located(standard, centre[at], factor * scales[at], support)
+
+        return tilt, Entry(logs, ones, points, masses, law), scale
 
     if sample.is_light:
         located, own, scale = located_part()

@@ -30,7 +30,7 @@ _BUDGET, _N_FEATURES = Budget(2500, 60, 10, 10), 200
 _N_PAIRS, _MIN_LEAF, _COLUMN_SHARE = 24, 5, 0.5
 _DEGREES = 5.0
 _LEVELS, _LEVEL_WIDTH = np.linspace(-2.5, 2.5, 7), 0.8  # Of functions of the location.
-_LEAST_SPREAD = 0.05  # Of the trees, in typical residuals.
+_LEAST_SPREAD, _LEAST_DISCORD = 0.05, 0.15  # In typical residuals.
 _HEADROOM = 2.0  # How far a new row's log scale may exceed every training row's.
 _POWERS, _POWER_HANDICAP = (0.0, 0.5, 1.0), 3.0
 # The slopes' priors, as (mean, precision, low, high). A prediction made without a row
@@ -59,6 +59,12 @@ def _scale_features(
     return np.column_stack(
         [smooth, forest, spreads, variance, radial, summary.log_scales]
     )
+
+
+def _discord(location: np.ndarray, summary: Summary, typical: float) -> np.ndarray:
+    """Return the log of how far the smooth members are from the location."""
+    gaps = np.abs(summary.candidates[:, 3:] - location[:, None])
+    return np.log(np.sort(gaps)[:, :3].mean(1) / typical + _LEAST_DISCORD)
 
 
 def student_loss(rows: Responses, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,6 +141,7 @@ class Scale:
     limits: tuple[float, float]
     growth: float = 1.0
     widening: float = 1.0
+    discord_slope: float = 0.0
 
     def __call__(
         self,
@@ -146,8 +153,10 @@ class Scale:
         features = _scale_features(
             self.smoother(X), forest, location, summary, self.typical
         )
-        logs = (features @ self.slopes + self.intercept).clip(*self.limits)
-        logs += self.growth * summary.log_stretch
+        logs = features @ self.slopes + self.intercept
+        if self.discord_slope:
+            logs += self.discord_slope * _discord(location, summary, self.typical)
+        logs = logs.clip(*self.limits) + self.growth * summary.log_stretch
         return self.widening * self.typical * np.exp(logs)
 
 
@@ -186,7 +195,8 @@ def fit_scale(
         summary._replace(log_scales=log_scales),
         typical,
     )
-    priors = np.array([*_PRIORS, *[_LEARNER_PRIOR] * log_scales.shape[1]])
+    features = np.column_stack([features, _discord(location, summary, typical)])
+    priors = np.array([*_PRIORS, *[_LEARNER_PRIOR] * (log_scales.shape[1] + 1)])
     without_trees = priors.copy()
     without_trees[_FROM_TREES] = 0
     rows = residuals.moved_to(residuals.y / typical, typical)
@@ -203,5 +213,14 @@ def fit_scale(
     slopes, intercept = power * slopes, middle + power * (intercept - middle)
     logs = features @ slopes + intercept
     limits = logs.min(), logs.max() + _HEADROOM
-    scale = Scale(smoother, tree_inputs, forest, typical, slopes, intercept, limits)
+    scale = Scale(
+        smoother,
+        tree_inputs,
+        forest,
+        typical,
+        slopes[:-1],
+        intercept,
+        limits,
+        discord_slope=slopes[-1],
+    )
     return scale, typical * np.exp(logs)

@@ -8,6 +8,7 @@ that are unlike the training rows give some of their weight to the `Far` model.
 """
 
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def _joined(parts: list[Mixtures], shares: np.ndarray) -> Mixtures:
 class Stack:
     """`weights` are by name: of `tilts`, and of members of the `ensemble`.
 
-    A location whose `disagreement` is well over `tolerance` is not trusted.
+    A location whose `disagreement` is well over `tolerance` is not trusted. `spread`
+    is a factor on the scale, and on those of the members' Gaussians.
     """
 
     ensemble: Ensemble
@@ -59,6 +61,7 @@ class Stack:
     weights: dict[str, float]
     far: Far | None = None
     tolerance: float = np.inf
+    spread: float = 1.0
 
     @property
     def floats_per_row(self) -> int:
@@ -82,7 +85,11 @@ class Stack:
             scale, per_tree = self.scale(U, location, summary), summary.per_tree
             trees = standardised_trees(summary, location, scale, support)
             standard = self.tilts["located"].densities(U, trees)
-            laws.append(Located(standard, location + summary.shift, scale, support))
+            laws.append(
+                Located(
+                    standard, location + summary.shift, self.spread * scale, support
+                )
+            )
             shares.append(np.full(len(X), self.weights["located"]))
             fading = np.exp(summary.log_stretch) * summary.shift / scale
             fading = np.exp(-np.square(fading))
@@ -97,7 +104,8 @@ class Stack:
         others = []
         for name, (*_, mixtures, gate) in predictions.items():
             if name in self.weights and mixtures is not None:
-                others.append(mixtures)
+                wider = mixtures.log_scales + log(self.spread)
+                others.append(mixtures._replace(log_scales=wider))
                 shares.append(
                     self.weights[name] * fading * (1 if gate is None else gate)
                 )

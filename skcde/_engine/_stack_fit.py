@@ -20,13 +20,14 @@ from .._members import (
     densities_of,
 )
 from .._runtime import progress
-from ..distributions import Support
+from ..distributions import Densities, Support
 from ._ensemble import Ensemble
 from ._far_fit import fit_far
 from ._far_folds import far_trials
 from ._located import Entry, fit_tilts
 from ._novelty import Layout, Novelty
 from ._splits import HeldOut, cross_fitted, with_forecasts
+from ._spread import spread_factor
 from ._stack import Stack, disagreement
 from ._trend import fit_trend, regressor_trend
 from ._weights import Scores, fit_weights, merits, mixture_loss
@@ -43,11 +44,17 @@ def _member_entry(prediction: Prediction, rows: Responses, support: Support) -> 
     is_known = np.isfinite(prediction.mixtures.log_weights).all(1)
     mixtures = Mixtures(*map(np.nan_to_num, prediction.mixtures))
     law, n = densities_of(mixtures, support), len(rows)
+
+    def widened(some: slice, factor: float) -> Densities:
+        logs, means, log_scales = (part[some] for part in mixtures)
+        return densities_of(Mixtures(logs, means, log_scales + np.log(factor)), support)
+
     return Entry(
         np.where(is_known, rows.log_likelihoods(law), np.nan),
         np.ones(n) if prediction.gate is None else prediction.gate,
         (law.means + law.scales * _NODES).reshape(n, -1),
         (law.weights[..., None] * _NODE_WEIGHTS / _NODE_WEIGHTS.sum()).reshape(n, -1),
+        widened,
     )
 
 
@@ -59,7 +66,7 @@ def _scores(
         return Scores(logs, gates)
     low, high = restore(rows.low), restore(rows.high)
     errors, variances = np.empty((2, *logs.shape))
-    for k, (_, _, points, masses) in enumerate(entries):
+    for k, (_, _, points, masses, _) in enumerate(entries):
         offsets = (
             restore(support.fold(points[..., None])[..., 0]) - (low + high)[:, None] / 2
         )
@@ -141,7 +148,11 @@ def _near_stack(
     kept = {*weights, *ensemble.locating}
     members = {name: model for name, model in ensemble.members.items() if name in kept}
     tilts = {name: tilt for name, tilt in tilts.items() if name in kept}
-    return Stack(replace(ensemble, members=members), scale, tilts, weights)
+    used = [entries[name] for name in weights]
+    factor = spread_factor(used, np.array([*weights.values()]), rows)
+    return Stack(
+        replace(ensemble, members=members), scale, tilts, weights, spread=factor
+    )
 
 
 def _kernel_metric(ensemble: Ensemble) -> np.ndarray | None:

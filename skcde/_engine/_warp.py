@@ -1,7 +1,9 @@
 """Choose the scale on which y is modelled, by the likelihood of rows left out.
 
 The candidates are y's own scale, shifted logarithms and their mirror images, and for a
-y on steps its normal scores, under which a heap is a wide step (Hoff 2007).
+y on steps its normal scores, under which a heap is a wide step (Hoff 2007). A y
+that is nearly a sum of columns, or a product of their powers, gets the scale on which
+that law is a line.
 """
 
 from dataclasses import replace
@@ -11,8 +13,17 @@ from scipy.special import digamma, ndtr, ndtri, stdtr
 from scipy.stats import rankdata
 from scipy.stats import t as student
 
-from .._data import Outcome, bulk_units, rounded, tally, winsorized
+from .._data import (
+    Logarithms,
+    Outcome,
+    Responses,
+    bulk_units,
+    rounded,
+    tally,
+    winsorized,
+)
 from .._learners import leave_one_out_errors
+from .._members import fit_line
 from ..distributions import LogWarp, ScoreWarp, Steps, Units
 
 _SHIFTS = (0.03, 0.1, 0.3, 1.0, 3.0)  # From y's extreme to the logarithm's pole.
@@ -20,6 +31,9 @@ _MIN_GAIN = 0.02  # Nats per row. Tuned on tables of 750 rows.
 _SHAPE_PRICE = 0.1  # The same, for errors of any shape over Student-t ones.
 _DEGREES = 8.0
 _N_KNOTS = 100
+_LAW_PRICE = 0.1  # Nats per row, by which a line must beat all warps of y's bulk.
+
+Warp = Units | LogWarp | ScoreWarp
 
 
 def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
@@ -130,12 +144,36 @@ def _line_errors(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return (targets - U @ (U.T @ targets)) / freedom
 
 
+def _targets(
+    warps: list[Warp], Y: np.ndarray, steps: Steps | None
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """Return `Y` under each warp, its steps' widths, and the mean log Jacobians."""
+    if steps is None:
+        gains = np.array([np.mean(warp.log_slope(Y)) for warp in warps])
+        return np.hstack([warp.standardise(Y) for warp in warps]), None, gains
+    edges = steps.nearest(Y)[..., None] + steps.size * np.r_[-0.5, 0.5][:, None]
+    ends = np.dstack([warp.standardise(edges) for warp in warps])
+    widths = np.ptp(ends, axis=1) + 1e-300
+    return ends.mean(1), widths, np.log(widths).mean(0)
+
+
+def _merit_of_line(
+    warp: Warp, X: np.ndarray, Y: np.ndarray, steps: Steps | None
+) -> float:
+    """Return the held-out log-likelihood of a robust line, with no value drawn in."""
+    targets, widths, gains = _targets([warp], Y, steps)
+    y = targets[:, 0]
+    errors = y - fit_line(X, Responses(y, y, y, np.ones(len(y))))[1]
+    return (gains + _log_likelihoods(errors[:, None], widths))[0]
+
+
 def best_warp(
     outcome: Outcome,
     X: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
     work: tuple[int, int],
+    logarithms: Logarithms | None = None,
 ) -> Outcome:
     """Return the outcome on the scale of likeliest leave-one-out errors.
 
@@ -152,20 +190,14 @@ def best_warp(
     logs, Y = _logarithms(y, bulk, own.scale[0]), bulk[first, None]
     if isinstance(outcome.transform, LogWarp):  # From a declared bound.
         logs.append(outcome.transform.with_units(Units.identity(1)))
-    warps: list[Units | LogWarp | ScoreWarp] = [own]
+    warps: list[Warp] = [own]
     warps += [warp.with_units(Units.of(warp.standardise(Y))) for warp in logs]
     prices = np.r_[0, np.full(len(logs), max(_MIN_GAIN, 2 / len(Y)))]
-    if steps is None:
-        targets, widths = np.hstack([warp.standardise(Y) for warp in warps]), None
-        gains = np.array([np.mean(warp.log_slope(Y)) for warp in warps])
-    else:
+    if steps is not None:
         scored, optimism = _likeliest_scores(y, weights, steps)
         warps.append(scored)
         prices = np.append(prices, prices[-1] + optimism)
-        edges = steps.nearest(Y)[..., None] + steps.size * np.r_[-0.5, 0.5][:, None]
-        ends = np.dstack([warp.standardise(edges) for warp in warps])
-        targets, widths = ends.mean(1), np.ptp(ends, axis=1) + 1e-300
-        gains = np.log(widths).mean(0)
+    targets, widths, gains = _targets(warps, Y, steps)
     errors = [_line_errors(A, targets) for A in (X[first], X[first, :0])]
     if X.any():
         scores = ndtri((rankdata(Y) - 0.5) / len(Y))
@@ -173,7 +205,14 @@ def best_warp(
             leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1], 0)
         )
     merits = np.max([_log_likelihoods(each, widths) for each in errors], axis=0)
-    best = warps[np.argmax(gains + merits - prices)]
+    merits, laws = list(gains + merits - prices), [(own, X[first])]
+    if logarithms is not None and y.min() > 0:
+        log = LogWarp(1.0, 0.0, y.min(), y.max(), Units.of(np.log(y[:, None])))
+        laws.append((log, logarithms(X[first])))
+    for warp, design in laws:
+        warps.append(warp)
+        merits.append(_merit_of_line(warp, design, y[first, None], steps) - _LAW_PRICE)
+    best = warps[np.argmax(merits)]
     if isinstance(best, LogWarp):
         best = best.with_units(Units.identity(1))
         best = best.with_units(bulk_units(best.standardise(y[:, None]), weights))

@@ -94,8 +94,13 @@ class Ways:
             names[(names == CLUSTERS) & (beyond[:, way] > 0)] = way
         return names
 
-    def __call__(self, X: np.ndarray, raw: np.ndarray, U: np.ndarray) -> Verdict | None:
-        """Return None if no row is far. `U` is the nearest point of the box."""
+    def __call__(
+        self, X: np.ndarray, raw: np.ndarray, U: np.ndarray, stake: float = 0.0
+    ) -> Verdict | None:
+        """Return None if no row is far. `U` is the nearest point of the box.
+
+        The higher the `stake` that a needless doubt loses, the farther a row must be.
+        """
         distances = self.novelty(X, raw)
         far = remoteness(distances, self.novelty.reach())
         if not far.any():
@@ -108,6 +113,7 @@ class Ways:
             blind[rows] = way.blind.predict_per_tree(U[rows])
         # The more often old rows lie this far apart, the likelier it is one like them.
         usual = (1 - self.novelty.ranks(distances)) * ~distances.beyond.any(1)
+        usual *= 1 + stake * usual
         weights *= (_ODDS / (_ODDS + usual))[:, None]
         weights[:, 0] += usual / (_ODDS + usual)
         return Verdict(weights, blind, far)

@@ -6,7 +6,8 @@ that kernel predicts them. Every process then conditions on all rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,7 @@ from ._learned_kernel import (
     Embedding,
     LearnedKernel,
     expected_squares,
-    negative_log_evidence,
+    kernel_loss,
 )
 from ._process_means import ProcessMeans
 from ._rank_basis import N_RAMPS, RankBasis
@@ -29,7 +30,10 @@ Folds = list[tuple[np.ndarray, np.ndarray]]
 _BATCH = 280
 _STRETCHES, _VARIANCES = (0.8, 0.3, 0.2), (1, 0.1, 0.1, 0.1)
 _LEARNING_RATE = 0.12
-_DEGREES = 8.0  # Of the Student-t noise.
+_CURVE, _MAX_CURVED = 0.035, 64
+_LOCAL_SHARES = 0.9, 0.6  # Without a projection, and with one.
+_WHITENING_FLOOR = 0.02
+_DEGREES = 5.0  # Of the Student-t noise.
 _LOG_PRECISION = 0.1
 _PROJECTION_PRECISION, _NOISE_PRECISION = 2.0, 4.0  # Both per column.
 _PROJECTION_LASSO = 8.0
@@ -39,15 +43,41 @@ _MAX_ROWS = 4000  # That one process conditions on.
 _MAX_ROWS_FOR_ALL_VARIANCES = 1000  # Beyond this, one process's variance serves all.
 
 
-def _initial_kernel(d: int, rank: int, rng: np.random.Generator) -> LearnedKernel:
+def _initial_kernel(
+    terms: np.ndarray, rank: int, rng: np.random.Generator
+) -> LearnedKernel:
+    d, some = len(terms), terms[:, :_BATCH, 0]
+    curved = np.flatnonzero((np.diff(np.sort(some)) > 0).sum(1) > 1)
+    curved = curved[: _MAX_CURVED * (len(curved) <= _MAX_CURVED)]
     arrays = (
-        np.tile([1.5, 1.0] + [0.0] * N_RAMPS, (d, 1)),
+        np.tile([1.5, 1.0] + [np.log(6 / N_RAMPS)] * N_RAMPS, (d, 1)),
         np.log(np.outer(_STRETCHES, np.full(d, d**-0.5))),
         rng.normal(0, 0.1 / np.sqrt(d), (d, min(rank, d))),
         np.log(_VARIANCES),
         np.zeros(d),
+        np.full(len(curved), np.log(_CURVE * d**-0.5)),
     )
-    return LearnedKernel(*(array.astype(np.float32) for array in arrays))
+    return LearnedKernel(*(array.astype(np.float32) for array in arrays), curved)
+
+
+def _whitening(terms: np.ndarray) -> np.ndarray:
+    """Return the symmetric matrix that decorrelates the columns."""
+    Z = terms[:, :_MAX_ROWS, :2].mean(2)
+    variances, axes = np.linalg.eigh(Z @ Z.T / Z.shape[1])
+    return axes / np.sqrt(variances.clip(0) + _WHITENING_FLOOR) @ axes.T
+
+
+def _unwhitened(kernel: LearnedKernel, whitening: np.ndarray | None) -> LearnedKernel:
+    """Return the kernel, or a gradient, with every other direction mapped.
+
+    Those are learned in decorrelated columns, where a small difference between two is
+    as easily found as a column.
+    """
+    if whitening is None:
+        return kernel
+    projection = kernel.projection.copy()
+    projection[:, 1::2] = whitening @ projection[:, 1::2]
+    return replace(kernel, projection=projection)
 
 
 def _prior_gradient(
@@ -56,6 +86,7 @@ def _prior_gradient(
     """Return that of the negative log prior, which favours `start` and sparsity."""
     A, stretches = kernel.projection, kernel.log_stretches
     lengths = np.sqrt(np.square(A).sum(1, keepdims=True) + 1e-4)
+    assert kernel.log_curves is not None
     stiff = max(1, _FEW_ROWS / n_rows) ** 0.5
     return [
         stiff * (kernel.blend_logits - start.blend_logits),
@@ -64,6 +95,8 @@ def _prior_gradient(
         A * (_PROJECTION_PRECISION * len(A) + _PROJECTION_LASSO / lengths),
         stiff * _LOG_PRECISION * (kernel.log_variances - start.log_variances),
         stiff * _NOISE_PRECISION * len(A) * kernel.noise_slopes,
+        stiff * np.exp(kernel.log_curves) * N_RAMPS / 2
+        + stiff * _LOG_PRECISION * (kernel.log_curves - start.log_curves),
     ]
 
 
@@ -89,19 +122,23 @@ class _ProcessRows:
 
 
 def _learn_kernel(
-    data: _ProcessRows, rank: int, n_steps: int, rng: np.random.Generator
+    data: _ProcessRows,
+    rank: int,
+    n_steps: int,
+    rng: np.random.Generator,
+    local_share: float = 0.0,
 ) -> LearnedKernel:
-    """Maximise the evidence of batches of rows, by Adam with a short memory."""
+    """Minimise the loss of batches of rows, by Adam with a short memory."""
     d, n, _ = data.terms.shape
-    start = _initial_kernel(d, rank, rng)
-    values = [value.copy() for value in vars(start).values()]
-    kernel = LearnedKernel(*values)
+    start = _initial_kernel(data.terms, rank, rng)
+    free, whitening = deepcopy(start), _whitening(data.terms) if rank else None
+    values = free.parameters
     means, squares = ([np.zeros_like(value) for value in values] for _ in range(2))
     narrow = min(1, 8 / d) ** 0.5
-    rates = _LEARNING_RATE * np.array([1.5, 1, 0.25 * narrow, 1.5, 0.4 * narrow])
+    rates = _LEARNING_RATE * np.array([1.5, 1, 0.25 * narrow, 1.5, 0.4 * narrow, 1])
     factors = np.ones(n, np.float32)
     for step in range(1, n_steps + 1):
-        rows = rng.permutation(n)
+        rows, kernel = rng.permutation(n), _unwhitened(free, whitening)
         if n > 1.5 * _BATCH and step > n_steps / 3:
             # Neighbours show the fine structure that a random batch is too thin for.
             rows = rows[:_MAX_ROWS]
@@ -109,19 +146,20 @@ def _learn_kernel(
             rows = rows[np.square(U - U[0]).sum(1).argsort(kind="stable")]
         rows = rows[:_BATCH]
         batch = data[rows]
-        _, gradient, ratios = negative_log_evidence(
-            kernel, batch.terms, batch.Y, factors[rows] / batch.weights, batch.groups
+        noise = factors[rows] / batch.weights
+        _, gradient, ratios = kernel_loss(
+            kernel, batch.terms, batch.Y, noise, batch.groups, local_share
         )
         factors[rows] = _student_factors(ratios * batch.weights)
         decay = min(1, 2.5 * (1 - (step - 1) / n_steps))
-        by_prior = _prior_gradient(kernel, start, n)
-        for j, by_rows in enumerate(vars(gradient).values()):
+        by_prior = _prior_gradient(free, start, n)
+        for j, by_rows in enumerate(_unwhitened(gradient, whitening).parameters):
             slope = by_rows * (n / len(rows)) + by_prior[j]
             means[j] += 0.3 * (slope - means[j])
             squares[j] += 0.1 * (np.square(slope) - squares[j])
             spread = np.sqrt(squares[j] / (1 - 0.9**step)) + 1e-6
             values[j] -= decay * rates[j] / (1 - 0.7**step) * means[j] / spread
-    return kernel
+    return _unwhitened(free, whitening)
 
 
 def _covariance(kernel: LearnedKernel, rows: Embedding) -> np.ndarray:
@@ -142,6 +180,7 @@ class GaussianProcess:
     rows: np.ndarray
     noise: np.ndarray
     dual: np.ndarray
+    unexplained: float = 0.0  # The variance of f, over that given the nearest row.
 
 
 def _conditioned(
@@ -187,7 +226,9 @@ def _predictions(
 
 
 def _means_of(processes: Sequence[GaussianProcess], terms: np.ndarray) -> ProcessMeans:
-    return ProcessMeans([(p.kernel, terms[:, p.rows], p.dual) for p in processes])
+    return ProcessMeans(
+        [(p.kernel, terms[:, p.rows], p.dual, p.unexplained) for p in processes]
+    )
 
 
 @saved("ProcessEnsemble")
@@ -195,8 +236,8 @@ def _means_of(processes: Sequence[GaussianProcess], terms: np.ndarray) -> Proces
 class ProcessEnsemble:
     """Processes of (Y - `center`) / `spread` on the training rows `X`.
 
-    Unless it `has_variance`, the scale is that of the noise alone. The function's own
-    variance costs ten times as much as its mean, and matters only on few rows.
+    The function's own variance costs ten times as much as its mean. So unless it
+    `has_variance`, that is estimated from the nearest training row.
     """
 
     basis: RankBasis
@@ -234,7 +275,9 @@ class ProcessEnsemble:
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Return the means of Y and their log scale, shape (rows, outputs + 1)."""
-        terms = self.basis(X)
+        return self.of_terms(self.basis(X))
+
+    def of_terms(self, terms: np.ndarray) -> np.ndarray:
         if not self.has_variance:
             return self.summary(self._means(terms))
         each = [
@@ -274,9 +317,12 @@ def fit_processes(
         np.full((n, k + 2), np.nan),
     )
 
+    # A row's own group would predict it, and few rows' errors are soon overfitted.
+    local_share = _LOCAL_SHARES[rank > 0] * (groups is None and n >= _FEW_ROWS)
+
     def fit(index: int) -> tuple[GaussianProcess, np.ndarray]:
         (train, test), rng = folds[index], np.random.default_rng([seed, index])
-        kernel = _learn_kernel(data[train], rank, n_steps, rng)
+        kernel = _learn_kernel(data[train], rank, n_steps, rng, local_share)
         own = np.sort(rng.permutation(train)[:_MAX_ROWS])
         rows = own if len(own) == _MAX_ROWS else np.sort(rng.permutation(n)[:_MAX_ROWS])
         is_known = np.isin(test, rows) & independent
@@ -294,7 +340,13 @@ def fit_processes(
         variance = 1 / inverse.diagonal()[at]  # Of y, leaving its own row out.
         means = standard[rows[at]] - process.dual[at] * variance[:, None]
         noise = kernel.noise(kernel.embed(terms[:, rows[at]]))
-        of_f = np.maximum(variance - process.noise[at], 0) * has_variance
+        of_f = np.maximum(variance - process.noise[at], 0)
+        if len(at) and not has_variance:
+            unit = _means_of([replace(process, unexplained=1.0)], terms)
+            nearest = unit(terms[:, rows[at]], at)[:, -1]
+            process = replace(process, unexplained=of_f.sum() / nearest.sum())
+            of_f = process.unexplained * nearest
+            held_out[~is_known] = _means_of([process], terms)(unknown)
         held_out[is_known] = np.column_stack([means, noise, of_f])
         return process, held_out
 

@@ -1,10 +1,11 @@
-"""A kernel with learned warps, stretches and projections, and its evidence.
+"""A kernel with learned warps, stretches and projections, and the loss that fits it.
 
 Each column is warped to z_j, a convex blend of its `RankBasis`. Then
 
     k(x, x') = a_0 matern52(|u - u'|) + a_1 exp(-|v - v'|) + l . l' + constant,
 
-where u joins z * s_0 with the projection z A, v = z * s_1 and l = z * s_2. A row's
+where u joins z * s_0 with the projection z A, and v = z * s_1. l joins z * s_2 with
+each curved column's ramps times c_j, which makes an additive model with steps. A row's
 noise variance is a_2 exp(z . g), and rows of one group share an effect of variance
 a_3. Everything keeps the dtype of the basis.
 """
@@ -53,6 +54,12 @@ class LearnedKernel:
     projection: np.ndarray  # (columns, rank): A
     log_variances: np.ndarray  # (4,): a
     noise_slopes: np.ndarray  # (columns,): g
+    log_curves: np.ndarray | None = None  # (curved,): c
+    curved: np.ndarray | None = None  # Numbers of columns; this is not learned.
+
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        return [part for name, part in vars(self).items() if name != "curved"]
 
     @property
     def blend(self) -> np.ndarray:
@@ -63,7 +70,21 @@ class LearnedKernel:
         """Embed the rows whose basis is `terms` (columns, rows, terms)."""
         Z, s = (terms @ self.blend[..., None])[..., 0].T, np.exp(self.log_stretches)
         U = np.hstack([Z * s[0], Z @ self.projection])
-        return Embedding(Z, U, Z * s[1], Z * s[2])
+        L = Z * s[2]
+        if self.log_curves is not None:
+            ramps = terms[self.curved, :, 2:] * np.exp(self.log_curves)[:, None, None]
+            L = np.hstack([L, *ramps])
+        return Embedding(Z, U, Z * s[1], L)
+
+    def linear_weights(self, terms: np.ndarray, dual: np.ndarray) -> np.ndarray:
+        """Return l . l' times `dual`, as weights (columns, terms, outputs)."""
+        sums, d = self.embed(terms).L.T @ dual, len(terms)
+        slopes = np.exp(self.log_stretches[2, :, None]) * sums[:d]
+        weights = self.blend[..., None] * slopes[:, None]
+        if self.log_curves is not None:
+            ramps = sums[d:].reshape(-1, terms.shape[2] - 2, dual.shape[1])
+            weights[self.curved, 2:] += np.exp(self.log_curves)[:, None, None] * ramps
+        return weights
 
     def _parts(self, left: Embedding, right: Embedding) -> tuple[np.ndarray, ...]:
         """Return the whole kernel, its two radial parts, and what their slopes need."""
@@ -100,8 +121,8 @@ class LearnedKernel:
         return K
 
 
-class EvidenceTerms(NamedTuple):
-    """The negative log marginal likelihood, and each row's expected squared noise."""
+class Loss(NamedTuple):
+    """A kernel's loss and its gradient, and each row's expected squared noise."""
 
     value: float
     gradient: LearnedKernel
@@ -116,16 +137,33 @@ def expected_squares(
     return bias + np.maximum(noise - noise**2 * precisions, 0)
 
 
-def negative_log_evidence(
+def _leaving_one_out(inverse: np.ndarray, dual: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return twice the rows' negative log-likelihood, each given all the others.
+
+    Its gradient in K follows (Sundararajan and Keerthi 2001).
+    """
+    precisions = inverse.diagonal()
+    errors = dual / precisions[:, None]
+    squares = (errors * dual).mean(1)
+    scaled = inverse * np.sqrt((1 + squares) / precisions)
+    pulls = inverse @ errors / dual.shape[1]
+    gradient = scaled @ scaled.T
+    gradient -= np.hstack([pulls, dual]) @ np.hstack([dual, pulls]).T
+    return float((squares - np.log(precisions)).sum()), gradient
+
+
+def kernel_loss(
     kernel: LearnedKernel,
     terms: np.ndarray,
     Y: np.ndarray,
     noise_factors: np.ndarray,
     groups: np.ndarray | None,
-) -> EvidenceTerms:
-    """Return its mean over the columns of `Y`, less a constant.
+    local_share: float = 0.0,
+) -> Loss:
+    """Return the negative log evidence, per column of `Y` and less a constant.
 
-    Its gradient in K is (K^-1 - a a') / 2, where a = K^-1 y.
+    A `local_share` of it gives way to the leave-one-out loss. The evidence spends a
+    wrong kernel on the broad shape, and misses what near rows have in common.
     """
     Z, U, V, L = rows = kernel.embed(terms)
     K, smooth, rough, slope, q = kernel._parts(rows, rows)
@@ -134,7 +172,13 @@ def negative_log_evidence(
     G, log_det = inverse_and_log_det(kernel.add_noise(K, noise, groups))
     dual = G @ Y
     ratios = expected_squares(noise, dual, G.diagonal()) / own_noise
+    value = log_det + float((Y * dual).sum(0).mean())
+    local = _leaving_one_out(G, dual) if local_share else None
     G -= np.dot(dual, dual.T / Y.shape[1])  # Twice the gradient in K.
+    if local is not None:
+        value += local_share * (local[0] - value)
+        G *= 1 - local_share
+        G += local_share * local[1]
     by_log_noise = G.diagonal() * noise / 2
     by_group = 0 if groups is None else G[groups[:, None] == groups].sum()
     np.fill_diagonal(G, (1 + _JITTER) * G.diagonal())
@@ -151,6 +195,8 @@ def negative_log_evidence(
     by_U = (slope @ U - slope.sum(1)[:, None] * U) / 3
     by_V, by_L = rough @ V - rough.sum(1)[:, None] * V, G @ L
     by_stretched, by_projected = np.split(by_U, [Z.shape[1]], axis=1)
+    by_curves = (by_L * L)[:, len(terms) :].sum(0).reshape(-1, terms.shape[2] - 2)
+    by_L = by_L[:, : len(terms)]
     by_parts = np.exp(kernel.log_stretches)[:, None] * [by_stretched, by_V, by_L]
     by_Z = by_parts.sum(0) + by_projected @ kernel.projection.T
     by_Z += np.outer(by_log_noise, kernel.noise_slopes)
@@ -161,7 +207,6 @@ def negative_log_evidence(
         Z.T @ by_projected,
         np.array(by_variances, Z.dtype),
         by_log_noise @ Z,
+        by_curves.sum(1),
     )
-    return EvidenceTerms(
-        (log_det + float((Y * dual).sum(0).mean())) / 2, gradient, ratios
-    )
+    return Loss(value / 2, gradient, ratios)

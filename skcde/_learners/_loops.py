@@ -48,12 +48,15 @@ def add_radial_sums(
     squares: np.ndarray,
     variances: np.ndarray,
     dual: np.ndarray,
+    own: np.ndarray,
+    nearest: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add the radial parts of a `LearnedKernel` times `dual` (outputs, n) to `out`.
 
     `new` is (rows, d) and `known` (d, n), where d is a multiple of 4. `squares` (2, d)
-    weigh the squared differences in the smooth and in the rough part.
+    weigh the squared differences in the smooth and in the rough part. `nearest` is
+    raised to the bits of each row's largest term. The row that is its `own` is skipped.
     """
     r, q = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
     for first in range(0, known.shape[1], _CHUNK):
@@ -91,6 +94,13 @@ def add_radial_sums(
                 root = np.sqrt(r[i])
                 matern = (f32(1) + root + r[i] * f32(1 / 3)) * _decay(root)
                 r[i] = smooth * matern + rough * _decay(np.sqrt(q[i]))
+            if 0 <= own[row] - first < n:
+                r[own[row] - first] = 0
+            top = nearest[row]
+            for i in range(n):  # Positive floats sort as their bits, which vectorise.
+                bits = f32(r[i]).view(np.int32)
+                top = bits if bits > top else top
+            nearest[row] = top
             for k in range(len(dual)):
                 total, weights = f32(0), dual[k, first:]
                 for i in range(n):

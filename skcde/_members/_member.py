@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Folds, Responses, n_out_of_fold, partition
+from .._data import Folds, Logarithms, Responses, n_out_of_fold, partition
 from .._learners import Mixtures
 from ..distributions import GaussianMixtures, Support
 
@@ -36,6 +36,7 @@ class Sample:
     far_tails: float = 1.0  # A factor on the mass kept for errors not yet seen.
     is_light: bool = False  # It is asked for every joint draw, so members are smaller.
     derived: tuple[int, ...] = ()  # Encoded columns that are functions of the others.
+    logarithms: Logarithms | None = None  # Of the encoded columns that are positive.
 
     def __len__(self) -> int:
         return len(self.rows)

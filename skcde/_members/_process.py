@@ -75,7 +75,8 @@ class Processes:
         )
 
     def __call__(self, features: Features, earlier: dict) -> Prediction:
-        return self.prediction([process(features.X) for process in self.processes])
+        terms = self.processes[0].basis(features.X)  # They all have the same.
+        return self.prediction([process.of_terms(terms) for process in self.processes])
 
 
 def fit_process(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:

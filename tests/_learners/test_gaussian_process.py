@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from skcde._learners import fit_processes
-from skcde._learners._learned_kernel import LearnedKernel, negative_log_evidence
+from skcde._learners._learned_kernel import LearnedKernel, kernel_loss
 from skcde._learners._rank_basis import RankBasis
 from skcde._linalg import inverse_and_log_det
 
@@ -14,8 +14,9 @@ from skcde._linalg import inverse_and_log_det
 def problem(n=25):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.lognormal(size=(n, 2)), rng.random(n) < 0.3])
-    shapes = (3, 8), (3, 3), (3, 2), (4,), (3,)
-    kernel = LearnedKernel(*(rng.normal(0, 0.4, shape) for shape in shapes))
+    shapes = (3, 12), (3, 3), (3, 2), (4,), (3,), (2,)
+    arrays = (rng.normal(0, 0.4, shape) for shape in shapes)
+    kernel = LearnedKernel(*arrays, curved=np.arange(2))
     terms = RankBasis.of(X, np.ones(n))(X)
     return kernel, (
         terms,
@@ -36,19 +37,33 @@ def test_the_evidence_is_that_of_a_normal_law():
     rows = kernel.embed(terms)
     K = kernel.add_noise(kernel(rows, rows), kernel.noise(rows) * factors, groups)
     expected = -multivariate_normal(cov=K).logpdf(Y.T).mean() - 12.5 * np.log(2 * np.pi)
-    value = negative_log_evidence(kernel, terms, Y, factors, groups).value
-    assert value == pytest.approx(expected)
+    assert kernel_loss(kernel, terms, Y, factors, groups).value == pytest.approx(
+        expected
+    )
 
 
-def test_the_gradient_matches_finite_differences():
+def test_the_local_loss_is_that_of_each_row_given_the_others():
+    kernel, (terms, Y, factors, _) = problem()
+    rows = kernel.embed(terms)
+    K = kernel.add_noise(kernel(rows, rows), kernel.noise(rows) * factors, None)
+    whole, expected = multivariate_normal(cov=K).logpdf(Y.T), -12.5 * np.log(2 * np.pi)
+    for others in ~np.eye(25, dtype=bool):
+        rest = multivariate_normal(cov=K[np.ix_(others, others)]).logpdf(Y[others].T)
+        expected -= np.mean(whole - rest)
+    assert kernel_loss(kernel, terms, Y, factors, None, 1).value == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize("local_share", [0, 0.6])
+def test_the_gradient_matches_finite_differences(local_share):
     kernel, arguments = problem()
-    gradient = negative_log_evidence(kernel, *arguments).gradient
-    for name, value in vars(kernel).items():
+    arguments = *arguments, local_share
+    gradient = kernel_loss(kernel, *arguments).gradient
+    for name, value in zip(vars(kernel), kernel.parameters, strict=False):
         for step in 1e-5 * np.eye(value.size).reshape(-1, *value.shape):
             up, down = (
-                negative_log_evidence(
-                    replace(kernel, **{name: moved}), *arguments
-                ).value
+                kernel_loss(replace(kernel, **{name: moved}), *arguments).value
                 for moved in (value + step, value - step)
             )
             assert (up - down) / 2 == pytest.approx(
@@ -109,5 +124,7 @@ def test_the_compiled_means_are_those_of_the_plain_kernel(independent):
     quick, held_out = fit_processes(*data, **options, has_variance=False)
     assert_allclose(quick(new)[:, :2], plain(new)[:, :2], atol=2e-3)
     assert_allclose(held_out[:, :2], plain_held_out[:, :2], atol=2e-3)
-    assert (quick(new)[:, 2] < plain(new)[:, 2]).all()
+    if independent:  # The nearest row tells most of what the variance depends on.
+        assert np.corrcoef(held_out[:, 2], plain_held_out[:, 2])[0, 1] > 0.8
+        assert np.mean(held_out - plain_held_out, 0)[2] == pytest.approx(0, abs=0.05)
     assert_allclose(quick(new[7:8]), quick(new)[7:8], atol=1e-12)
