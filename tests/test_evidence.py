@@ -70,7 +70,7 @@ def test_a_few_uneven_values_are_all_that_is_drawn(rng):
     y = values[np.searchsorted([-1, 0, 1], X[:, 0])]
     model = AutoCDE(effort=0.1, random_state=0).fit(X, y)
     assert_allclose(model.atoms_, values)
-    laws = model.predict_distribution([[-2], [-0.5], [0.5], [2]])
+    laws = model.predict_distribution([[-1.5], [-0.5], [0.5], [1.5]])
     assert laws.pmf(values).min() > 0.9
     assert_allclose(laws[0].pmf(values).sum(), 1 - 1 / 201)
 

@@ -11,7 +11,7 @@ from ._located import Located
 from ._mixture import Mixture
 from ._tilted import Tilted
 
-_N_HEAVY = 6  # The components that get a fine rule.
+_N_HEAVY = 6  # The components that get a fine rule, by weight times scale.
 
 
 @cache
@@ -29,8 +29,8 @@ def _normal_rules(count: int, step: float, reach: float) -> Rule:
 
 
 def _gaussian_rules(law: GaussianMixtures) -> list[Rule]:
-    heavy = np.argsort(-law.weights, axis=1, kind="stable")[:, :_N_HEAVY]
     light = [*np.broadcast_arrays(law.weights, law.means[..., 0], law.scales[..., 0])]
+    heavy = np.argsort(-light[0] * light[2], axis=1, kind="stable")[:, :_N_HEAVY]
     light[0], rules = light[0].copy(), []
     fine = [np.take_along_axis(part, heavy, 1) for part in light]
     np.put_along_axis(light[0], heavy, 0, 1)
