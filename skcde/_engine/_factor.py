@@ -318,11 +318,13 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     if table.sizes:
         encoder, X = table.encoded(outcome.encoding_targets(table.low, table.high))
     y = outcome.bounds(rest.low, rest.high)[0][:, 0]
-    bits = _precision(X[is_rest], y - _standardised(rest.offset, outcome, len(y)))
+    y = y - _standardised(rest.offset, outcome, len(y))
+    logarithms = Logarithms.of(X[is_rest], encoder.zeros)
+    designs = [X[is_rest], *([logarithms(X[is_rest])] if logarithms else [])]
+    bits = max(_precision(design, y) for design in designs)
     layout = _layout(table, encoder, bits)
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     derived = np.flatnonzero(np.isin(encoder.sources, recipe.derived)).tolist()
-    logarithms = Logarithms.of(sample.features.X, encoder.zeros)
     sample = replace(sample, derived=tuple(derived), logarithms=logarithms)
     own = layout._replace(X=layout.X[is_rest])
     stack = fit_stack(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._data import Folds
+from .._data import Compression, Folds
 from .._persistence import saved
 
 _MAX_ROWS, _MAX_COLUMNS, _MEASURED_ROWS = 40_000, 12, 2000
@@ -45,6 +45,7 @@ def remoteness(distances: Distances, usual: float) -> np.ndarray:
 class Novelty:
     """Training rows as `points`: some encoded `columns` times their `weights`.
 
+    They are `evened` first, or the ordinary rows of a long tail would all be far.
     `levels` gives the weight and the known codes of each category that matters, and
     `usual` the sorted distances of training rows to the nearest other one.
     """
@@ -54,6 +55,7 @@ class Novelty:
     points: np.ndarray
     levels: dict[int, tuple[float, np.ndarray]]
     usual: np.ndarray
+    evened: Compression
 
     @classmethod
     def of(
@@ -87,9 +89,9 @@ class Novelty:
             for j, own in layout.categories.items()
             if importances[own].any()
         }
-        blank = cls(
-            columns, importances[columns] / unit, np.empty(0), levels, np.empty(0)
-        )
+        weights, nothing = importances[columns] / unit, np.empty(0)
+        evened = Compression.of(X[:, columns], unskew=True)
+        blank = cls(columns, weights, nothing, levels, nothing, evened)
         novelty, some = blank.about(X, raw), slice(_MEASURED_ROWS)
         if groups is None:
             usual = novelty._tree.query(novelty.points[some], [2])[0][:, 0]
@@ -105,7 +107,8 @@ class Novelty:
         return replace(novelty, usual=np.sort(usual))
 
     def placed(self, X: np.ndarray) -> np.ndarray:
-        return (X[:, self.columns].clip(-1e9, 1e9) * self.weights).astype(np.float32)
+        U = self.evened(X[:, self.columns].clip(-1e9, 1e9))
+        return (U * self.weights).astype(np.float32)
 
     def about(self, X: np.ndarray, raw: np.ndarray) -> "Novelty":
         """Return the same metric round other training rows."""
