@@ -59,10 +59,12 @@ def grid_scores(heights, grid, y):
     }
 
 
-def measure(size, data, name, seed):
+def measure(size, effort, data, name, seed):
     X, y, X_test, y_test = split(data, size, seed)
     kind = "auto" if data in TIED else None
     model = getattr(skcde, name)(resolution=kind, atoms=kind, random_state=seed)
+    if name == "AutoCDE":
+        model.set_params(effort=effort)
     seconds, dist = timed_fit(model, X, y), model.predict_distribution(X_test)
     margin = 0.05 * np.ptp(y)
     grid, step = np.linspace(y.min() - margin, y.max() + margin, 200, retstep=True)
@@ -106,15 +108,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, choices=[50, 1000, 5000], default=1000)
     parser.add_argument("--splits", type=int, help="run only the first so many")
+    parser.add_argument("--effort", type=float, default=1.0, help="of AutoCDE")
     add_arguments(
         parser, "published", MODELS, MODELS[:1], CONTINUOUS + TIED, CONTINUOUS + TIED
     )
     options = parser.parse_args()
     options.results = options.results.with_stem(
-        f"{options.results.stem}_{options.size}"
+        f"{options.results.stem}_{options.size}_{options.effort:g}"
     )
     theirs = pd.read_csv(folder("published") / "published.csv", index_col="dataset")
     theirs = theirs[(theirs.method == "TabPFN-2.5") & (theirs.n == options.size)]
     names = [name for name in options.data if name in theirs.index]
     seeds = range(options.splits or (50 if options.size == 50 else 5))
-    report(run_missing(options, names, seeds, partial(measure, options.size)), theirs)
+    measured = partial(measure, options.size, options.effort)
+    report(run_missing(options, names, seeds, measured), theirs)

@@ -312,10 +312,7 @@ def fit_processes(
     basis = RankBasis.of(X, weights)
     arrays = basis(X), (Y - center) / spread, (weights / weights.mean()).clip(1e-3)
     terms, standard, relative = (array.astype(np.float32) for array in arrays)
-    data, out = (
-        _ProcessRows(terms, standard, relative, groups),
-        np.full((n, k + 2), np.nan),
-    )
+    data = _ProcessRows(terms, standard, relative, groups)
 
     # A row's own group would predict it, and few rows' errors are soon overfitted.
     local_share = _LOCAL_SHARES[rank > 0] * (groups is None and n >= _FEW_ROWS)
@@ -351,8 +348,10 @@ def fit_processes(
         return process, held_out
 
     processes, held_out = zip(*parallel_map(fit, range(len(folds))), strict=True)
-    for (_, test), predictions in zip(folds, held_out, strict=True):
-        out[test] = predictions
+    tests, out = np.hstack([test for _, test in folds]), np.zeros((n, k + 2))
+    np.add.at(out, tests, np.vstack(held_out))
+    counts = np.bincount(tests, minlength=n)
+    out /= np.where(counts, counts, np.nan)[:, None]
     ensemble = ProcessEnsemble(
         basis, X.astype(np.float32), groups, processes, center, spread, has_variance
     )

@@ -58,11 +58,20 @@ class Sample:
         return np.random.RandomState(self.seed)
 
     def steps(self, usual: float) -> int:
-        """Return the training steps that the effort allows."""
-        return max(round(self.effort * usual), 4)
+        """Return the training steps that the effort allows.
+
+        Much longer training overfits, so most of a high effort goes to `repeats`.
+        """
+        return max(round(min(self.effort, self.effort**0.4) * usual), 4)
+
+    @property
+    def repeats(self) -> int:
+        """How many times over the costly members are fitted, on other folds."""
+        return max(round(self.effort**0.6), 1)
 
     def folds(self, n_folds: int, n_repeats: int = 1) -> Folds:
         """Return about this many folds: the user's, or random ones of whole groups."""
+        n_repeats *= self.repeats
         if self.splits is not None:
             return self.splits * max(n_folds * n_repeats // len(self.splits), 1)
         rng, groups = self.rng(), self.rows.groups
