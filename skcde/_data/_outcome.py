@@ -33,8 +33,9 @@ class Outcome:
     A model sees a continuous *latent* y, through `transform`. A recorded value is the
     step that the latent one falls in, unless the row is at an atom. If y takes
     only some uneven `levels`, it is the nearest of those, or with the chance `unseen`
-    the latent value itself. To the user, levels are atoms. Several columns have their
-    steps and atoms in `each`, and are modelled one at a time.
+    the latent value itself. To the user, levels are atoms, and so are the steps that
+    are `heaps`. Several columns have their steps and atoms in `each`, and are modelled
+    one at a time.
     """
 
     support: Support
@@ -45,11 +46,12 @@ class Outcome:
     levels: Any = ()
     unseen: float = 0.0
     each: tuple[tuple[Steps | None, np.ndarray], ...] = ()
+    heaps: Any = ()
 
     @property
     def kind(self) -> Kind:
         """What a `Distribution` is told of y."""
-        atoms = np.append(self.atoms, self.levels)
+        atoms = np.r_[self.atoms, self.levels, self.heaps]
         return Kind(self.support, self.names, self.steps, atoms, self.each)
 
     @cached_property
@@ -146,6 +148,8 @@ class Outcome:
             )
         if self.steps is not None:
             law = Discretised(law, self.steps, self.support)
+        if k := len(self.heaps):
+            return WithAtoms(law, self.heaps, np.eye(k + 1)[[k] * len(law)])
         return law if masses is None else WithAtoms.with_totals(law, self.atoms, masses)
 
 

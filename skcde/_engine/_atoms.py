@@ -38,6 +38,21 @@ class AtomModel:
         return self.classifier.probabilities(self.logits(X))
 
 
+def ordered_classes(
+    atom: np.ndarray, atoms: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's class, an atom or a range, and which `atom` each class is."""
+    is_other = atom == len(atoms)
+    edges = np.quantile(y[is_other], np.arange(_N_RANGES) / _N_RANGES, method="lower")
+    ranges = np.unique(edges)
+    # Classes are numbered in the order of their values; an atom may have no rows.
+    places = np.argsort(np.argsort(np.append(atoms, ranges), kind="stable"))
+    within = np.searchsorted(ranges, y, side="right") - 1
+    outcomes = np.zeros((len(places), len(atoms) + 1))
+    outcomes[places, np.minimum(np.arange(len(places)), len(atoms))] = 1
+    return places[atom + np.where(is_other, within, 0)], outcomes
+
+
 def fit_atoms(
     sample: Sample,
     compression: Compression,
@@ -51,14 +66,6 @@ def fit_atoms(
     """
     if y is None:
         return AtomModel(compression, fit_classifier(sample, atom, len(atoms) + 1)[0])
-    is_other = atom == len(atoms)
-    edges = np.quantile(y[is_other], np.arange(_N_RANGES) / _N_RANGES, method="lower")
-    ranges = np.unique(edges)
-    # Classes are numbered in the order of their values; an atom may have no rows.
-    places = np.argsort(np.argsort(np.append(atoms, ranges), kind="stable"))
-    within = np.searchsorted(ranges, y, side="right") - 1
-    labels = places[atom + np.where(is_other, within, 0)]
-    outcomes = np.zeros((len(places), len(atoms) + 1))
-    outcomes[places, np.minimum(np.arange(len(places)), len(atoms))] = 1
-    classifier = fit_classifier(sample, labels, len(places), thorough=True)[0]
+    labels, outcomes = ordered_classes(atom, atoms, y)
+    classifier = fit_classifier(sample, labels, len(outcomes), thorough=True)[0]
     return AtomModel(compression, replace(classifier, outcomes=outcomes))

@@ -16,6 +16,7 @@ from .._data import (
     Outcome,
     Responses,
     fit_encoder,
+    fit_outcome,
     imputations,
     imputed_floats,
     renumbered,
@@ -34,9 +35,10 @@ from ..distributions import (
     Rows,
     Units,
 )
-from ._atoms import AtomModel, fit_atoms
+from ._atoms import AtomModel, fit_atoms, ordered_classes
 from ._far_atoms import FarAtoms, with_far_atoms
 from ._novelty import Layout, Novelty
+from ._saturation import saturates
 from ._splits import MIN_HELD_OUT, n_held_out, with_forecasts
 from ._stack import Stack
 from ._stack_fit import fit_stack, importances
@@ -303,6 +305,13 @@ def _without_rare_gaps(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.nda
     return kept
 
 
+def _with_heaps(table: Table, outcome: Outcome) -> Outcome:
+    """Return the outcome whose atoms are modelled as steps like any other."""
+    rows, kind = table[1:4], (outcome.support, outcome.steps, outcome.atoms[:0])
+    plain = fit_outcome(*rows, kind, outcome.names, warp=True, bulk=True)
+    return replace(plain, heaps=outcome.atoms)
+
+
 def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Factor:
     """Return the model of one column, which is recorded as `outcome` says."""
     atom = outcome.atom_of(table.low, table.high)
@@ -310,6 +319,11 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     table = _dequantized(table, outcome, is_rest)
     targets = outcome.encoding_targets(table.low, table.high)
     encoder, X = table.encoded(targets)
+    if len(outcome.atoms) and outcome.steps and recipe.is_thorough:
+        labels = ordered_classes(atom, outcome.atoms, table.low[:, 0])[0]
+        whole = _with_heaps(table, outcome)
+        if saturates(_sample(table, whole, X, BITS, recipe, seed)[0], labels):
+            return fit_factor(table, whole, recipe, seed)
     as_new = encoder(coded(table.parents.values, table.sizes))
     numbers = as_new[:, ~np.isin(encoder.sources, list(table.sizes))]
     is_rest = _without_rare_gaps(numbers, targets[:, 0], is_rest)

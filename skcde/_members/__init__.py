@@ -12,6 +12,7 @@ from ._gaussian_mixtures import fit_mixture_regressions
 from ._intervals import (
     completed,
     expected_values,
+    few_steps,
     imputed,
     normal_scale,
     working_response,
@@ -20,7 +21,7 @@ from ._kernel_ridge import fit_smoother, smoother_of
 from ._kernels import runs_of
 from ._marginal import fit_marginal, fit_uniform
 from ._member import Features, Fit, Member, Prediction, Sample, densities_of
-from ._networks import fit_mixture_networks
+from ._networks import fit_mixture_networks, networks_of
 from ._pilot import fit_pilot, fit_regressor
 from ._process import MIN_ROWS, SOME_ROWS, fit_process
 from ._ridge import fit_line, fit_ridge
