@@ -192,6 +192,7 @@ class OutlierDetector(MetaEstimatorMixin, OutlierMixin, Estimator):
         copies = np.rint(data.weights * data.user_X.shape[0] / len(data)).astype(int)
         models, rows, scores = [], [], []
         for k, (train, test) in enumerate(data.partition(rng)):
+            train = train[np.argsort(data.rows[train], kind="stable")]
             train, test = train.repeat(copies[train]), test.repeat(copies[test])
             X, new = (take_rows(data.user_X, data.rows[part]) for part in (train, test))
             groups = None if data.groups is None else data.groups[train]

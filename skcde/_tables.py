@@ -1,5 +1,6 @@
 """Read and edit a user's table: an array, or any frame that narwhals knows."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
+
+from ._optional import optional_module
 
 
 def as_frame(table: Any) -> nw.DataFrame[Any] | None:
@@ -40,9 +43,35 @@ def as_table(X: Any) -> Any:
     if table.ndim != 2:
         raise ValueError(
             f"X must have shape (rows, features), got {table.shape}. Reshape your data "
-            "with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+            "with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row. "
+            "Named values must be a DataFrame, unless fit was given their names."
         )
     return table
+
+
+def as_rows(X: Any, fitted: Any) -> Any:
+    """Return a dict, a list of dicts or a Series as the frame that was `fitted`.
+
+    A dict holds one row, or a list for each column. Names that fit did not see are left
+    out. Anything else comes back as it is.
+    """
+    names = list(getattr(fitted, "feature_names_in_", []))
+    is_series = nw.dependencies.is_pandas_series(X) and X.index.isin(names).any()
+    records = [X] if is_series or isinstance(X, Mapping) else X
+    if not (names and isinstance(records, list | tuple) and records):
+        return X
+    if not (is_series or all(isinstance(record, Mapping) for record in records)):
+        return X
+    for row, record in enumerate(records):
+        if missing := [name for name in names if name not in record]:
+            raise ValueError(
+                f"Row {row} of X lacks {missing[:10]}, which fit was given. Write a "
+                "gap as None."
+            )
+    pandas = optional_module("pandas", "examples")
+    if isinstance(X, Mapping) and any(np.ndim(X[name]) for name in names):
+        return pandas.DataFrame({name: X[name] for name in names})
+    return pandas.DataFrame({name: [row[name] for row in records] for name in names})
 
 
 def column_names(table: Any) -> list[Any]:
@@ -93,6 +122,9 @@ def take_rows(table: Any, rows: Any) -> Any:
     """Return a copy of some rows, by position, as the same kind of table or series."""
     rows = np.asarray(rows)
     wrapped = nw.from_native(table, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame) and wrapped.implementation.is_pyarrow():
+        text = nw.selectors.string()  # Arrow cannot take rows of a string view.
+        wrapped = wrapped.with_columns(text.cast(nw.String))
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
     return table.tocsr()[rows] if issparse(table) else _as_array(table)[rows]

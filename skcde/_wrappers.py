@@ -18,6 +18,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
+from ._tables import as_rows
 from .distributions import Distribution, is_censored, observed, retransformed
 
 
@@ -34,9 +35,6 @@ def fitted_steps(model: Any) -> list[Any]:
             raise ValueError("A search keeps no fitted model unless refit is set.")
         check_is_fitted(model)
         return fitted_steps(model.best_estimator_)
-    if hasattr(model, "predict_region"):  # ConformalRegion, of a higher layer.
-        check_is_fitted(model)
-        return fitted_steps(model.estimator_)
     return [model]
 
 
@@ -66,6 +64,9 @@ def final_estimator(model: Any) -> Any:
     if isinstance(last, TransformedTargetRegressor):
         check_is_fitted(last)
         return final_estimator(last.regressor_)
+    if hasattr(last, "predict_region"):  # ConformalRegion, of a higher layer.
+        check_is_fitted(last)
+        return final_estimator(last.estimator_)
     return last
 
 
@@ -84,6 +85,11 @@ def _normalised(estimator: Any) -> Any:
             f"KernelDensity is not normalised with metric={estimator.metric!r}, so its "
             "score is no log density. Use the Euclidean metric."
         )
+    if is_kde and estimator.kernel == "cosine" and estimator.n_features_in_ % 2 == 0:
+        raise TypeError(
+            "KernelDensity is not normalised with kernel='cosine' in an even number of "
+            "columns, so its score is no log density. Use kernel='epanechnikov'."
+        )
     return estimator
 
 
@@ -99,6 +105,7 @@ def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
             f"{type(estimator).__name__} is not a density estimator: it has no "
             "log_density method."
         )
+    X = as_rows(X, model)
     if transformers:
         X = deepcopy(X)  # A step with copy=False would change the caller's rows.
     for transformer in transformers:

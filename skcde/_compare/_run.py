@@ -286,7 +286,7 @@ def _default_scoring(models: Iterable[Any], y: Any) -> list[str]:
     """Return the scores' names. A meta-learner gives new tasks only a likelihood."""
     have_distributions = all(
         CONDITIONAL in estimands(model)
-        and getattr(innermost(model)[0], "task_column", None) is None
+        and getattr(innermost(model), "task_column", None) is None
         for model in models
     )
     if have_distributions and _has_several_columns(y):
@@ -296,7 +296,7 @@ def _default_scoring(models: Iterable[Any], y: Any) -> list[str]:
 
 def _spare_scorers(models: Iterable[Any], scorers: Scorers, y: Any) -> Scorers:
     """Return a score to rank by, if the models may turn out to have different atoms."""
-    estimators = [innermost(model)[0] for model in models]
+    estimators = [innermost(model) for model in models]
     is_possible = all(hasattr(e, "predict_distribution") for e in estimators) and any(
         getattr(e, "atoms", getattr(e, "estimators", None)) is not None
         for e in estimators
@@ -323,7 +323,7 @@ def _check_one_estimand(models: dict[str, Any]) -> None:
 
 
 def _warn_of_unlike_scores(models: Iterable[Any], groups: Any) -> None:
-    estimators = [innermost(model)[0] for model in models]
+    estimators = [innermost(model) for model in models]
     conditional = [e for e in estimators if hasattr(e, "predict_distribution")]
     has_tasks = {getattr(e, "task_column", None) is not None for e in conditional}
     if groups is not None and len(has_tasks) > 1:

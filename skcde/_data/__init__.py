@@ -2,7 +2,7 @@
 
 from .._tables import is_missing
 from ._censored import censored
-from ._columns import Columns, factorized, read_columns
+from ._columns import Columns, read_columns
 from ._dataset import Dataset
 from ._dates import Calendar
 from ._declarations import (
@@ -20,9 +20,9 @@ from ._folds import (
     partition,
     renumbered,
     trimmed,
-    uses_groups,
 )
 from ._gaps import N_IMPUTATIONS, imputations, imputed_floats
+from ._labels import factorized
 from ._outcome import Outcome
 from ._prepare import (
     Arguments,
@@ -33,7 +33,7 @@ from ._prepare import (
     without_tie_warnings,
 )
 from ._responses import LEAST_ERROR, Responses, differences, n_out_of_fold
-from ._rows import resampled, row_labels, validated_weights
+from ._rows import resampled, row_labels, validated_groups, validated_weights
 from ._scaling import (
     NORMAL_INTERDECILE_RANGE,
     Compression,

@@ -1,6 +1,6 @@
 """Read a user's columns as numbers and categories, or name the one at fault."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Number
@@ -13,9 +13,10 @@ from sklearn.utils import check_array
 
 from .._runtime import check_memory
 from .._tables import as_frame, is_missing
+from ._labels import as_known_labels, factorized
 from ._times import MISSPELLED, is_time, kind_of_times, read_times
 
-_PLAIN = nw.Float64, nw.Int64  # These need no cast, which is slow for one row.
+_PLAIN = nw.Float64, nw.Int64  # A frame of these becomes an array at once.
 
 
 @dataclass(frozen=True)
@@ -64,20 +65,6 @@ def positions(codes: np.ndarray) -> np.ndarray:
     return np.fmax(codes, -1).astype(np.intp)
 
 
-def factorized(column: Any) -> tuple[list[Hashable], np.ndarray]:
-    """Return the distinct values in order of first appearance, and each row's place."""
-    values = column.to_list() if hasattr(column, "to_list") else column.tolist()
-    places: dict[Hashable, int] = {}
-    codes = [places.setdefault(value, len(places)) for value in values]
-    return list(places), np.array(codes, dtype=np.intp)
-
-
-def _label(value: Any) -> str:
-    """Return a category as text, alike for 3 and 3.0, which a gap makes of it."""
-    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if is_whole else value)
-
-
 def _as_numbers(values: list[Any]) -> np.ndarray | None:
     try:
         return np.array([np.nan if is_missing(v) else float(v) for v in values])
@@ -86,7 +73,7 @@ def _as_numbers(values: list[Any]) -> np.ndarray | None:
 
 
 def _read_objects(
-    column: Any, name: Any, is_category: bool | None, anything: bool
+    column: Any, name: Any, is_category: bool | None, anything: bool, seen: Any = ()
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return numbers, or codes and their labels. `is_category` is None if unknown."""
     try:
@@ -116,7 +103,10 @@ def _read_objects(
             f"Column {name!r} of X must hold numbers, but could not convert {text!r}. "
             "Write a gap as NaN or None."
         )
-    texts = [None if is_missing(value) else _label(value) for value in distinct]
+    spelled = as_known_labels(distinct, seen, name)
+    texts = [
+        None if is_missing(v) else t for v, t in zip(distinct, spelled, strict=True)
+    ]
     labels = sorted({text for text in texts if text is not None})
     places: dict[Any, int] = {text: place for place, text in enumerate(labels)}
     recoded = np.array([places.get(text, np.nan) for text in texts], float)
@@ -131,7 +121,7 @@ def _dates_error(name: Any) -> ValueError:
 
 
 def _read_column(
-    column: Any, name: Any, is_category: bool | None, anything: bool
+    column: Any, name: Any, is_category: bool | None, anything: bool, seen: Any
 ) -> tuple[np.ndarray, np.ndarray | None]:
     if anything and (kind := kind_of_times(column)) and kind != MISSPELLED:
         with suppress(ValueError):  # Every spelling must sort alike.
@@ -141,7 +131,9 @@ def _read_column(
         if dtype.is_temporal() and not anything:
             raise _dates_error(name)
         if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
-            values = column if isinstance(dtype, _PLAIN) else column.cast(nw.Float64)
+            # A cast is slow for one row, and Arrow's refuses to round a long integer.
+            is_plain = dtype.is_integer() or dtype == nw.Float64
+            values = column if is_plain else column.cast(nw.Float64)
             return np.asarray(values.to_numpy(), float), None
         if is_category is None and dtype in (nw.Categorical, nw.Enum):
             is_category = True
@@ -149,7 +141,7 @@ def _read_column(
         raise _dates_error(name)
     elif not is_category and set(map(type, column)) == {float}:
         return column.astype(float), None
-    return _read_objects(column, name, is_category, anything)
+    return _read_objects(column, name, is_category, anything, seen)
 
 
 def _are_plain(frame: nw.DataFrame[Any]) -> bool:
@@ -167,6 +159,7 @@ def read_columns(
     """Return the columns of what `as_table` gave, but for the one to `skip`.
 
     `categorical` says which of them are categories; with None, their types decide.
+    If it maps them to the labels seen in fit, numbers are spelled as those are.
     With `anything`, nothing is refused, and the values serve only to sort the rows.
     `known` has the columns that are read already, which must include those of times.
     """
@@ -196,8 +189,9 @@ def read_columns(
                 values[:, j] = known[j]
                 continue
             is_category = None if categorical is None else j in categorical
+            seen = categorical.get(j, ()) if isinstance(categorical, Mapping) else ()
             values[:, j], own = _read_column(
-                columns[position], names[position], is_category, anything
+                columns[position], names[position], is_category, anything, seen
             )
             if own is not None:
                 labels[j] = own

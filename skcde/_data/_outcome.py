@@ -148,8 +148,7 @@ class Outcome:
             )
         if self.steps is not None:
             law = Discretised(law, self.steps, self.support)
-        if k := len(self.heaps):
-            return WithAtoms(law, self.heaps, np.eye(k + 1)[[k] * len(law)])
+            law = WithAtoms.on_steps(law, self.heaps)
         return law if masses is None else WithAtoms.with_totals(law, self.atoms, masses)
 
 

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..distributions import Observations, Steps, Support, constant_columns
+from ..distributions import (
+    Kind,
+    Observations,
+    Steps,
+    Support,
+    constant_columns,
+    read_observations,
+)
 from ._columns import Columns
 from ._dataset import Dataset
 from ._declarations import (
@@ -180,6 +187,10 @@ def prepared(
     each, tied, has_mass = _kinds(
         given.observed, used, distinct, declared, support, needs
     )
+    if is_censored:  # Only now is it known what lies above a time that was outlived.
+        observed = read_observations(given.y, kind=Kind(support, None, *each[0]))
+        given, low = replace(given, observed=observed), observed.low
+        check_values(low[used], high[used], used, support, *each[0])
     is_declared = any(steps or len(atoms) for steps, atoms in each)
     rows, weights = distinct.shuffled(has_mass)
     low = low[rows]

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._tables import as_table
-from ._columns import Columns, read_columns
+from .._tables import is_missing
+from ._columns import Columns
 from ._folds import Folds
+from ._labels import factorized
 from ._scaling import rounded
 
 # An unusual seed, so that a user's shuffle cannot correlate with ours.
@@ -57,14 +58,14 @@ def validated_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     """Return a code (rows,) for each row's group, or None without groups."""
     if groups is None:
         return None
-    labels = np.asarray(groups)
+    labels = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
-    codes = read_columns(as_table(labels.reshape(-1, 1)), anything=True).values[:, 0]
-    if np.isnan(codes).any():
-        raise ValueError(f"groups has no label in row {np.argmax(np.isnan(codes))}.")
-    exact = labels.ravel() if labels.dtype.kind in "iu" else codes
-    return np.unique(exact, return_inverse=True)[1]
+    distinct, codes = factorized(labels.ravel())
+    if (gaps := np.array([*map(is_missing, distinct)], bool)[codes]).any():
+        raise ValueError(f"groups has no label in row {np.argmax(gaps)}.")
+    keys = [(isinstance(label, str), label) for label in distinct]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[codes]
 
 
 def row_labels(table: np.ndarray) -> np.ndarray:

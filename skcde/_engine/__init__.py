@@ -2,6 +2,7 @@
 
 from ._atoms import AtomModel
 from ._chain import Chain, fit_chain
+from ._exposed import Exposed, fit_exposed
 from ._factor import Factor, Recipe, Table, coded, fit_factor
 from ._links import as_parents, linked_atoms
 from ._novelty import Layout, Novelty, remoteness

@@ -75,11 +75,12 @@ class Table(NamedTuple):
     groups: np.ndarray | None = None
     splits: Folds | None = None
     offset: np.ndarray | None = None  # (rows,): a regressor's predictions, out of fold.
+    places: np.ndarray | None = None  # (rows,): where they stand in the user's table.
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return the `rows` that a mask selects."""
-        groups, offset = (
-            a if a is None else a[rows] for a in (self.groups, self.offset)
+        groups, offset, places = (
+            a if a is None else a[rows] for a in (self.groups, self.offset, self.places)
         )
         splits = self.splits and renumbered(self.splits, np.flatnonzero(rows))
         if not rows.all() and n_held_out(splits or []) < MIN_HELD_OUT:
@@ -94,6 +95,7 @@ class Table(NamedTuple):
             groups,
             splits,
             offset,
+            places,
         )
 
     @property
@@ -275,7 +277,7 @@ def _sample(
     return replace(sample, is_light=recipe.is_light), compression
 
 
-def _layout(table: Table, encoder: FeatureEncoder, bits: int) -> Layout:
+def layout_of(table: Table, encoder: FeatureEncoder, bits: int) -> Layout:
     parents, sources = table.parents, encoder.sources
     X = rounded(np.nan_to_num(encoder(coded(parents.values, table.sizes))), bits)
     is_first = np.append(True, sources[1:] > np.maximum.accumulate(sources)[:-1])
@@ -336,7 +338,7 @@ def fit_factor(table: Table, outcome: Outcome, recipe: Recipe, seed: int) -> Fac
     logarithms = Logarithms.of(X[is_rest], encoder.zeros)
     designs = [X[is_rest], *([logarithms(X[is_rest])] if logarithms else [])]
     bits = max(_precision(design, y) for design in designs)
-    layout = _layout(table, encoder, bits)
+    layout = layout_of(table, encoder, bits)
     sample, compression = _sample(rest, outcome, X[is_rest], bits, recipe, seed)
     derived = np.flatnonzero(np.isin(encoder.sources, recipe.derived)).tolist()
     sample = replace(sample, derived=tuple(derived), logarithms=logarithms)

@@ -4,6 +4,8 @@ Each part is about as wide as its own errors. Their mixture is wider still, yet 
 less than they do (Gneiting and Ranjan 2013).
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._data import Responses
@@ -11,6 +13,7 @@ from .._linalg import log_sum_exp
 from ._located import Entry
 
 _STEP = 0.1  # Of the log factor, on either side of 0.
+_FAR = 1e6  # Where a censored row ends, since a tilt takes only finite points.
 _PRIOR_DEVIATION, _MAX_ROWS = 0.06, 2000
 
 
@@ -18,6 +21,7 @@ def spread_factor(entries: list[Entry], shares: np.ndarray, rows: Responses) -> 
     """Return the likeliest factor, by one Newton step on the held-out rows."""
     some = slice(_MAX_ROWS)
     rows = rows[some]
+    rows = replace(rows, low=rows.low.clip(-_FAR), high=rows.high.clip(max=_FAR))
     gates = shares * np.column_stack([entry.gate[some] for entry in entries])
     logs = np.column_stack([entry.logs[some] for entry in entries])
     logs += np.log(gates / gates.sum(1, keepdims=True) + 1e-200)

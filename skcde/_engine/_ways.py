@@ -24,6 +24,7 @@ from ._far_folds import (
 )
 from ._novelty import Distances, Layout, Novelty, remoteness
 
+_UNFOLDED = -3
 # Tuned on the breadth tables, in the order "last", where none of them is critical.
 # The quantiles of the held-out rows' remoteness that get weights of their own.
 _KNOTS = 0.05, 0.4, 0.85
@@ -61,13 +62,13 @@ class Verdict(NamedTuple):
 @saved("FarWays")
 @dataclass(frozen=True)
 class Ways:
-    """`ways` are as in `_far_folds`; None is for a column without folds of its own.
+    """`ways` are as in `_far_folds`; `_UNFOLDED` is any column without folds.
 
     `times` are the ways that go along a date.
     """
 
     novelty: Novelty
-    ways: dict[int | None, Way]
+    ways: dict[int, Way]
     times: list[int]
 
     def tried_levels(self, raw: np.ndarray) -> dict[int, np.ndarray]:
@@ -82,7 +83,7 @@ class Ways:
 
     def _way(self, name: int) -> Way:
         """Return the way of this name, or else the most similar one."""
-        names = name, None if name >= 0 else CLUSTERS, *self.ways
+        names = name, _UNFOLDED if name >= 0 else CLUSTERS, *self.ways
         return next(self.ways[each] for each in names if each in self.ways)
 
     def _greatest(self, distances: Distances) -> np.ndarray:
@@ -93,6 +94,18 @@ class Ways:
         for way in self.times:
             names[(names == CLUSTERS) & (beyond[:, way] > 0)] = way
         return names
+
+    def _usualness(self, distances: Distances) -> np.ndarray:
+        """Return about how often a row that is drawn like the old ones lies so far out.
+
+        With few rows to a column, such a row often leaves the range of one.
+        """
+        novelty, is_beyond = self.novelty, distances.beyond > 0
+        thinness = len(novelty.columns) / len(novelty.usual)
+        shares = 1 - novelty.ranks(distances)
+        shares[is_beyond.any(1)] *= min(3 * thinness, 1)
+        shares += thinness * np.exp(-distances.whole / (novelty.usual[-1] + 1e-9))
+        return shares * ~is_beyond[:, self.times].any(1)
 
     def __call__(
         self, X: np.ndarray, raw: np.ndarray, U: np.ndarray, stake: float = 0.0
@@ -111,8 +124,7 @@ class Ways:
             rows, way = names == name, self._way(name)
             weights[rows] = way(far[rows])
             blind[rows] = way.blind.predict_per_tree(U[rows])
-        # The more often old rows lie this far apart, the likelier it is one like them.
-        usual = (1 - self.novelty.ranks(distances)) * ~distances.beyond.any(1)
+        usual = self._usualness(distances)
         usual *= 1 + stake * usual
         weights *= (_ODDS / (_ODDS + usual))[:, None]
         weights[:, 0] += usual / (_ODDS + usual)
@@ -191,16 +203,18 @@ def fit_ways(
     of_row = np.hstack([[t.fold.way] * len(t.flat) for t in trials])[far > 0]
     weights = np.hstack([rows.weights[t.fold.test] for t in trials])[far > 0]
 
-    def way_of(way: int | None) -> Way:
-        unknown = unknown_columns(CLUSTERS if way is None else way, novelty, layout)
+    def way_of(way: int) -> Way:
+        unknown = unknown_columns(
+            CLUSTERS if way == _UNFOLDED else way, novelty, layout
+        )
         order = np.arange(len(rows))
         if np.isin(unknown, layout.times).any():  # The latest rows, as in its folds.
             order = np.argsort(-layout.X[:, unknown[0]], kind="stable")
         blind = blind_forest(sample[order[: n_fitted(len(rows))]], unknown)
-        is_own = of_row >= 0 if way is None else of_row == way
+        is_own = of_row >= 0 if way == _UNFOLDED else of_row == way
         evidence = table, weights, far[far > 0], is_own
         return Way(*_by_remoteness(*evidence, way == CLUSTERS, vaguer), blind)
 
-    names = np.unique(of_row).tolist() + [None] * bool((of_row >= 0).any())
+    names = np.unique(of_row).tolist() + [_UNFOLDED] * bool((of_row >= 0).any())
     times = np.flatnonzero(np.isin(novelty.columns, layout.times)).tolist()
     return Ways(novelty, {way: way_of(way) for way in names}, times)

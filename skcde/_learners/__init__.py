@@ -16,6 +16,7 @@ from ._nystrom_features import (
     intraclass_correlation,
     learned_metric,
 )
+from ._rank_basis import RankBasis
 from ._ridge import (
     WILD,
     LinearRidge,

@@ -30,7 +30,7 @@ Folds = list[tuple[np.ndarray, np.ndarray]]
 _BATCH = 280
 _STRETCHES, _VARIANCES = (0.8, 0.3, 0.2), (1, 0.1, 0.1, 0.1)
 _LEARNING_RATE = 0.12
-_CURVE, _MAX_CURVED = 0.035, 64
+_CURVE, _MAX_CURVED, _ROWS_FOR_CURVES = 0.035, 64, 60
 _LOCAL_SHARES = 0.9, 0.6  # Without a projection, and with one.
 _WHITENING_FLOOR = 0.02
 _DEGREES = 5.0  # Of the Student-t noise.
@@ -48,7 +48,8 @@ def _initial_kernel(
 ) -> LearnedKernel:
     d, some = len(terms), terms[:, :_BATCH, 0]
     curved = np.flatnonzero((np.diff(np.sort(some)) > 0).sum(1) > 1)
-    curved = curved[: _MAX_CURVED * (len(curved) <= _MAX_CURVED)]
+    if len(curved) > _MAX_CURVED or some.shape[1] < _ROWS_FOR_CURVES:
+        curved = curved[:0]
     arrays = (
         np.tile([1.5, 1.0] + [np.log(6 / N_RAMPS)] * N_RAMPS, (d, 1)),
         np.log(np.outer(_STRETCHES, np.full(d, d**-0.5))),

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _from_1, _from_2  # These register their migrations.
 from ._format_1 import install_retired_modules
-from ._registry import FORMAT_VERSION, class_of, saved
+from ._registry import FORMAT_VERSION, check_version, class_of, saved
 
 
 def restore(tag: str, version: int, subclass: type | None = None) -> Any:
@@ -16,9 +16,5 @@ def restore(tag: str, version: int, subclass: type | None = None) -> Any:
 
     `subclass` is a user's own class, derived from the one with the tag.
     """
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This {tag} was saved in format {version}, but the installed skcde "
-            f"reads formats up to {FORMAT_VERSION}. Upgrade skcde."
-        )
+    check_version(tag, version)
     return object.__new__(subclass or class_of(tag))

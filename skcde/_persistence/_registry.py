@@ -11,6 +11,9 @@ from ._migrations import MIGRATIONS, Fields
 #: Raise this when a class that has been released changes its fields.
 FORMAT_VERSION = 3
 
+# Its key in a state. Format 1 had none, and format 2 the pair (version, fields).
+_VERSION = "_skcde_format"
+
 _CLASSES: dict[str, type] = {}
 Class = TypeVar("Class", bound=type)
 
@@ -23,22 +26,46 @@ def saved(tag: str) -> Callable[[Class], Class]:
     """
 
     def register(cls: Any) -> Any:
+        def get_state(self: Any) -> Fields:
+            return _fields_of(self) | {_VERSION: _version_of(self)}
+
         def reduce(self: Any) -> tuple[Any, ...]:
             from . import restore
 
-            version = vars(self).get("format_version_", FORMAT_VERSION)
+            version, state = _version_of(self), self.__getstate__()
             subclass = () if type(self) is cls else (type(self),)
-            return restore, (tag, version, *subclass), (version, _fields_of(self))
+            if isinstance(state, dict):  # A subclass may have left the version out.
+                state = state | {_VERSION: version}
+            return restore, (tag, version, *subclass), state
 
         def set_state(self: Any, state: Fields | tuple[int, Fields]) -> None:
-            version, fields = (1, state) if isinstance(state, dict) else state
+            version, fields = (None, state) if isinstance(state, dict) else state
+            fields = dict(fields)
+            version = version or fields.pop(_VERSION, fields.get("format_version_", 1))
+            check_version(tag, version)
             vars(self).update(_defaults(cls) | migrated(tag, version, fields))
 
         _CLASSES[tag] = cls
-        cls.__reduce__, cls.__setstate__ = reduce, set_state
+        cls.__reduce__, cls.__getstate__, cls.__setstate__ = (
+            reduce,
+            get_state,
+            set_state,
+        )
         return cls
 
     return register
+
+
+def check_version(tag: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {tag} was saved in format {version}, but the installed skcde "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade skcde."
+        )
+
+
+def _version_of(instance: Any) -> int:
+    return vars(instance).get("format_version_", FORMAT_VERSION)
 
 
 def _fields_of(instance: Any) -> Fields:

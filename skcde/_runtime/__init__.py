@@ -1,10 +1,10 @@
 """Memory, threads, compilation and progress: how work is run, not what it is."""
 
+from ._jit import jit
 from ._jobs import spread_map, spread_over
 from ._memory import block_floats, check_memory, row_blocks
 from ._progress import progress
 from ._threads import (
-    jit,
     parallel_map,
     plain_floats,
     run_over_rows,

@@ -18,7 +18,6 @@ from threading import Event, RLock, Thread
 from typing import Any, TypeVar
 
 import joblib
-import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  Loads SciPy's BLAS before the libraries are listed.
 from sklearn import config_context, get_config
@@ -42,8 +41,12 @@ class _CalledOff(BaseException):
 
 
 @cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 def _blas() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return _controller().lib_controllers
 
 
 class _Cores:
@@ -54,9 +57,14 @@ class _Cores:
         self.blas_limits: list[int] = []
 
     def set_blas(self, limits: list[int]) -> None:
+        if [library.num_threads for library in _blas()] == limits:
+            return
         for library, limit in zip(_blas(), limits, strict=True):
-            if library.num_threads != limit:
-                library.set_num_threads(limit)
+            library.set_num_threads(limit)
+        # Whoever sets OpenBLAS controls it until such a block ends, and other threads
+        # are ignored meanwhile. The last to leave may be another thread than this.
+        with _controller().limit():
+            pass
 
     def enter(self) -> None:
         with self.lock:
@@ -192,20 +200,6 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if failures:
         raise failures[0]
     return results
-
-
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` on first use, with a disk cache if a folder is writable."""
-    options: dict[str, Any] = {
-        "nogil": True,
-        "error_model": "numpy",
-        "no_cfunc_wrapper": True,
-        "fastmath": {"contract", "reassoc", "nsz"},
-    }
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
 
 
 def plain_floats(array: np.ndarray) -> np.ndarray:

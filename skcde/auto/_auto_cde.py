@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._engine import Chain, Recipe, fit_chain
-from .._members import SEVERAL_COLUMNS, SOME_ROWS, THOROUGH
+from .._engine import Chain, Exposed, Recipe, fit_chain
+from .._members import FEW_ROWS, SEVERAL_COLUMNS, SOME_ROWS, THOROUGH
 from .._persistence import saved
 from .._runtime import spread_over
 from ..base import POSITIVE, Dataset, Preset
@@ -37,8 +37,8 @@ class AutoCDE(Preset):
         The inner folds, on which errors are measured. Give ``TimeSeriesSplit`` if
         predictions are for later rows and X has no column of dates.
     effort : float, default=1.0
-        A factor on the learners' training steps. Below 1 there are also fewer
-        learners, for a quicker and rougher fit.
+        About a factor on the time of a fit. Above 1 there are more learners, trained
+        for longer, and answers are slower too. Below 1 the fit is rougher.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the learners.
     verbose : bool, default=False
@@ -47,6 +47,9 @@ class AutoCDE(Preset):
         How many columns, members or folds are fitted at once, on joblib's current
         backend, which may be Dask. None uses this process's threads. The result is the
         same for any value.
+    exposure : str or int, default=None
+        The name or position of a column of X, such as the years that a policy ran. The
+        mean of y is in proportion to it, and at 0, y is 0. See :doc:`/exposure`.
 
     Attributes
     ----------
@@ -55,7 +58,8 @@ class AutoCDE(Preset):
         ``"residual"`` (``"warped_residual"`` if y was warped), ``"gaussian_process"``,
         ``"networks"``, ``"classifier"``, ``"marginal"``, ``"cells"``, ``"ridge"``,
         ``"forest"`` and, between two bounds, ``"uniform"``. Several columns also have
-        ``"gaussian_mixture"`` and ``"sparse_line"``.
+        ``"gaussian_mixture"``, and they and few rows ``"sparse_line"``. With an
+        `exposure` there is only ``"counts"`` or ``"amounts"``.
     resolution_ : float or None
         The step that was given or found.
     atoms_ : ndarray of shape (atoms,)
@@ -99,6 +103,7 @@ class AutoCDE(Preset):
         random_state: Any = None,
         verbose: bool = False,
         n_jobs: int | None = None,
+        exposure: int | str | None = None,
     ) -> None:
         self.support = support
         self.periodic = periodic
@@ -109,12 +114,20 @@ class AutoCDE(Preset):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.exposure = exposure
 
-    def _fit(self, data: Dataset) -> Chain:
+    def _fit(self, data: Dataset) -> Chain | Exposed:
+        if self.exposure is not None:
+            with spread_over(self.n_jobs):
+                model = self._exposed(data)
+            self.weights_: Any = {"counts" if model.law.are_counts else "amounts": 1.0}
+            return model
         whole = Recipe(THOROUGH, self.effort, verbose=self.verbose)
 
         def recipe_of(column: int) -> Recipe:
-            if data.Y.shape[1] == 1 or len(data) < SOME_ROWS:
+            if len(data) < SOME_ROWS:
+                return whole._replace(stages=FEW_ROWS)
+            if data.Y.shape[1] == 1:
                 return whole
             is_light = column > 0 and not data.support.periodic[column]
             return whole._replace(stages=SEVERAL_COLUMNS, is_light=is_light)

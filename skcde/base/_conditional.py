@@ -27,6 +27,7 @@ from .._data import (
 )
 from .._engine import AtomModel
 from .._runtime import serial_blas
+from .._tables import as_rows
 from ..distributions import Distribution, is_censored
 from ._chain_of_clones import ChainOfClones
 from ._fallback import Fallback
@@ -61,6 +62,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _needs(self) -> Needs:
         return Needs()
 
+    def _declaration(self) -> Declaration:
+        return Declaration.of(self)
+
     def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
         """Return the arguments of the model's `densities`; the encoded X is first."""
         return (self.encoder_(self._columns(readable_table(self, X))),)
@@ -80,8 +84,10 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         return None
 
     def _categorical(self) -> Collection[int] | None:
-        """Return the columns that `fit` read as categories, or None before that."""
-        return self.encoder_.categories if hasattr(self, "encoder_") else None
+        """Return the labels of what `fit` read as categories, or None before that."""
+        if not hasattr(self, "encoder_"):
+            return None
+        return {j: codes.labels for j, codes in self.encoder_.categories.items()}
 
     def _columns(self, table: Any) -> Columns:
         """Read a validated table: as in `fit`, if there has been one."""
@@ -124,7 +130,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
             )
         cv, tasks = getattr(self, "cv", None), self._task_codes(table)
         given = Arguments(table, columns, y, observed, sample_weight, groups, cv, tasks)
-        data, encoder = prepared(given, Declaration.of(self), needs)
+        data, encoder = prepared(given, self._declaration(), needs)
         if encoder is not None:
             self.encoder_ = encoder
         return data
@@ -193,7 +199,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         with serial_blas():
-            return self._predicted(X)
+            return self._predicted(as_rows(X, self))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the mean of y for each row.

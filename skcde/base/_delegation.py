@@ -3,17 +3,16 @@
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import TimeSeriesSplit, check_cv
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
-from .._data import Dataset, resampled, uses_groups
+from .._data import Dataset, resampled
 from .._tables import take_rows
 from ._life_cycle import Estimator
+from ._routing import declines, fit_routed, request_metadata, takes
 
 
 def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
@@ -29,23 +28,23 @@ def seeded_clone(estimator: Any, rng: np.random.RandomState) -> Any:
     return copy.set_params(**{name: rng.randint(2**31 - 1) for name in unset})
 
 
-def innermost(estimator: Any) -> tuple[Any, str]:
-    """Return the estimator inside unfitted wrappers, and its fit parameters' prefix."""
+def innermost(estimator: Any) -> Any:
+    """Return the estimator inside unfitted wrappers."""
+    if isinstance(estimator, FrozenEstimator):  # It passes for what it holds.
+        return estimator
     if isinstance(estimator, Pipeline):
-        name, step = estimator.steps[-1]
-        inner, prefix = innermost(step)
-        return inner, f"{name}__{prefix}"
+        return innermost(estimator.steps[-1][1])
     if isinstance(estimator, TransformedTargetRegressor):
         return innermost(estimator.regressor)
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
         return innermost(estimator.estimator)
-    return estimator, ""
+    return estimator
 
 
 def time_ordered_clone(estimator: Any, cv: Any) -> Any:
     """Return a clone that takes `cv` if that is a `TimeSeriesSplit` and it has none."""
     copy = clone(estimator)
-    inner = innermost(copy)[0]
+    inner = innermost(copy)
     is_free = isinstance(inner, Estimator) and getattr(inner, "cv", True) is None
     if isinstance(cv, TimeSeriesSplit) and is_free:
         inner.set_params(cv=TimeSeriesSplit(gap=cv.gap))
@@ -56,51 +55,40 @@ def takes_censoring(estimator: Any) -> bool:
     return hasattr(estimator, "_needs") and estimator._needs().takes_censoring
 
 
-def _groups_key(estimator: Any) -> str | None:
-    """Return the name under which `fit` takes groups; a search's splitter gets them."""
-    if isinstance(estimator, Pipeline):
-        name, step = estimator.steps[-1]
-        key = _groups_key(step)
-        return key and f"{name}__{key}"
-    if isinstance(estimator, TransformedTargetRegressor):
-        return _groups_key(estimator.regressor)
-    if hasattr(estimator, "refit"):
-        return "groups" if uses_groups(check_cv(estimator.cv)) else None
-    return "groups" if has_fit_parameter(estimator, "groups") else None
-
-
 def fit_weighted(
     estimator: Any,
     X: Any,
     y: Any,
     weights: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    places: np.ndarray | None = None,
 ) -> Any:
-    """Fit a user's estimator, bare or wrapped, whatever metadata it has requested.
+    """Fit a clone of a user's estimator, bare or wrapped, with weights and groups.
 
     One that takes no weights gets rows repeated in their proportions, and one that
-    takes no groups goes without.
+    takes no groups goes without. Rows are put in the order of their `places`.
     """
-    inner, prefix = innermost(estimator)
-    parameters = {}
-    if weights is not None and np.ptp(weights) > 0:
-        if has_fit_parameter(inner, "sample_weight"):
-            parameters[f"{prefix}sample_weight"] = weights
-        elif not isinstance(inner, FrozenEstimator):
-            rows = resampled(weights)
-            X, y = take_rows(X, rows), take_rows(y, rows)
-            groups = None if groups is None else groups[rows]
-    if groups is not None and (key := _groups_key(estimator)):
-        parameters[key] = groups
-    if not parameters:
+
+    def take(rows: np.ndarray, *parts: Any) -> list[Any]:
+        return [None if part is None else take_rows(part, rows) for part in parts]
+
+    if isinstance(estimator, FrozenEstimator):
         return estimator.fit(X, y)
-    with config_context(enable_metadata_routing=False):
-        return estimator.fit(X, y, **parameters)
+    if places is not None:
+        order = np.argsort(places, kind="stable")
+        X, y, weights, groups = take(order, X, y, weights, groups)
+    weights = weights if weights is not None and np.ptp(weights) > 0 else None
+    given = {"sample_weight": weights, "groups": groups}
+    request_metadata(estimator, [name for name in given if given[name] is not None])
+    inner = innermost(estimator)
+    is_taken = takes(inner, "sample_weight") and takes(estimator, "sample_weight")
+    if weights is not None and not (is_taken or declines(inner, "sample_weight")):
+        X, y, groups = take(resampled(weights), X, y, groups)
+        given = {"groups": groups}
+    return fit_routed(estimator, X, y, given)
 
 
 def fit_rows(estimator: Any, data: Dataset) -> Any:
     """Fit it to these rows as the user gave them, and in the user's order."""
-    data = data[np.argsort(data.rows, kind="stable")]
-    return fit_weighted(
-        estimator, data.raw_X(), data.given_y(), data.weights, data.groups
-    )
+    rows = data.weights, data.groups, data.rows
+    return fit_weighted(estimator, data.raw_X(), data.given_y(), *rows)

@@ -17,6 +17,7 @@ SHARED_CONSTRAINTS: dict[str, Any] = {
     "periodic": ["boolean", "array-like"],
     "resolution": [AUTO, POSITIVE, "array-like", None],
     "atoms": [AUTO, "array-like", Real, None],
+    "exposure": [str, Integral, None],
     "cv": ["cv_object"],
     "n_jobs": [Integral, None],
     "random_state": ["random_state"],

@@ -1,6 +1,7 @@
 """The estimators of p(y | x) that are the engine with a choice of members."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,60 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Dataset, Needs
+from .._data import (
+    Dataset,
+    Declaration,
+    Needs,
+    is_auto,
+    validated_weights,
+    without_tie_warnings,
+)
+from .._engine import Exposed, fit_exposed
+from .._tables import as_table, column_position
 from ..distributions import Distribution
 from ._conditional import ConditionalDensityEstimator
-from ._validation import readable_table
+from ._exposure import accruing, check_accruals, exposures
+from ._validation import readable_table, validated_y
 
 
 class Preset(ConditionalDensityEstimator):
     """Its `_fit` returns a `Chain`, which encodes X and models atoms by itself."""
 
     random_state: Any
+    atoms: Any
+    exposure: int | str | None
+
+    def _declaration(self) -> Declaration:
+        declared = super()._declaration()
+        return declared if self.exposure is None else accruing(declared)
+
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
+        if self.exposure is None:
+            return super()._dataset(X, y, sample_weight, groups)
+        table = as_table(X)
+        exposure = exposures(table, self.exposure)
+        weights = validated_weights(sample_weight, len(exposure))
+        check_accruals(validated_y(self, y, len(exposure)), exposure, weights > 0)
+        if not exposure.all():  # Such rows say nothing.
+            given = 1 if sample_weight is None else np.asarray(sample_weight, float)
+            sample_weight = given * (exposure > 0)
+        with without_tie_warnings():
+            return super()._dataset(X, y, sample_weight, groups)
+
+    def _exposed(self, data: Dataset, offsets: np.ndarray | None = None) -> Exposed:
+        """Return the model of a y that accrues over the exposure."""
+        assert self.exposure is not None
+        column = column_position(as_table(data.user_X), self.exposure)
+        if column in data.columns.labels or self.kept_features_ is not None:
+            raise ValueError(
+                f"The exposure in column {self.exposure!r} of X must be of a numeric "
+                "type, in a table that is dense or has at most 1,000 columns."
+            )
+        model = fit_exposed(data, column, self._rng(), offsets)
+        if self.atoms is not None and not is_auto(self.atoms) and np.size(self.atoms):
+            model = replace(model, kind=replace(model.kind, atoms=np.zeros(1)))
+        self._keep(replace(data.outcome, atoms=model.kind.atoms))
+        return model
 
     def _needs(self) -> Needs:
         return Needs(
@@ -44,8 +89,10 @@ class Preset(ConditionalDensityEstimator):
         return None
 
     def _predicted(self, X: ArrayLike) -> Distribution:
-        columns = self._columns(readable_table(self, X))
-        return self.model_.distribution(columns, self._offsets(X))
+        table = readable_table(self, X)
+        if isinstance(self.model_, Exposed):
+            exposures(table, self.model_.column)
+        return self.model_.distribution(self._columns(table), self._offsets(X))
 
     def novelty(self, X: ArrayLike) -> np.ndarray:
         """Return how unlike the training rows each row is, from 0 to 1.

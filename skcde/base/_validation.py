@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from .._data import validated_weights
-from .._tables import as_frame, as_table, column_names
+from .._tables import as_frame, as_rows, as_table, column_names
 from ..distributions import Observations, check_names, finite_numbers, read_observations
 
 
@@ -56,7 +56,7 @@ def _remember_names(estimator: BaseEstimator, X: Any) -> None:
 
 def validated_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Return `X` as `as_table` does. With `reset`, remember its columns."""
-    table = as_table(X)
+    table = as_table(X if reset else as_rows(X, estimator))
     if not table.shape[1]:
         raise ValueError(
             f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is "
@@ -84,6 +84,7 @@ def readable_table(fitted: BaseEstimator, X: Any) -> Any:
 def validated_X(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     """Return finite numbers, (rows, columns). With `reset`, remember the columns."""
     options = {"dtype": np.float64, "order": "C", "ensure_min_samples": 1 + reset}
+    X = X if reset else as_rows(X, estimator)
     if not reset and _has_fitted_names(estimator, X):
         return finite_numbers(X, "X", lambda: check_array(X, **options))
     values = finite_numbers(

@@ -94,7 +94,7 @@ class ColumnPlan:
             groups = np.arange(len(y))  # Rows that agree here differ in other columns.
         factor = EstimatorFactor(estimator, list(table.sizes))
         X = factor.features(table.parents.values)
-        fit_weighted(estimator, X, y[:, 0], table.weights, groups)
+        fit_weighted(estimator, X, y[:, 0], table.weights, groups, table.places)
         return factor
 
     def _typed(self, estimator: Any, table: Table, counted: bool = True) -> Any:

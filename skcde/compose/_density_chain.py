@@ -237,7 +237,7 @@ class DensityChain(DensityEstimator):
                 i: schema.labels[k] for i, k in enumerate(parents) if k in schema.labels
             }
             features, y = Columns(values[:, parents], labels), values[:, [j]]
-            return Table(features, y, y, data.weights, data.groups)
+            return Table(features, y, y, data.weights, data.groups, places=data.rows)
 
         filled = completed(X, self.parents_, plans, table, rng)
 

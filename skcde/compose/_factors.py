@@ -137,7 +137,7 @@ class CategoryFactor(Categories):
             sample = Sample(features, rows, Support.unbounded(1))
             classifier, chances = fit_classifier(sample, labels, n_classes)
         else:
-            fit_weighted(classifier, U, labels, weights, table.groups)
+            fit_weighted(classifier, U, labels, weights, table.groups, table.places)
             chances = classifier.predict_proba(U)
         of_class, first = np.bincount(classes, totals)[classes], slice(len(chances))
         own, others = (each[codes] - weights for each in (totals, of_class))

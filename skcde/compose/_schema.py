@@ -1,6 +1,6 @@
 """The columns of a user's table: read as numbers and codes, and written back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,9 +12,6 @@ from .._persistence import saved
 from .._tables import as_frame, column_of
 from ._column_type import ColumnType
 from ._local_days import calendar_of
-
-# To NumPy, True is 1.
-_SYNONYMS = {"True": "1", "False": "0", "1": "True", "0": "False"}
 
 
 def _is_boolean(column: Any) -> bool:
@@ -66,13 +63,7 @@ class Schema:
 
     def read(self, table: Any) -> np.ndarray:
         """Return numbers and codes: NaN for a gap, and -1 for an unseen category."""
-        columns = self.calendar.in_days(table, self.labels)
-        labels = {
-            j: np.array([v if v in known else _SYNONYMS.get(v, v) for v in own], object)
-            for j, own in columns.labels.items()
-            for known in [set(self.labels[j])]
-        }
-        return replace(columns, labels=labels).recoded(self.labels)
+        return self.calendar.in_days(table, self.labels).recoded(self.labels)
 
     def decoded(self, values: np.ndarray, j: int, kind: ColumnType) -> list[Any]:
         """Return the numbers or codes of column `j` as values of this `kind`."""

@@ -46,7 +46,7 @@ def _held_out_logs(name: str, member: Any, train: Dataset, test: Dataset) -> np.
 
 
 def _declares(member: Any) -> bool:
-    return any(getattr(innermost(member)[0], name, None) is not None for name in _KIND)
+    return any(getattr(innermost(member), name, None) is not None for name in _KIND)
 
 
 def _listed(atoms: Any) -> list[Any]:
@@ -57,7 +57,7 @@ def _listed(atoms: Any) -> list[Any]:
 def _pinned(member: Any, source: Any) -> Any:
     """Return a clone with the steps and atoms of a fitted `source`."""
     copy = clone(member)
-    inner, atoms = innermost(copy)[0], _listed(source.atoms_) or None
+    inner, atoms = innermost(copy), _listed(source.atoms_) or None
     if set(_KIND) <= set(inner.get_params(deep=False)):
         inner.set_params(resolution=source.resolution_, atoms=atoms)
     return copy

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._compat import HasMethods, Interval, StrOptions
-from .._data import validated_weights
+from .._data import validated_groups, validated_weights
 from .._persistence import saved
 from .._wrappers import predict_distribution
 from ..base import Estimator, fit_weighted, validated_table
@@ -90,7 +90,7 @@ class StatisticRegressor(MetaEstimatorMixin, RegressorMixin, Estimator):
             weights = None
             if sample_weight is not None:
                 weights = validated_weights(sample_weight, table.shape[0])
-            labels = None if groups is None else np.asarray(groups)
+            labels = validated_groups(groups, table.shape[0])
             copy = clone(self.estimator)
             self.estimator_ = fit_weighted(copy, table, y, weights, labels)
         return self

@@ -25,7 +25,14 @@ from .._data import (
 )
 from .._persistence import saved
 from .._wrappers import predict_distribution
-from ..base import Estimator, fit_rows, time_ordered_clone, validated_table, validated_y
+from ..base import (
+    Estimator,
+    fit_rows,
+    mean_score,
+    time_ordered_clone,
+    validated_table,
+    validated_y,
+)
 from ..distributions import (
     Distribution,
     check_coverage,
@@ -33,9 +40,12 @@ from ..distributions import (
     conforming_sizes,
     conformity_scores,
     conforms,
+    is_censored,
     observed,
+    Recalibration,
+    normal_scores,
 )
-from ..metrics import log_likelihood
+from ._scores import fit_recalibration
 
 # On fewer groups, a 90% region covers under 80% more than about one time in twenty.
 _MIN_GROUPS = 30
@@ -96,8 +106,13 @@ def threshold(
 
 
 def _scores(model: Any, rows: Dataset) -> np.ndarray:
+    """Return a column of conformity scores, and for one column of y `normal_scores`."""
     distribution = predict_distribution(model, rows.raw_X())
-    return conformity_scores(observed(rows.given_y(), distribution).low, distribution)
+    Y = observed(rows.given_y(), distribution).low
+    scores = conformity_scores(Y, distribution)[:, None]
+    if Y.shape[1] > 1:
+        return scores
+    return np.hstack([scores, normal_scores(Y, distribution).reshape(len(Y), -1)])
 
 
 @saved("ConformalRegion")
@@ -113,6 +128,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
 
     For y of one column, `predict_region` lists each region's intervals. For any number
     of columns, `contains` tests values and `region_size` measures the regions.
+    `predict_distribution` gives the model's distribution, recalibrated on those rows.
 
     With weights, groups or `cv` the coverage is approximate: see :doc:`/rows`.
 
@@ -140,6 +156,8 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     conformity_weights_ : ndarray of shape (calibration rows,)
     n_effective_ : float
         How many independent rows of equal weight the calibration rows are worth.
+    recalibration_ : object or None
+        None if those rows show no fault in the model's distribution, which then stays.
 
     Examples
     --------
@@ -159,6 +177,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
     array([2.])
     """
 
+    recalibration_: Recalibration | None = None
     _parameter_constraints: dict[str, Any] = {
         "estimator": [HasMethods(["fit"])],
         "calibration_size": [Interval(Real, 0, 1, closed="neither")],
@@ -208,7 +227,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
                 for train, test in splits
             ]
         fit_rows(model, data)
-        return np.hstack([test for _, test in splits]), np.hstack(scores)
+        return np.hstack([test for _, test in splits]), np.vstack(scores)
 
     def fit(
         self,
@@ -234,12 +253,17 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
         """
         with self._fitting():
             data = self._dataset(X, y, sample_weight, groups)
-            rows, scores = self._calibrated(data)
-            rows, scores = rows[np.argsort(scores)], np.sort(scores)
+            held, table = self._calibrated(data)
+            rows, scores = held[np.argsort(table[:, 0])], np.sort(table[:, 0])
             self.conformity_scores_ = scores
             self.conformity_weights_ = data.weights[rows]
             labels = rows if data.groups is None else data.groups[rows]
             self.n_effective_ = independent_rows(scores, data.weights[rows], labels)
+            if table.shape[1] > 1:
+                weights = (
+                    data.weights[held] * self.n_effective_ / data.weights[held].sum()
+                )
+                self.recalibration_ = fit_recalibration(table[:, 1:].reshape(len(held), -1, 3), weights)
         return self
 
     def _distribution(self, X: ArrayLike) -> Distribution:
@@ -331,15 +355,39 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
             )
         return conforming_sizes(distribution, least)
 
+    def predict_distribution(self, X: ArrayLike) -> Distribution:
+        """Return the estimator's distribution, recalibrated if y has one column.
+
+        Its cdf goes through the one rising map that makes the calibration rows'
+        probability integral transforms uniform. That mends the average over rows, and
+        not each x. Unlike the regions, it carries no guarantee.
+
+        Parameters
+        ----------
+        X : table of shape (rows, features)
+
+        Returns
+        -------
+        Distribution
+        """
+        own = self._distribution(X)
+        return self.recalibration_(own) if self.recalibration_ else own
+
+    def log_density(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """Return log p(y | x) under `predict_distribution`, of shape (rows,)."""
+        distribution = self.predict_distribution(X)
+        values = observed(y, distribution).low
+        return distribution.logpdf(y if is_censored(y) else values)
+
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the estimator's mean of y, (rows,) or (rows, columns)."""
-        return self._distribution(X).mean()
+        """Return the mean of `predict_distribution`, (rows,) or (rows, columns)."""
+        return self.predict_distribution(X).mean()
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return the estimator's mean log density; higher is better."""
-        return log_likelihood(y, self._distribution(X), sample_weight=sample_weight)
+        """Return the mean of `log_density`; higher is better."""
+        return mean_score(self.log_density(X, y), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -23,6 +23,14 @@ from ._by_row import (
 )
 from ._chained import Chained
 from ._column_estimate import kernel_estimate
+from ._compound import (
+    POSITIVE,
+    AmountShape,
+    Counts,
+    CountShape,
+    GammaMixtures,
+    gamma_logs,
+)
 from ._densities import Densities
 from ._distribution import Distribution
 from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures
@@ -43,6 +51,7 @@ from ._observations import (
 from ._particles import Proposal
 from ._paths import path_uniforms
 from ._pooled import Pooled
+from ._recalibrated import SURE, Recalibration, normal_scores
 from ._retransformed import retransformed
 from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps

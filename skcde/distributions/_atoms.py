@@ -41,6 +41,12 @@ class WithAtoms(Densities):
         return cls(rest, atoms, masses / masses.sum(1, keepdims=True))
 
     @classmethod
+    def on_steps(cls, law: Densities, atoms: np.ndarray) -> Densities:
+        """Return the same law, with some of its steps counted as `atoms`."""
+        k = len(atoms)
+        return cls(law, atoms, np.eye(k + 1)[[k] * len(law)]) if k else law
+
+    @classmethod
     def merged(cls, parts: Sequence[Any], weights: np.ndarray) -> "WithAtoms":
         joint = np.stack([part.masses for part in parts], -1) * weights[:, None]
         shares = joint[:, -1] / joint[:, -1].sum(1, keepdims=True)

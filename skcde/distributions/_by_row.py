@@ -27,7 +27,7 @@ def observed(y_true: Any, distribution: Distribution) -> Observations:
     if y_true is None:
         raise ValueError("This metric needs the observed y, but y is None.")
     check_names(y_true, distribution._kind.names)
-    y = read_observations(y_true, "y_true")
+    y = read_observations(y_true, "y_true", distribution._kind)
     shape = (len(distribution), distribution.n_columns)
     if y.low.shape != shape:
         raise ValueError(
@@ -46,8 +46,10 @@ def densities_of_all(distribution: Distribution) -> Densities:
     return distribution._rows.densities(np.arange(len(distribution)))
 
 
-def require_one_column(distribution: Distribution, what: str) -> None:
-    distribution._kind.require_one_column(what)
+def require_one_column(
+    distribution: Distribution, what: str, *, ordered: bool = False
+) -> None:
+    distribution._kind.require_one_column(what, ordered=ordered)
 
 
 def wrapped(Y: np.ndarray, distribution: Distribution) -> np.ndarray:

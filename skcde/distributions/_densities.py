@@ -127,7 +127,6 @@ class Densities(ABC):
                 np.take_along_axis(np.broadcast_to(each, logs.shape), at, 1)
                 for each in (low, high, is_lost)
             )
-            a = np.where(chosen | np.isfinite(a), a, 0)  # The others get no width.
             logs[is_lost] = self._log_small_mass(a, np.where(chosen, b, a))[chosen]
         return logs
 

@@ -153,7 +153,8 @@ class Distribution:
         if not is_censored(y):
             return self._at("logpdf", self._kind.per_row(y, len(self))).ravel()
         self._kind.require_one_column("Censoring", ordered=True)
-        low, high = (self._ordered(b, "logpdf") for b in read_observations(y)[:2])
+        bounds = read_observations(y, kind=self._kind)[:2]
+        low, high = (self._ordered(bound, "logpdf") for bound in bounds)
         shape = low.shape[1:]
         return self._rows.collect(shape, _summaries.log_likelihoods, low, high).ravel()
 

@@ -95,6 +95,12 @@ class Kind:
             Y[..., j] = Y[..., j] if steps is None else steps.nearest(Y[..., j])
         return Y
 
+    def above(self, y: np.ndarray) -> np.ndarray:
+        """Return the bound from which on one column's values are above `y`."""
+        if self.steps is None:
+            return np.where(np.isin(y, self.atoms), np.nextafter(y, np.inf), y)
+        return self.steps.nearest(self.steps.within(y, y)[1] + self.steps.size)
+
     @property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest value of each column."""

@@ -1,12 +1,15 @@
 """Read and check what a user gives: values of y, exact or censored, and levels."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array
 
 from .._tables import as_frame, column_names, column_of
+
+if TYPE_CHECKING:
+    from ._kind import Kind
 
 CENSORED = np.dtype([("low", float), ("high", float)])
 
@@ -107,8 +110,11 @@ def is_censored(y: Any) -> bool:
     return isinstance(y, np.ndarray | np.void) and y.dtype.names is not None
 
 
-def _bounds(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Read `skcde.censored`'s fields, or scikit-survival's event and time."""
+def _bounds(y: Any, kind: "Kind | None") -> tuple[np.ndarray, np.ndarray]:
+    """Read `skcde.censored`'s fields, or scikit-survival's event and time.
+
+    A row without its event has outlived its time, which matters on a step or an atom.
+    """
     names = y.dtype.names
     if names == CENSORED.names:
         return checked_bounds(y["low"], y["high"])
@@ -117,7 +123,9 @@ def _bounds(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"A structured y must come from skcde.censored, or have a boolean event "
             f"and a time, as in scikit-survival; this one has the fields {names}."
         )
-    return checked_bounds(y[names[1]], np.where(y[names[0]], y[names[1]], np.inf))
+    has_event = y[names[0]]
+    low, high = checked_bounds(y[names[1]], np.where(has_event, y[names[1]], np.inf))
+    return low if kind is None else np.where(has_event, low, kind.above(low)), high
 
 
 def target_names(y: Any) -> list[str] | None:
@@ -134,10 +142,12 @@ def check_names(y: Any, expected: list[str] | None) -> None:
         )
 
 
-def read_observations(y: Any, name: str = "y") -> Observations:
+def read_observations(
+    y: Any, name: str = "y", kind: "Kind | None" = None
+) -> Observations:
     """Return a y of shape (rows,) or (rows, columns), which may have no rows."""
     if is_censored(y):
-        low, high = (bound.reshape(-1, 1) for bound in _bounds(y))
+        low, high = (bound.reshape(-1, 1) for bound in _bounds(y, kind))
         return Observations(low, low if (low == high).all() else high, None)
     options = {"dtype": np.float64, "order": "C", "ensure_min_samples": 0}
     Y = finite_numbers(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from .._persistence import saved
 from ._atoms import WithAtoms
@@ -19,6 +20,7 @@ from ._transformed import Transformed
 # round trip, and the points at which the transform is tried on either side.
 _STEP, _TOLERANCE, _PROBES = 1e-4, 1e-4, np.geomspace(1e-2, 1e6, 160)
 _FAR = 8.0  # Beyond this, only the range of floats ends a transform.
+_BEYOND, _LEVELLED = np.outer([-1, 1], [1e3, 1e4]), 1e3
 _TAIL = 1e-4  # The mass at either end over which expectations take it as straight.
 
 
@@ -30,7 +32,7 @@ def _applied(method: Callable[..., Any], values: np.ndarray) -> np.ndarray:
     """Return a transformer's method of any array, leaving what is not finite as NaN."""
     out, is_finite = np.full(values.shape, np.nan), np.isfinite(values)
     if is_finite.any():
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), config_context(assume_finite=True):
             out[is_finite] = np.ravel(method(values[is_finite][:, None]))
     return out
 
@@ -83,6 +85,16 @@ def _last_invertible(
             break
         t = np.linspace(t[last], t[last + 2], 400)
     return float(t[0] if last < len(t) - 2 else t[last])
+
+
+def _is_clipped(warp: FunctionWarp, centre: float) -> bool:
+    """Return whether the transform is flat past an end, without having levelled off."""
+    ends = np.append(warp.window.low, warp.window.high)
+    bounds = warp.restore(ends)
+    beyond = bounds[:, None] + np.ptp(bounds.clip(-1e100, 1e100)) * _BEYOND
+    near, far = _applied(warp.transformer.transform, beyond).T
+    is_steep = warp.stretch(ends) < _LEVELLED * warp.stretch(np.array([centre]))
+    return bool((is_steep & (near == far) & np.isfinite(near)).any())
 
 
 class Truncated(Densities):
@@ -191,6 +203,12 @@ def retransformed(
     ends = ends.clip(kind.support.low, kind.support.high)
     warp = FunctionWarp(transformer, sign, scale, _interval(*np.sort(sign * ends)))
     bounds = _applied(inverse, ends)
+    if _is_clipped(warp, sign * centre):
+        raise TypeError(
+            f"{transformer!r} is flat beyond the range that it was fitted to, so new "
+            "values there would have no density. Fit on y itself, since skcde warps y "
+            "where that helps, or use PowerTransformer."
+        )
     limits = _applied(inverse, np.array([-1e300, 1e300]))
     is_open = np.abs(ends - centre) > _FAR * scale
     is_open &= sign * (limits - bounds) * [-1, 1] >= 0

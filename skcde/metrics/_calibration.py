@@ -90,6 +90,16 @@ def hpd_values(
     return _between(1 - at_most, 1 - less, random_state)
 
 
+def are_covered(
+    y: np.ndarray, distribution: Distribution, coverage: float
+) -> np.ndarray:
+    """Return whether each row's central interval holds its `y` (rows,)."""
+    low, high = distribution.interval(coverage).T
+    if distribution.periodic[0]:
+        y = low + (y - low) % np.ptp(distribution.support)
+    return (low <= y) & (y <= high)
+
+
 def interval_coverage(
     y_true: ArrayLike,
     distribution: Distribution,
@@ -125,10 +135,7 @@ def interval_coverage(
     """
     y = observed(y_true, distribution).exact("Coverage", "Use pit_values.")[:, 0]
     require_one_column(distribution, "interval_coverage")
-    low, high = distribution.interval(coverage).T
-    if distribution.periodic[0]:
-        y = low + (y - low) % np.ptp(distribution.support)
-    return mean_score((low <= y) & (y <= high), sample_weight)
+    return mean_score(are_covered(y, distribution, coverage), sample_weight)
 
 
 def interval_width(

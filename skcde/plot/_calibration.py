@@ -216,8 +216,8 @@ class CoverageDisplay(Display):
             actual = [interval_coverage(y, distribution, c) for c in _NOMINAL]
         elif isinstance(estimator, ConformalRegion):
             thresholds = [estimator._threshold(c) for c in _NOMINAL]
-            Y = exact_points(y, distribution)
-            actual = conforms(Y, distribution, thresholds).mean(0)
+            Y, own = exact_points(y, distribution), estimator._distribution(X)
+            actual = conforms(Y, own, thresholds).mean(0)
         else:
             actual = (hpd_values(y, distribution)[:, None] <= _NOMINAL).mean(0)
         display = cls(_NOMINAL.copy(), np.array(actual), len(distribution), name)

@@ -1,6 +1,7 @@
 """The user's regressor: its out-of-fold predictions, and a check that they are so."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import clone
 from .._data import Dataset, Folds, Responses, winsorized
 from .._learners import fit_forest, fit_linear_ridge
 from .._members import expected_values, fit_line
+from .._tables import as_table, column_position, with_column
 from ..base import fit_weighted
 
 # Set on simulated fits of trees, forests and boosting to seen and to unseen rows.
@@ -24,6 +26,22 @@ def checked_predictions(regressor: Any, X: Any) -> np.ndarray:
             "so it cannot locate a density."
         )
     return predictions
+
+
+def at_unit_exposure(X: Any, column: int | str) -> Any:
+    table = as_table(X)
+    return with_column(table, column_position(table, column), np.ones(table.shape[0]))
+
+
+def as_rates(data: Dataset, column: int | str) -> Dataset:
+    """Return the rows as a regressor of rates takes them: weighted by their exposure."""
+    exposure = data.columns.values[:, column_position(as_table(data.user_X), column)]
+    return replace(
+        data,
+        user_X=at_unit_exposure(data.user_X, column),
+        raw_y=data.raw_y / exposure[:, None],
+        weights=data.weights * exposure,
+    )
 
 
 def has_seen(predictions: np.ndarray, X: np.ndarray, y: np.ndarray) -> bool:
@@ -73,7 +91,12 @@ def cross_fit(
         rows = rows[is_used] if is_used.any() else rows
         part = data[rows]
         return fit_weighted(
-            clone(regressor), part.raw_X(), y[rows], part.weights, part.groups
+            clone(regressor),
+            part.raw_X(),
+            y[rows],
+            part.weights,
+            part.groups,
+            part.rows,
         )
 
     whole = fitted(np.arange(len(data)))

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._compat import HasMethods
-from .._engine import Chain, Factor, Recipe, fit_chain
+from .._engine import Chain, Exposed, Factor, Recipe, fit_chain
 from .._members import AROUND_A_REGRESSOR, QUICK
 from .._persistence import FORMAT_VERSION, saved
 from ..base import Dataset, Needs, Preset, seeded_clone
-from ._regressor import checked_predictions, cross_fit
+from ._regressor import as_rates, at_unit_exposure, checked_predictions, cross_fit
 
 
 @saved("ResidualKCEF")
@@ -52,6 +52,9 @@ class ResidualKCEF(Preset):
         Seeds the folds and the trees, and `estimator` where it has no seed of its own.
     verbose : bool, default=False
         Whether to show progress.
+    exposure : str or int, default=None
+        The name or position of a column of X, such as the years that a policy ran. The
+        mean of y is in proportion to it, and at 0, y is 0. See :doc:`/exposure`.
 
     Attributes
     ----------
@@ -97,6 +100,7 @@ class ResidualKCEF(Preset):
         resolution: float | str | None = None,
         atoms: Any = None,
         cv: Any = None,
+        exposure: int | str | None = None,
     ) -> None:
         self.estimator = estimator
         self.support = support
@@ -106,6 +110,7 @@ class ResidualKCEF(Preset):
         self.cv = cv
         self.random_state = random_state
         self.verbose = verbose
+        self.exposure = exposure
 
     def _needs(self) -> Needs:
         # A regressor predicts y unwarped, and is checked against the encoded features.
@@ -115,15 +120,18 @@ class ResidualKCEF(Preset):
             needs, warped_target=is_own, warps_steps=is_own, encoded_features=not is_own
         )
 
-    def _fit(self, data: Dataset) -> Chain:
+    def _fit(self, data: Dataset) -> Chain | Exposed:
         rng, offsets = self._rng(), None
         self.estimators_: list[Any] = []
         if self.estimator is not None:
             folds, offsets = data.partition(rng), np.empty(data.Y.shape)
+            rows = data if self.exposure is None else as_rates(data, self.exposure)
             for j in range(data.Y.shape[1]):
                 regressor = seeded_clone(self.estimator, rng)
-                regressor, offsets[:, j] = cross_fit(regressor, data, j, folds)
+                regressor, offsets[:, j] = cross_fit(regressor, rows, j, folds)
                 self.estimators_.append(regressor)
+        if self.exposure is not None:
+            return self._exposed(data, offsets)
 
         def recipe_of(column: int) -> Recipe:
             # The regressor never sees earlier columns of y, so ours refine a later one.
@@ -153,5 +161,7 @@ class ResidualKCEF(Preset):
         )
 
     def _offsets(self, X: ArrayLike) -> np.ndarray | None:
+        if self.estimators_ and isinstance(self.model_, Exposed):
+            X = at_unit_exposure(X, self.model_.column)
         each = [checked_predictions(model, deepcopy(X)) for model in self.estimators_]
         return np.column_stack(each) if each else None
