@@ -15,6 +15,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import skops.io
 from estimators import hasty, noisy_sine
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -89,6 +90,17 @@ def test_pickle_and_joblib_give_the_same_numbers_in_a_fresh_process(models, tmp_
     for results in pickle.loads(output):
         for result, value in zip(results, expected, strict=True):
             assert_array_equal(result, value)
+
+
+def test_skops_gives_the_same_numbers_for_models_of_every_format(models):
+    old = [*fixtures("format_1").values(), *FORMAT_2.values()]
+    pairs = [(pickle.loads(blob), QUESTIONS["tables"](data)) for blob, data, _ in old]
+    X, y = noisy_sine(60)
+    weighted = skcde.ConformalRegion(skcde.EpsilonKDE()).fit(X, y, 1 + np.abs(y))
+    for model, data in [*pairs, *(entry[1:] for entry in models), (weighted, (X, y))]:
+        blob = skops.io.dumps(model)
+        copy = skops.io.loads(blob, skops.io.get_untrusted_types(data=blob))
+        assert_array_equal(answers(copy, data), answers(model, data))
 
 
 def test_a_pickle_names_one_function_of_skcde_and_no_other_library(models):

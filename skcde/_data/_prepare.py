@@ -78,20 +78,27 @@ class Arguments:
     tasks: np.ndarray | None = None
 
 
+def _remedy(declared: Declaration) -> str:
+    """Return advice on ties, by the settings that have not been given."""
+    settings = {
+        "resolution": 'resolution=1 for counts (or the step of rounding, or "auto")',
+        "atoms": 'atoms=[0] for a heap of zeros (or other values, or "auto")',
+    }
+    unset = [text for name, text in settings.items() if getattr(declared, name) is None]
+    return f"Set {', or '.join(unset)}." if unset else "List the tied values as atoms."
+
+
 def warn_of_ties(
-    name: str, tied: list[int], n_columns: int, n_distinct: int, n_rows: int
+    name: str, tied: dict[Any, np.ndarray], remedy: str, n_distinct: int, n_rows: int
 ) -> None:
+    """`tied` has the values of the columns that tie, by their names."""
     if tied:
-        where = f" in column(s) {tied}" if n_columns > 1 else ""
-        remedy = (
-            "Set resolution=1 for counts (or to the step of rounding), atoms=[0] for a "
-            'heap of zeros, or either to "auto".'
-            if name == "y"
-            else "DensityChain(infer_types=True) models steps and heaps as such."
-        )
+        values, counts = np.unique(next(iter(tied.values())), return_counts=True)
+        where = "" if None in tied else f" in column(s) {list(tied)}"
         message = (
-            f"{name} looks discrete{where}: many values are equal, and a density must "
-            f"blur them or collapse onto spikes. {remedy}"
+            f"{name} looks discrete{where}: many values are equal, such as "
+            f"{values[counts.argmax()]:g}, and a density must blur them or collapse "
+            f"onto spikes. {remedy}"
         )
     elif 2 * n_distinct <= n_rows:
         message = (
@@ -203,7 +210,12 @@ def prepared(
             if len(tied) == len(each) or is_declared or groups is not None
             else len(used)
         )
-        warn_of_ties(name, tied, low.shape[1], max(len(rows), 1), n_rows)
+        columns: Any = names or (range(len(each)) if len(each) > 1 else [None])
+        remedy = "DensityChain(infer_types=True) models steps and heaps as such."
+        if tied and name == "y":
+            remedy = _remedy(declared.by_column(len(each))[tied[0]])
+        values = {columns[j]: low[:, j] for j in tied}
+        warn_of_ties(name, values, remedy, max(len(rows), 1), n_rows)
 
     options = {"warp": needs.warped_target, "bulk": needs.bulk_units}
     kind = (support, *each[0]) if len(each) == 1 else (support, None, np.empty(0))

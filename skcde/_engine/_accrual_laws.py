@@ -143,8 +143,12 @@ class _Search(NamedTuple):
         if not len(x := start[moving]):
             return start, -loss(x)
         simplex = np.vstack([x, x + 0.4 * np.eye(len(x))])
-        options = {"maxfev": _N_TRIALS * len(x), "fatol": 0.05, "xatol": np.inf}
-        options["initial_simplex"] = simplex
+        options = {
+            "maxfev": _N_TRIALS * len(x),
+            "fatol": 0.05,
+            "xatol": np.inf,
+            "initial_simplex": simplex,
+        }
         result = minimize(loss, x, method="Nelder-Mead", options=options)
         return whole(result.x), -result.fun
 
@@ -156,17 +160,26 @@ class _Search(NamedTuple):
             fits.append((part, value - 2 * _PRICE * np.count_nonzero(part)))
         return max(fits, key=lambda fit: fit[1])
 
-    def grown(self, parts: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray, float]:
+    def grown(
+        self, parts: list[np.ndarray]
+    ) -> tuple[list[np.ndarray], np.ndarray, float]:
         """Return one part more, their weights, and their merit."""
         parts = [*parts, 1.3 * parts[0]]
-        table, shares = np.array([*map(self.logs, parts)]), np.ones(len(parts)) / len(parts)
+        table, shares = (
+            np.array([*map(self.logs, parts)]),
+            np.ones(len(parts)) / len(parts),
+        )
         for j in [*reversed(range(len(parts)))] * 2:
             others = np.delete(table + np.log(shares / shares[j])[:, None], j, 0)
             parts[j] = self.best(parts[j], np.logaddexp.reduce(others))[0]
             table[j] = self.logs(parts[j])
             shares = _shares(table, self.weights)
         price = _PRICE * (2 * np.count_nonzero(parts) + len(parts))
-        return parts, shares, self.weights @ logsumexp(table, 0, shares[:, None]) - price
+        return (
+            parts,
+            shares,
+            self.weights @ logsumexp(table, 0, shares[:, None]) - price,
+        )
 
     def mixture(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Return shapes, their weights, and the log-likelihood less its price."""

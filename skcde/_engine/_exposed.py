@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._data import (
     Compression,
     Dataset,
     FeatureEncoder,
+    Folds,
     imputations,
     rounded,
     winsorized,
@@ -18,7 +19,7 @@ from .._data import (
 from .._learners import column_importances
 from .._persistence import saved
 from .._runtime import row_blocks
-from ..distributions import POSITIVE, Densities, Distribution, Kind, Rows
+from ..distributions import POSITIVE, Densities, Distribution, Kind, Rows, Steps
 from ._accrual_laws import AccrualLaw, fit_amounts, fit_counts
 from ._factor import BITS, Table, coded, layout_of
 from ._novelty import Novelty
@@ -26,7 +27,7 @@ from ._rates import Accruals, Rate, fit_rate
 
 _MAX_JUDGED = 6000  # The rows that the shape is fitted to.
 _FEW_STEPS = 10  # With no more in a usual positive y, it is a count.
-_EVENTS_WITHOUT_ZEROS = 30.0  # At the least exposure.
+_MANY_EVENTS = 30.0  # So many leave no zeros, and more tell no more of their size.
 
 
 @saved("Exposed")
@@ -34,8 +35,8 @@ _EVENTS_WITHOUT_ZEROS = 30.0  # At the least exposure.
 class Exposed:
     """The exposure is in the `column`, and is no feature.
 
-    The mean per unit of it is `rate`. Amounts are sums of claims, which come at the rate
-    `events`, and then `rate` is a claim's mean. A user's regressor may give the mean.
+    The mean per unit of it is `rate`. Amounts are sums of claims, which come at the
+    rate `events`, and then `rate` is a claim's mean. A user's regressor may stand in.
     """
 
     column: int
@@ -94,6 +95,64 @@ class Exposed:
         )
 
 
+class _Fit(NamedTuple):
+    merit: float
+    rate: Rate | None
+    events: Rate | float
+    law: AccrualLaw
+
+
+class _Problem(NamedTuple):
+    """`means` are a regressor's, out of fold."""
+
+    rows: Accruals
+    folds: Folds
+    seed: int
+    means: np.ndarray | None
+
+    @property
+    def judged(self) -> np.ndarray:
+        return np.unique(np.hstack([test for _, test in self.folds]))[:_MAX_JUDGED]
+
+    def _fitted(self, rows: Accruals) -> tuple[Rate, np.ndarray]:
+        """Return the rate, and its values out of fold."""
+        rate, logs = fit_rate(rows, self.folds, self.seed)
+        return rate, np.exp(logs)
+
+    def as_counts(self, steps: Steps) -> _Fit:
+        rows, rate, means, at = self.rows, None, self.means, self.judged
+        if means is None:
+            rate, rates = self._fitted(rows)
+            means = rows.exposure * rates
+        law, merit = fit_counts(rows.y[at], means[at], rows.weights[at], steps)
+        return _Fit(merit, rate, 0.0, law)
+
+    def _events(self) -> tuple[Rate | float, np.ndarray]:
+        """Return the claims' rate, which the zeros tell, and each row's number."""
+        rows = self.rows
+        if rows.y.all():
+            rate = _MANY_EVENTS / rows.exposure.min()
+            return np.log(rate), rate * rows.exposure
+        events, rates = self._fitted(rows._replace(y=1.0 * (rows.y > 0), kind="any"))
+        return events, rates * rows.exposure
+
+    def as_amounts(self, steps: Steps | None) -> _Fit:
+        (X, y, _, weights, groups, _), rate, means = self.rows, None, self.means
+        events, expected = self._events()
+        if means is None:
+            # A claim's size is told by the rows with any, and by their likely number.
+            given_any = expected / -np.expm1(-expected)
+            counted = weights * (y > 0) * given_any / (1 + given_any / _MANY_EVENTS)
+            rows = Accruals(X, y, given_any, counted / counted.mean(), groups, "sizes")
+            rate, sizes = self._fitted(rows)
+            balance = weights @ y / (weights @ (sizes * expected))
+            rate = replace(rate, level=rate.level + np.log(balance))
+            means = balance * sizes * expected
+        at = self.judged
+        law, merit = fit_amounts(y[at], means[at], expected[at], weights[at], steps)
+        return _Fit(merit, rate, events, law)
+
+
 def fit_exposed(
     data: Dataset,
     column: int,
@@ -101,67 +160,34 @@ def fit_exposed(
     offsets: np.ndarray | None = None,
 ) -> Exposed:
     """Return the model. `offsets` (rows, 1) are a regressor's rates, out of fold."""
-    columns, y, weights = data.columns, data.raw_y[:, 0], data.weights
+    columns, y, weights, groups = (
+        data.columns,
+        data.raw_y[:, 0],
+        data.weights,
+        data.groups,
+    )
     values, exposure = columns.values.copy(), columns.values[:, column]
     values[:, column], steps = 0, data.outcome.steps
     usual = weights @ y / (weights @ exposure)
-    errors = (y - usual * exposure) / np.sqrt(exposure * exposure.mean()) / usual
-    targets = winsorized(errors)[:, None] / (winsorized(errors).std() + 1e-12)
-    table = Table(
-        Columns(values, columns.labels, columns.times),
-        targets,
-        targets,
-        weights,
-        data.groups,
-        data.splits,
+    errors = winsorized((y / usual - exposure) / np.sqrt(exposure * exposure.mean()))
+    targets = errors[:, None] / (errors.std() + 1e-12)
+    parents = Columns(values, columns.labels, columns.times)
+    table = Table(parents, targets, targets, weights, groups, data.splits)
+    (encoder, X), least = table.encoded(targets), usual / 100
+    X = rounded(X, BITS)
+    problem = _Problem(
+        Accruals(X, y, exposure, weights, groups),
+        data.partition(rng),
+        rng.randint(2**31 - 1),
+        None if offsets is None else exposure * offsets[:, 0].clip(least),
     )
-    (encoder, X), folds = table.encoded(targets), data.partition(rng)
-    X, seed, least = rounded(X, BITS), rng.randint(2**31 - 1), usual / 100
-    rows = Accruals(X, y, exposure, weights, data.groups)
-    judged = np.unique(np.hstack([test for _, test in folds]))[:_MAX_JUDGED]
-
-    def fitted(rows: Accruals) -> tuple[Rate | None, np.ndarray]:
-        if offsets is not None:
-            return None, exposure * offsets[:, 0].clip(least)
-        rate, logs = fit_rate(rows, folds, seed)
-        return rate, rows.exposure * np.exp(logs)
-
-    fits: list[tuple[Any, ...]] = []
-    if steps is not None:
-        rate, mean = fitted(rows)
-        law, merit = fit_counts(y[judged], mean[judged], weights[judged], steps)
-        fits.append((merit, rate, 0.0, law))
+    fits = [problem.as_counts(steps)] if steps else []
     if steps is None or np.median(y[y > 0]) > _FEW_STEPS * steps.size:
-        events: Rate | float = np.log(_EVENTS_WITHOUT_ZEROS / exposure.min())
-        expected = exposure * np.exp(events)
-        if not y.all():
-            events, logs = fit_rate(
-                rows._replace(y=1.0 * (y > 0), kind="any"), folds, seed
-            )
-            expected = exposure * np.exp(logs)
-        # A claim's mean size is told by the rows that have any, and their likely number.
-        given_any = expected / -np.expm1(-expected)
-        counted = (
-            weights * (y > 0) * given_any / (1 + given_any / _EVENTS_WITHOUT_ZEROS)
-        )
-        rate, mean = fitted(
-            Accruals(X, y, given_any, counted / counted.mean(), data.groups, "sizes")
-        )
-        if rate is not None:
-            mean = mean / given_any * expected
-            balance = weights @ y / (weights @ mean)
-            rate, mean = (
-                replace(rate, level=rate.level + np.log(balance)),
-                mean * balance,
-            )
-        law, merit = fit_amounts(
-            *(a[judged] for a in (y, mean, expected, weights)), steps
-        )
-        fits.append((merit, rate, events, law))
-    _, rate, events, law = max(fits, key=lambda fit: fit[0])
+        fits.append(problem.as_amounts(steps))
+    _, rate, events, law = max(fits, key=lambda fit: fit.merit)
     U = Compression.of(X, unskew=True)(X)
-    sizes = column_importances(U, targets[:, 0], weights, data.groups, rng)
-    novelty = Novelty.of(layout_of(table, encoder, BITS), values, sizes, data.groups)
+    sizes = column_importances(U, targets[:, 0], weights, groups, rng)
+    novelty = Novelty.of(layout_of(table, encoder, BITS), values, sizes, groups)
     kind = Kind(POSITIVE, data.outcome.names, steps, np.zeros(int(not law.are_counts)))
     return Exposed(
         column, columns.labels, encoder, rate, events, law, kind, novelty, least

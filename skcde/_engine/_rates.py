@@ -37,7 +37,8 @@ class Accruals(NamedTuple):
     kind: str = "counts"
 
     def take(self, rows: Any) -> "Accruals":
-        return Accruals(*(a[rows] if isinstance(a, np.ndarray) else a for a in self))
+        parts: list[Any] = [a[rows] if isinstance(a, np.ndarray) else a for a in self]
+        return Accruals(*parts)
 
     def slopes(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the losses at these log rates, their slopes, and the information."""
@@ -161,7 +162,7 @@ def _stage_weights(rows: Accruals, table: np.ndarray) -> np.ndarray:
 @saved("Rate")
 @dataclass(frozen=True)
 class Rate:
-    """Beyond the `box` of x, or the `limits` of its log, a rate stays as it was there."""
+    """A rate stays as it was at the `box` of x, and its log within `limits`."""
 
     stages: Stages
     weights: np.ndarray

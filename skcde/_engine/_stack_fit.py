@@ -61,7 +61,8 @@ def _member_entry(prediction: Prediction, rows: Responses, support: Support) -> 
 def _scores(
     entries: list[Entry], rows: Responses, support: Support, restore: Callable
 ) -> Scores:
-    logs, gates = (np.column_stack([entry[k] for entry in entries]) for k in (0, 1))
+    logs = np.column_stack([entry.logs for entry in entries])
+    gates = np.column_stack([entry.gate for entry in entries])
     if not rows.are_closed or support.periodic[0]:  # No moments can be checked.
         return Scores(logs, gates)
     low, high = restore(rows.low), restore(rows.high)

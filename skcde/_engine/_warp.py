@@ -2,8 +2,8 @@
 
 The candidates are y's own scale, shifted logarithms and their mirror images, and for a
 y on steps its normal scores, under which a heap is a wide step (Hoff 2007). A y
-that is nearly a sum of columns, or a product of their powers, gets the scale on which
-that law is a line.
+that is nearly a sum of columns or of their logs, or a product of their powers, gets the
+scale on which that law is a line.
 """
 
 from dataclasses import replace
@@ -205,7 +205,10 @@ def best_warp(
             leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1], 0)
         )
     merits = np.max([_log_likelihoods(each, widths) for each in errors], axis=0)
-    merits, laws = list(gains + merits - prices), [(own, X[first])]
+    merits = list(gains + merits - prices)
+    laws: list[tuple[Warp, np.ndarray]] = [(own, X[first])]
+    if logarithms is not None:
+        laws.append((own, logarithms(X[first])))
     if logarithms is not None and y.min() > 0:
         log = LogWarp(1.0, 0.0, y.min(), y.max(), Units.of(np.log(y[:, None])))
         laws.append((log, logarithms(X[first])))

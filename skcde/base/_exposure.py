@@ -28,8 +28,8 @@ def check_accruals(y: Observations, exposure: np.ndarray, is_used: np.ndarray) -
     values = y.exact("exposure", "Give the exposure as a plain column of X instead.")
     if values.shape[1] > 1:
         raise ValueError(
-            f"exposure is for one column of y, and y has {values.shape[1]}. Fit a model "
-            "to each."
+            f"exposure is for one column of y, and y has {values.shape[1]}. Fit a "
+            "model to each."
         )
     values = values[:, 0] * is_used
     for is_bad, rule in [
@@ -57,7 +57,7 @@ def accruing(declared: Declaration) -> Declaration:
         and np.any(declared.atoms)
     ):
         raise ValueError(
-            f"With an exposure, only 0 can be an atom of y; got atoms={declared.atoms!r}."
+            f"With an exposure, only 0 can be an atom; got atoms={declared.atoms!r}."
         )
     resolution = "auto" if declared.resolution is None else declared.resolution
     return Declaration((0, np.inf), False, resolution, None)

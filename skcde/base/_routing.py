@@ -34,13 +34,19 @@ class _WeightedScorer:
         return request
 
 
+def _routing(part: Any) -> Any:
+    """Return its requests or its router, or None if a part of it has no routing."""
+    try:
+        with config_context(enable_metadata_routing=True):
+            return get_routing_for_object(part)
+    except NotImplementedError:
+        return None
+
+
 def _requests(part: Any, method: str) -> dict[str, Any]:
     """Return a consumer's own requests, and not those of a router's parts."""
-    try:
-        routing = get_routing_for_object(part)
-    except NotImplementedError:
-        return {}
-    if not isinstance(routing, MetadataRequest):
+    routing = _routing(part)
+    if routing is not None and not isinstance(routing, MetadataRequest):
         routing = dict(routing).get("$self_request", [None, None])[1]
     return getattr(routing, method).requests if routing else {}
 
@@ -49,6 +55,11 @@ def _request(part: Any, method: str, names: list[str]) -> None:
     requests = _requests(part, method)
     if unset := [name for name in names if requests.get(name, False) is None]:
         getattr(part, f"set_{method}_request")(**dict.fromkeys(unset, True))
+        # A request points back at its owner, and skops cannot save such a cycle.
+        if request := getattr(part, "_metadata_request", None):
+            for each in request, *vars(request).values():
+                if hasattr(each, "owner"):
+                    each.owner = type(part).__name__
 
 
 def _weighted(scoring: Any) -> Any:
@@ -93,10 +104,8 @@ def request_metadata(estimator: Any, names: list[str]) -> None:
 
 
 def takes(estimator: Any, name: str) -> bool:
-    try:
-        return bool(get_routing_for_object(estimator).consumes("fit", [name]))
-    except NotImplementedError:  # A part of it has no routing.
-        return False
+    routing = _routing(estimator)
+    return routing is not None and bool(routing.consumes("fit", [name]))
 
 
 def declines(estimator: Any, name: str) -> bool:

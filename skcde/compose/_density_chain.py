@@ -217,9 +217,9 @@ class DensityChain(DensityEstimator):
             )
             tied += [j] * bool(is_open and is_discrete(*tally(y, np.ones(len(y)))))
         has_types = self.infer_types or any(plan.is_category for plan in plans)
-        warn_of_ties(
-            "X", tied, X.shape[1], len(X), 0 if has_types else len(data.user_X)
-        )
+        remedy = "infer_types=True models steps and heaps as such."
+        values = {self._names[j]: X[~np.isnan(X[:, j]), j] for j in tied}
+        warn_of_ties("X", values, remedy, len(X), 0 if has_types else len(data.user_X))
 
     def _fit(self, data: Dataset) -> Any:
         schema = Schema.of(data.user_X, data.rows, max_values=2 * self.infer_types)

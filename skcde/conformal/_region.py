@@ -35,15 +35,15 @@ from ..base import (
 )
 from ..distributions import (
     Distribution,
+    Recalibration,
     check_coverage,
     conforming_regions,
     conforming_sizes,
     conformity_scores,
     conforms,
     is_censored,
-    observed,
-    Recalibration,
     normal_scores,
+    observed,
 )
 from ._scores import fit_recalibration
 
@@ -263,7 +263,9 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
                 weights = (
                     data.weights[held] * self.n_effective_ / data.weights[held].sum()
                 )
-                self.recalibration_ = fit_recalibration(table[:, 1:].reshape(len(held), -1, 3), weights)
+                self.recalibration_ = fit_recalibration(
+                    table[:, 1:].reshape(len(held), -1, 3), weights
+                )
         return self
 
     def _distribution(self, X: ArrayLike) -> Distribution:

@@ -32,7 +32,9 @@ def _loss(
     return -weights @ totals, -weights @ np.hstack(slopes)
 
 
-def _fit_mixture(table: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray | None, float]:
+def _fit_mixture(
+    table: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray | None, float]:
     """Return its table, or None for the standard normal, and its loss and price."""
     bounds = table[:, :2].clip(-_FARTHEST, _FARTHEST)
     widths = np.where(table[:, 0] == table[:, 1], _POINT, 1)

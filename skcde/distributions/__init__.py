@@ -4,6 +4,7 @@ Only :class:`Distribution` is public; the rest is for writing estimators and met
 """
 
 from .._quadrature import Landmarks
+from ._amounts import AmountShape, GammaMixtures, gamma_logs
 from ._atoms import WithAtoms, retyped
 from ._base_measure import BaseMeasure
 from ._blend import Blend
@@ -23,14 +24,7 @@ from ._by_row import (
 )
 from ._chained import Chained
 from ._column_estimate import kernel_estimate
-from ._compound import (
-    POSITIVE,
-    AmountShape,
-    Counts,
-    CountShape,
-    GammaMixtures,
-    gamma_logs,
-)
+from ._counts import Counts, CountShape
 from ._densities import Densities
 from ._distribution import Distribution
 from ._gaussian_mixtures import GAUSSIAN_REACH, GaussianMixtures
@@ -55,6 +49,6 @@ from ._recalibrated import SURE, Recalibration, normal_scores
 from ._retransformed import retransformed
 from ._rows import ConditionalModel, Rows
 from ._steps import Discretised, Steps
-from ._support import Support
+from ._support import POSITIVE, Support
 from ._tilted import Tilted, TiltedFamily
 from ._transformed import LogWarp, ScoreWarp, Transformed, Units, constant_columns

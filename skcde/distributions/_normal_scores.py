@@ -25,7 +25,9 @@ class NormalScores:
 
     def __init__(self, law: Densities, sure: float) -> None:
         self.law, self.sure, support = law, sure, law.support
-        y = law.quantile(ndtr(np.r_[self.sure * _SIDES, (self.sure - 1) * _SIDES])[None])
+        y = law.quantile(
+            ndtr(np.r_[self.sure * _SIDES, (self.sure - 1) * _SIDES])[None]
+        )
         self._ends, run = y[:, :2], np.abs(y[:, :2] - y[:, 2:]) + 1e-300
         logs = log_normal(np.array(self.sure)) - law.logpdf(self._ends[..., None])
         self._units = np.exp(logs.clip(np.log(run) - 7, np.log(run) + 2))
@@ -40,7 +42,9 @@ class NormalScores:
         """Return the nearest sure y, the score's rise from it, and its log slope."""
         near = y.clip(self._ends[:, :1], self._ends[:, 1:])
         _, unit, room = self._of_side(y > near)
-        left = np.log1p(-(np.minimum(np.abs(y - near), room) / room).clip(max=1 - 1e-15))
+        left = np.log1p(
+            -(np.minimum(np.abs(y - near), room) / room).clip(max=1 - 1e-15)
+        )
         run = -left * room / unit / _STRAIGHT
         rise = np.sign(y - near) * _STRAIGHT * np.arcsinh(run)
         return near, rise, -left - np.log(unit * np.hypot(1, run))
@@ -48,13 +52,17 @@ class NormalScores:
     def __call__(self, y: np.ndarray) -> np.ndarray:
         (near, rise, _), support = self._beyond(y), self.law.support
         z = ndtri(self.law.cdf(near).clip(*ndtr(self.sure * _SIDES))) + rise
-        return np.where(y <= support.low, -np.inf, np.where(y >= support.high, np.inf, z))
+        return np.where(
+            y <= support.low, -np.inf, np.where(y >= support.high, np.inf, z)
+        )
 
     def with_log_slopes(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return finite scores, and the logs of their slopes in `y`."""
         near, rise, logs = self._beyond(y)
         z = ndtri(self.law.cdf(near).clip(*ndtr(self.sure * _SIDES)))
-        logs = np.where(y == near, self.law.logpdf(near[..., None]) - log_normal(z), logs)
+        logs = np.where(
+            y == near, self.law.logpdf(near[..., None]) - log_normal(z), logs
+        )
         is_inside = self.law.support.contains(y[..., None]) & np.isfinite(y)
         return z + rise, np.where(is_inside, logs, -np.inf)
 

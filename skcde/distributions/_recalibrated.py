@@ -40,8 +40,11 @@ class Scored:
     def __init__(self, law: Densities, sure: float) -> None:
         self.atoms, masses = np.empty(0), np.ones((len(law), 1))
         if isinstance(law, WithAtoms):
-            law, self.atoms, masses = law.rest, law.atoms, law.masses
-        self.rest, self.log_share = NormalScores(law, sure), np.log(masses[:, -1:] + 1e-300)
+            self.atoms, masses, law = law.atoms, law.masses, law.rest
+        self.rest, self.log_share = (
+            NormalScores(law, sure),
+            np.log(masses[:, -1:] + 1e-300),
+        )
         own = np.pad(masses[:, :-1] + 1e-300, [(0, 0), (1, 1)])
         with np.errstate(divide="ignore"):  # The atoms' mass on either side of a run.
             self._below = np.log(own.cumsum(1)[:, :-1])
@@ -81,7 +84,11 @@ class Recalibrated(Densities):
     """The continuous part of `inner`, once its scores have the law `scores`."""
 
     def __init__(self, inner: Densities, scores: GaussianMixtures, sure: float) -> None:
-        self.scored, self.scores, self.support = Scored(inner, sure), scores, inner.support
+        self.scored, self.scores, self.support = (
+            Scored(inner, sure),
+            scores,
+            inner.support,
+        )
         atoms, far = self.scored.atoms[None], np.full((len(inner), 1), np.inf)
         self._starts, self._stops = -far, far  # The scores at the runs' ends.
         if atoms.size:
@@ -159,7 +166,7 @@ def _latent(law: Densities, kind: Kind) -> Densities:
 def normal_scores(y: np.ndarray, distribution: Distribution) -> np.ndarray:
     """Return a table (rows, len(SURE), 3) for the values `y` (rows, 1).
 
-    It has the scores of the mass below y and up to it, and their log slope if they agree.
+    It has the scores of the mass below y and up to it, and if equal their log slope.
     """
     kind = distribution._kind
 
@@ -170,7 +177,9 @@ def normal_scores(y: np.ndarray, distribution: Distribution) -> np.ndarray:
         scored = Scored(law, sure)
         (z, slope), is_atom = scored.with_log_slopes(y), np.isin(y, kind.atoms)
         ends = np.hstack([scored(y, "left"), scored(y)]) if is_atom.any() else z
-        return np.hstack([np.where(is_atom, ends, z * [1, 1]), np.where(is_atom, 0, slope)])
+        return np.hstack(
+            [np.where(is_atom, ends, z * [1, 1]), np.where(is_atom, 0, slope)]
+        )
 
     return distribution._rows.collect(
         (len(SURE), 3),
@@ -196,7 +205,9 @@ class Recalibration:
     def of(self, law: Densities) -> Recalibrated:
         logs, means, scales = self.scores[:, None]
         arrays = logs, means[..., None], scales[..., None]
-        return Recalibrated(law, GaussianMixtures(*arrays, Support.unbounded(1)), self.sure)
+        return Recalibrated(
+            law, GaussianMixtures(*arrays, Support.unbounded(1)), self.sure
+        )
 
 
 @saved("RecalibratedModel")
@@ -216,4 +227,6 @@ class RecalibratedModel:
             rest = self.recalibration.of(law)
             return WithAtoms(rest, kind.atoms, rest.masses) if len(kind.atoms) else rest
         latent = self.recalibration.of(_latent(law, kind))
-        return WithAtoms.on_steps(Discretised(latent, kind.steps, law.support), kind.atoms)
+        return WithAtoms.on_steps(
+            Discretised(latent, kind.steps, law.support), kind.atoms
+        )

@@ -153,3 +153,6 @@ def _column_images(
         else (-1.0, 2 * low + (j + 1) * length)
         for j in sorted(range(-count, count + 1), key=abs)
     ]
+
+
+POSITIVE = Support(np.zeros(1), np.full(1, np.inf), np.zeros(1, bool))

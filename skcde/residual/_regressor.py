@@ -34,7 +34,7 @@ def at_unit_exposure(X: Any, column: int | str) -> Any:
 
 
 def as_rates(data: Dataset, column: int | str) -> Dataset:
-    """Return the rows as a regressor of rates takes them: weighted by their exposure."""
+    """Return the rows as a regressor of rates takes them: weighted by exposure."""
     exposure = data.columns.values[:, column_position(as_table(data.user_X), column)]
     return replace(
         data,

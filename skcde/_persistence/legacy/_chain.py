@@ -51,7 +51,9 @@ class CategoryFactor(Categories):
     classifier: Any
 
     def of_classes(self, values: np.ndarray) -> np.ndarray:
-        F = np.nan_to_num(self.encoder(read_columns(values, self.encoder.categories)))
+        F = np.nan_to_num(
+            self.encoder(read_columns(values, {*self.encoder.categories}))
+        )
         return getattr(self.classifier, "predict_proba", self.classifier)(F)
 
 

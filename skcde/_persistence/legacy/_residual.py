@@ -178,7 +178,7 @@ class RetiredModel:
 
     @property
     def labels(self) -> dict:
-        return self.encoder.categories
+        return {j: codes.labels for j, codes in self.encoder.categories.items()}
 
     def novelty(self, X: Any) -> np.ndarray:
         raise ValueError(
