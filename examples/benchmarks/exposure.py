@@ -3,9 +3,9 @@
     python examples/benchmarks/exposure.py
 
 Each law has 10,000 training rows with exposures of 0.1 to 1.9. The log of its rate is
-a line in the features, or is bent in one of them. The regressions fit the rate, weighted
-by the exposure. The mean is in proportion to the exposure in all of them, so its error
-is the same at any exposure.
+a line in the features, or is bent in one of them. The regressions fit the rate,
+weighted by the exposure. Every mean is in proportion to the exposure, so its error is
+the same at any.
 """
 
 import numpy as np
