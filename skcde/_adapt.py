@@ -15,7 +15,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import check_is_fitted
 
 from ._persistence import saved
-from ._tables import as_frame, as_table, column_names, column_of
+from ._tables import as_frame, as_named_rows, as_table, column_names, column_of
 from ._wrappers import fitted_steps
 from .meta import AdaptedEstimator, MetaLearner, task_position
 
@@ -227,4 +227,7 @@ def adapt(
     check_is_fitted(meta)
     preprocessing = _preprocessing(transformers, meta)
     estimator = AdaptedEstimator(meta.networks_, preprocessing=preprocessing)
-    return estimator.fit(X_context, y_context, sample_weight)
+    names = getattr((transformers or [meta])[0], "feature_names_in_", None)
+    return estimator.fit(
+        as_named_rows(X_context, names, True), y_context, sample_weight
+    )

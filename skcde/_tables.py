@@ -49,19 +49,22 @@ def as_table(X: Any) -> Any:
     return table
 
 
-def as_rows(X: Any, fitted: Any) -> Any:
-    """Return a dict, a list of dicts or a Series as the frame that was `fitted`.
+def _is_record(value: Any, names: list[str]) -> bool:
+    is_series = nw.dependencies.is_pandas_series(value)
+    return isinstance(value, Mapping) or (is_series and value.index.isin(names).any())
 
-    A dict holds one row, or a list for each column. Names that fit did not see are left
-    out. Anything else comes back as it is.
+
+def as_named_rows(X: Any, names: Any, is_partial: bool = False) -> Any:
+    """Return a dict, a Series or a list of them as a frame with these `names`.
+
+    A dict holds one row, or a list for each column. Other names are left out, and if it
+    `is_partial` some may be missing. Anything else comes back as it is.
     """
-    names = list(getattr(fitted, "feature_names_in_", []))
-    is_series = nw.dependencies.is_pandas_series(X) and X.index.isin(names).any()
-    records = [X] if is_series or isinstance(X, Mapping) else X
-    if not (names and isinstance(records, list | tuple) and records):
+    names = [] if names is None else list(names)
+    records = X if isinstance(X, list | tuple) else [X]
+    if not (names and records and all(_is_record(each, names) for each in records)):
         return X
-    if not (is_series or all(isinstance(record, Mapping) for record in records)):
-        return X
+    names = [name for name in names if not is_partial or name in records[0]] or names
     for row, record in enumerate(records):
         if missing := [name for name in names if name not in record]:
             raise ValueError(
@@ -72,6 +75,11 @@ def as_rows(X: Any, fitted: Any) -> Any:
     if isinstance(X, Mapping) and any(np.ndim(X[name]) for name in names):
         return pandas.DataFrame({name: X[name] for name in names})
     return pandas.DataFrame({name: [row[name] for row in records] for name in names})
+
+
+def as_rows(X: Any, fitted: Any) -> Any:
+    """Return `as_named_rows` with the columns of the frame that was `fitted`."""
+    return as_named_rows(X, getattr(fitted, "feature_names_in_", None))
 
 
 def column_names(table: Any) -> list[Any]:
@@ -115,7 +123,9 @@ def column_values(table: Any, position: int) -> np.ndarray:
         with suppress(TypeError, ValueError):
             return values.astype(float)
     name = column_name(table, position, str(position))
-    raise ValueError(f"Column {name!r} of X must hold numbers, not text or dates.")
+    raise ValueError(
+        f"Column {name!r} of X must hold numbers, not text, dates or durations."
+    )
 
 
 def take_rows(table: Any, rows: Any) -> Any:

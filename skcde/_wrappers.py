@@ -18,7 +18,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from ._tables import as_rows
+from ._tables import as_rows, as_table
 from .distributions import Distribution, is_censored, observed, retransformed
 
 
@@ -47,6 +47,11 @@ class _TransformedTarget:
 
     def predict_distribution(self, X: Any) -> Distribution:
         regressor = self.model.regressor_
+        if getattr(final_estimator(regressor), "exposure", None) is not None:
+            raise TypeError(
+                "It is y itself that is in proportion to an exposure, so it cannot be "
+                "transformed. Fit without TransformedTargetRegressor."
+            )
         distribution = predict_distribution(regressor, X)
         units = final_estimator(regressor).target_.transform
         low, centre, high = units.restore(np.array([[-0.5], [0], [0.5]]))[:, 0]
@@ -93,9 +98,15 @@ def _normalised(estimator: Any) -> Any:
     return estimator
 
 
+def table_for(model: Any, X: Any) -> Any:
+    """Return new rows for a fitted model as a table, even if they come as a request."""
+    return as_table(as_rows(X, (fitted_steps(model) or [model])[0]))
+
+
 def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
     """Return the estimator in `model`, `X` as it sees it, and the transformers."""
     *transformers, estimator = fitted_steps(model) or [model]
+    X = as_rows(X, (transformers or [estimator])[0])
     if isinstance(estimator, TransformedTargetRegressor):
         estimator = _TransformedTarget(estimator)
     # Outlier detectors have a score_samples too, but theirs is no log density.
@@ -105,7 +116,6 @@ def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
             f"{type(estimator).__name__} is not a density estimator: it has no "
             "log_density method."
         )
-    X = as_rows(X, model)
     if transformers:
         X = deepcopy(X)  # A step with copy=False would change the caller's rows.
     for transformer in transformers:

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import PoissonRegressor
+from sklearn.model_selection import TimeSeriesSplit
 
 import skcde
 from skcde import AutoCDE, ResidualKCEF
@@ -152,3 +154,30 @@ def test_the_gammas_of_an_amount_have_its_moments(events):
     assert chances @ means == pytest.approx(7)
     variance = chances @ (means * (means + scales)) - 49
     assert variance == pytest.approx(shape.variance(*rows).item())
+
+
+def test_counts_that_come_in_lumps_keep_their_chance_of_zero():
+    rng = np.random.default_rng(0)
+    years = rng.uniform(0.1, 2, (1000, 1))
+    orders = rng.poisson(0.5 * years[:, 0])
+    model = AutoCDE(exposure=0, random_state=0)
+    model.fit(years, orders + rng.binomial(8 * orders, 0.5))
+    dist = model.predict_distribution([[0], [0.02], [1], [4]])
+    assert_allclose(dist.pmf(0), np.exp([0, -0.01, -0.5, -2]), atol=0.04)
+    assert np.isfinite(dist.skew()).all()
+
+
+def test_a_fold_without_claims_does_no_harm():
+    X, events, rng = policies(300)
+    y = amounts(rng, events) * (np.arange(300) > 110)
+    model = AutoCDE(exposure="years", cv=TimeSeriesSplit(5), random_state=0).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), 0.2)
+
+
+def test_recalibration_leaves_no_claim_without_exposure():
+    X, events, rng = policies(200)
+    model = skcde.ConformalRegion(FrozenEstimator(fitted("counts")))
+    idle, year = model.fit(X, rng.poisson(2 * events)).predict(
+        X[:2].assign(years=[0, 1])
+    )
+    assert idle == 0 and year > 1.4 * events[1] / X["years"][1]

@@ -100,6 +100,9 @@ def test_a_plain_scorer_gets_the_weights_through_a_pipeline():
     [
         LassoCV(cv=GroupKFold(3)),
         RidgeCV(),
+        GridSearchCV(
+            AdaBoostRegressor(LinearRegression(), n_estimators=1), {}, cv=GroupKFold(2)
+        ),
         RANSACRegressor(residual_threshold=99),
         AdaBoostRegressor(LinearRegression(), n_estimators=3, random_state=0),
         BaggingRegressor(n_estimators=20, random_state=0),
@@ -166,6 +169,8 @@ def test_groups_compare_exactly(labels):
         (["TRUE", "FALSE", "maybe"], [True, False]),
         ([True, False, "maybe"], [1, 0]),
         ([1, 0, 2], [True, False]),
+        ([1, 2, 3], ["01", "02"]),
+        ([float(np.float32(x)) for x in (0.1, 0.2, 0.3)], [0.1, 0.2]),
     ],
 )
 def test_a_category_is_matched_when_its_type_changes(model, old, new):
@@ -214,7 +219,13 @@ def encoded(last):
 def test_a_request_is_taken_as_rows(model):
     expected = skcde.predict_distribution(model.fit(FRAME, Y), FRAME[:1]).mean()
     row = {"id": 7, "area": "a", "age": X[0, 0]}
-    for request in row, [row], FRAME.iloc[0], FRAME[:1].to_dict("list"):
+    for request in (
+        row,
+        [row],
+        FRAME.iloc[0],
+        [pd.Series(row)],
+        FRAME[:1].to_dict("list"),
+    ):
         assert_allclose(skcde.predict_distribution(model, request).mean(), expected)
         if type(model).__module__.startswith("skcde"):
             assert_allclose(model.predict(request), expected)
@@ -339,3 +350,39 @@ def test_a_warning_of_ties_names_the_value_and_only_what_was_not_passed():
         plain(resolution="auto").fit(X, y)
     assert "atoms=" in str(caught[0].message)
     assert "resolution" not in str(caught[0].message)
+
+
+def test_a_meta_learner_takes_requests_and_matches_its_tasks_labels():
+    table = pd.DataFrame({"task": [f"0{k % 5}" for k in range(100)], "x": X[:, 0]})
+    y = Y + 5 * (np.arange(100) % 5)
+    model = skcde.MetaCDE(task_column="task", max_iter=3, random_state=0).fit(table, y)
+    for each in model, skcde.adapt(model, table.to_dict("records"), y):
+        assert_allclose(
+            each.predict({"x": X[4, 0], "task": 4}), each.predict(table[4:5])
+        )
+    for one in (
+        model.adapt({"x": X[::5, 0]}, y[::5]),
+        skcde.adapt(model, table[::5], y[::5]),
+    ):
+        assert_allclose(
+            one.predict({"x": 0.5}), one.predict(pd.DataFrame({"x": [0.5]}))
+        )
+
+
+def test_a_request_can_be_imputed_and_drawn():
+    chain = skcde.DensityChain().fit(FRAME)
+    assert chain.impute({"age": 0.5, "area": None}).loc[0, "area"] in "ab"
+    model, row = (
+        make_pipeline("passthrough", plain()).fit(FRAME, Y),
+        dict(FRAME.iloc[0]),
+    )
+    assert skcde.plot.DistributionDisplay.from_estimator(model, row).ax_.lines
+
+
+def test_a_logged_y_has_its_mode_and_regions_in_the_bulk():
+    model = TransformedTargetRegressor(EpsilonKDE(), func=np.log, inverse_func=np.exp)
+    y = np.exp(0.3 * X[:, 1])
+    dist = skcde.predict_distribution(model.fit(X[:, :1], y), [[0]])
+    assert 0.7 < dist.mode()[0] < 1.2
+    assert_allclose(dist.hdr(0.9)[0], [[0.55, 1.55]], atol=0.2)
+    assert ConformalRegion(model).fit(X[:, :1], y).contains([[0]], [1.0])

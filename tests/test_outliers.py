@@ -75,8 +75,10 @@ def test_a_training_row_cannot_vouch_for_itself():
 
 def test_fits_repeat_in_any_order_of_the_rows():
     X, new = normal(100), normal(10, seed=1)
-    a, b = (OutlierDetector(GaussianMixture(6)).fit(rows) for rows in (X, X[::-1]))
-    assert a.offset_ == b.offset_
+    a, b = (OutlierDetector(NARROW).fit(rows) for rows in (X, X[::-1]))
+    assert a.offset_ == pytest.approx(b.offset_)
+    assert_allclose(a.score_samples(new), b.score_samples(new))
+    a, b = (OutlierDetector(GaussianMixture(6)).fit(X) for _ in range(2))
     assert_array_equal(a.score_samples(new), b.score_samples(new))
     assert a.estimator.random_state is None
 

@@ -1,5 +1,6 @@
 """Cross-validate several models on the same folds, and test their differences."""
 
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -397,6 +398,7 @@ def _each_warning_once() -> Iterator[None]:
     """Hold warnings back until the end, since every fold would repeat them."""
     with warnings.catch_warnings(record=True) as caught:
         yield
-    distinct = dict.fromkeys((str(w.message), w.category) for w in caught)
-    for message, category in distinct:
-        warnings.warn(message, category, stacklevel=4)
+    # Each fold may quote other numbers.
+    distinct = {re.sub(r"-?\d[\d.e+-]*", "", str(w.message)): w for w in caught}
+    for each in distinct.values():
+        warnings.warn(str(each.message), each.category, stacklevel=4)

@@ -20,9 +20,10 @@ from ._folds import (
     partition,
     renumbered,
     trimmed,
+    uses_groups,
 )
 from ._gaps import N_IMPUTATIONS, imputations, imputed_floats
-from ._labels import factorized
+from ._labels import factorized, places_among
 from ._outcome import Outcome
 from ._prepare import (
     Arguments,

@@ -132,7 +132,7 @@ def _read_column(
             raise _dates_error(name)
         if (dtype.is_numeric() or dtype == nw.Boolean) and not is_category:
             # A cast is slow for one row, and Arrow's refuses to round a long integer.
-            is_plain = dtype.is_integer() or dtype == nw.Float64
+            is_plain = dtype in (nw.Float64, nw.Int64, nw.UInt64)
             values = column if is_plain else column.cast(nw.Float64)
             return np.asarray(values.to_numpy(), float), None
         if is_category is None and dtype in (nw.Categorical, nw.Enum):

@@ -29,7 +29,11 @@ def _number(label: str) -> Decimal | None:
         number = Decimal({"true": "1", "false": "0"}.get(label.lower(), label))
     except InvalidOperation:
         return None
-    return number if number.is_finite() else None
+    return number if number.is_finite() and abs(number.adjusted()) < 37 else None
+
+
+def _spelling(number: Decimal) -> str:
+    return str(int(number)) if number == int(number) else str(float(number))
 
 
 def as_known_labels(values: list[Any], known: Sequence[str], name: Any) -> list[str]:
@@ -37,21 +41,46 @@ def as_known_labels(values: list[Any], known: Sequence[str], name: Any) -> list[
 
     A code such as 01 is text in one file and a number in the next, and True is 1.
     """
-    labels = [as_label(value) for value in values]
-    numeric = [k for k, v in enumerate(values) if isinstance(v, Real | np.bool_)]
-    spellings = defaultdict(list)
-    for label in known if numeric else ():
-        if (number := _number(label)) is not None:
-            spellings[float(number)].append(label)
-    for k in numeric:
-        same = spellings[float(values[k])]
-        if not isinstance(values[k], float | np.floating):  # It has all its digits.
-            same = [label for label in same if _number(label) == _number(labels[k])]
+    labels, exact = [as_label(value) for value in values], set(known)
+    asked = [
+        k
+        for k, value in enumerate(values)
+        if isinstance(value, Real | np.bool_) or labels[k] not in exact
+    ]
+    numbers = {label: _number(label) for label in known} if asked else {}
+    by_value = defaultdict(list)
+    for label, number in numbers.items():
+        if number is not None:
+            by_value[np.float32(number)].append(label)
+    were_numbers = all(
+        number is not None and label in (_spelling(number), "True", "False")
+        for label, number in numbers.items()
+    )
+    for k in asked:
+        value, number = values[k], _number(labels[k])
+        if number is None or (isinstance(value, str) and not were_numbers):
+            continue
+        near = by_value[np.float32(number)]
+        if isinstance(value, float | np.floating):  # It may have lost digits.
+            same = [s for s in near if float(numbers[s] or 0) == value]
+            same = same or (near if value % 1 else [])
+        else:
+            same = [s for s in near if numbers[s] == number]
         if len(same) > 1:
             raise ValueError(
-                f"Column {name!r} of X held text in fit, and now holds the number "
-                f"{values[k]}, which may stand for any of {same[:5]}. Read the column "
-                "as text."
+                f"Column {name!r} of X has changed its type since fit, and its value "
+                f"{value} may stand for any of {same[:5]}. Read the column as text."
             )
         labels[k] = same[0] if same else labels[k]
     return labels
+
+
+def places_among(
+    values: list[Any], known: Sequence[Any], name: Any
+) -> list[int | None]:
+    """Return where each value is among the `known` ones, whose type may be another."""
+    labels = [as_label(value) for value in known]
+    places = {label: k for k, label in enumerate(labels)}
+    exact = {value: k for k, value in enumerate(known)}
+    spelled = as_known_labels(values, labels, name)
+    return [exact.get(v, places.get(s)) for v, s in zip(values, spelled, strict=True)]

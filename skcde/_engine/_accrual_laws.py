@@ -67,6 +67,12 @@ class AccrualLaw:
     def are_counts(self) -> bool:
         return self.shapes.shape[1] == len(CountShape._fields)
 
+    @property
+    def is_overdispersed(self) -> bool:
+        """Whether counts vary more than Poisson's, and so may be sums of lumps."""
+        dormant, frailty, dispersion = self.weights[:-1] @ self.shapes[:-1]
+        return bool(dormant or frailty or dispersion > 1.2)
+
     def densities(
         self, mean: np.ndarray, events: np.ndarray, atoms: np.ndarray
     ) -> Densities:
@@ -219,13 +225,20 @@ def fit_amounts(
     steps: Steps | None,
 ) -> tuple[AccrualLaw, float]:
     """Return the law and its log-likelihood, given the `events` of each row."""
-    is_some = y > 0
+    is_some, blur = (
+        y > 0,
+        steps.size**2 / 6 if steps else 0,
+    )  # No step has more than all.
     values, means, counts = (each[is_some, None] for each in (y, mean, events))
 
     def logs_of(shape: np.ndarray) -> np.ndarray:
         part = AmountShape(*shape)
         logs, (chances, *gammas) = part.log_zero(events), part.gammas(means, counts)
-        logs[is_some] = log_sum_exp(chances + gamma_logs(values, *gammas))
+        centres = gammas[0] * gammas[1]
+        scales = gammas[1] + blur / centres
+        logs[is_some] = log_sum_exp(
+            chances + gamma_logs(values, centres / scales, scales)
+        )
         return logs
 
     # Without zeros, only the errors' size says how often claims come.
@@ -235,4 +248,11 @@ def fit_amounts(
     shapes, shares, merit = _Search(logs_of, weights).mixture(start)
     dormant, frailty, heaviness, frequency, shape = shapes[shares.argmax()]
     wider = dormant, 4 * frailty, heaviness, frequency / 4, min(shape, 2)
-    return AccrualLaw(*_with_part(shapes, shares, wider, weights.sum()), steps), merit
+    law = AccrualLaw(*_with_part(shapes, shares, wider, weights.sum()), steps)
+    if steps is not None:  # It must beat the counts' law by its exact probabilities.
+        densities = law.densities(mean[:, None], events[:, None], np.zeros(1))
+        merit = (
+            weights @ densities.logpdf(y[:, None, None])[:, 0]
+            - 2 * _PRICE * shapes.size
+        )
+    return law, merit

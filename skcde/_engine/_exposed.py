@@ -1,7 +1,6 @@
 """p(y | x) for a count or an amount whose mean is in proportion to an exposure."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +17,21 @@ from .._data import (
 )
 from .._learners import column_importances
 from .._persistence import saved
-from .._runtime import row_blocks
-from ..distributions import POSITIVE, Densities, Distribution, Kind, Rows, Steps
+from ..distributions import (
+    POSITIVE,
+    Certain,
+    Densities,
+    Distribution,
+    Kind,
+    Rows,
+    Steps,
+)
 from ._accrual_laws import AccrualLaw, fit_amounts, fit_counts
 from ._factor import BITS, Table, coded, layout_of
 from ._novelty import Novelty
 from ._rates import Accruals, Rate, fit_rate
 
 _MAX_JUDGED = 6000  # The rows that the shape is fitted to.
-_FEW_STEPS = 10  # With no more in a usual positive y, it is a count.
 _MANY_EVENTS = 30.0  # So many leave no zeros, and more tell no more of their size.
 
 
@@ -74,15 +79,13 @@ class Exposed:
         self, X: Columns, offsets: np.ndarray | None = None
     ) -> Distribution:
         copies = self._encoded(X)[0]
-        blocks = row_blocks(len(X.values), 40 * copies.shape[2] + 400)
-        rates = np.zeros((len(X.values), 2))
-        for own, block in product(copies, blocks):
-            rates[block] += np.exp(self._logs(own[block])) / len(copies)
+        rates = np.mean([np.exp(self._logs(own)) for own in copies], axis=0)
         if offsets is not None:
             rates[:, 0] = offsets[:, 0].clip(self.least)
         inputs = np.hsplit(rates * X.values[:, [self.column]], 2)
+        is_idle = (inputs[0][:, 0] == 0).astype(int)
         return Distribution(
-            Rows([self], np.zeros(len(rates), int), tuple(inputs)), self.kind
+            Rows([self, Certain(self)], is_idle, tuple(inputs)), self.kind
         )
 
     def densities(self, mean: np.ndarray, events: np.ndarray) -> Densities:
@@ -142,10 +145,15 @@ class _Problem(NamedTuple):
         if means is None:
             # A claim's size is told by the rows with any, and by their likely number.
             given_any = expected / -np.expm1(-expected)
-            counted = weights * (y > 0) * given_any / (1 + given_any / _MANY_EVENTS)
-            rows = Accruals(X, y, given_any, counted / counted.mean(), groups, "sizes")
+            counted = weights * given_any / (1 + given_any / _MANY_EVENTS)
+            # The others stand at the usual size, for a fold that has no claim.
+            filled = np.where(y > 0, y, given_any * np.mean((y / given_any)[y > 0]))
+            counted *= np.where(y > 0, 1, 1e-6)
+            counted /= counted.mean()
+            rows = Accruals(X, filled, given_any, counted, groups, "sizes")
             rate, sizes = self._fitted(rows)
-            balance = weights @ y / (weights @ (sizes * expected))
+            logs = rate(X) + (events(X) if isinstance(events, Rate) else events)
+            balance = weights @ y / (weights @ (self.rows.exposure * np.exp(logs)))
             rate = replace(rate, level=rate.level + np.log(balance))
             means = balance * sizes * expected
         at = self.judged
@@ -168,6 +176,7 @@ def fit_exposed(
     )
     values, exposure = columns.values.copy(), columns.values[:, column]
     values[:, column], steps = 0, data.outcome.steps
+    steps = steps if steps and not steps.origin else None  # They must hold 0.
     usual = weights @ y / (weights @ exposure)
     errors = winsorized((y / usual - exposure) / np.sqrt(exposure * exposure.mean()))
     targets = errors[:, None] / (errors.std() + 1e-12)
@@ -182,7 +191,7 @@ def fit_exposed(
         None if offsets is None else exposure * offsets[:, 0].clip(least),
     )
     fits = [problem.as_counts(steps)] if steps else []
-    if steps is None or np.median(y[y > 0]) > _FEW_STEPS * steps.size:
+    if steps is None or fits[0].law.is_overdispersed:
         fits.append(problem.as_amounts(steps))
     _, rate, events, law = max(fits, key=lambda fit: fit.merit)
     U = Compression.of(X, unskew=True)(X)

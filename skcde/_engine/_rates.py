@@ -76,17 +76,20 @@ class Stages:
     evened: Compression
     features: list[Any]
     lines: list[Any]
-    forest: Any = None
+    forest: Any
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """Return the log rates (rows, stages) after each."""
+        blocks = row_blocks(len(X), 40 * X.shape[1] + 400)
+        none = np.empty((0, len(self.lines) + 2))
+        return np.vstack([none, *(self._of_block(X[block]) for block in blocks)])
+
+    def _of_block(self, X: np.ndarray) -> np.ndarray:
         U, logs = self.evened(X), [np.full(len(X), self.level)]
         for features, line in zip(self.features, self.lines, strict=True):
             logs.append(logs[-1] + line(U if features is None else features(U)))
-        if self.forest is not None:
-            rises = self.forest.predict_per_tree(U).mean(1)
-            logs.append(logs[-1] + np.log1p(rises.clip(-0.8)))
-        return np.column_stack(logs)
+        rises = self.forest.predict_per_tree(U).mean(1)
+        return np.column_stack([*logs, logs[-1] + np.log1p(rises.clip(-0.8))])
 
 
 def _scored(rows: Accruals, logs: np.ndarray, F: np.ndarray) -> Any:
@@ -191,9 +194,7 @@ def fit_rate(rows: Accruals, folds: Folds, seed: int) -> tuple[Rate, np.ndarray]
     whole, *others = spread_map(
         lambda train: _fit_stages(rows.take(train), evened, features, seed), jobs
     )
-    seen = np.vstack(
-        [whole(X[block]) for block in row_blocks(len(X), 40 * X.shape[1] + 400)]
-    )
+    seen = whole(X)
     table, held = seen.copy(), [np.sort(test)[:_MAX_ROWS] for _, test in folds]
     for stages, (train, _), test in zip(others, folds, held, strict=True):
         table[test] = stages(X[test].clip(X[train].min(0), X[train].max(0)))

@@ -12,6 +12,7 @@ from .._learners import KernelRidge, Mixtures
 from .._members import (
     ABRUPT,
     SLOW,
+    SOME_ROWS,
     TREE_HANDICAP,
     Prediction,
     Sample,
@@ -35,6 +36,9 @@ from ._weights import Scores, fit_weights, merits, mixture_loss
 # Tuned on the breadth tables. Members share some prior rows, by their held-out
 # likelihoods per row under this power.
 _PRIOR_ROWS, _PRIOR_POWER = 16.0, 5.0
+# Nats in all. The others fit a shape to the very rows that judge them, which on few
+# rows flatters them beside a process. Tuned on the design tables at 37 rows.
+_LEAD = 12.0
 _MIN_WEIGHT, _MIN_SLOW_WEIGHT = 0.01, 0.1
 _NODES, _NODE_WEIGHTS = hermegauss(5)
 
@@ -85,6 +89,9 @@ def stack_weights(scores: Scores, weights: np.ndarray, names: list[str]) -> np.n
     is light, or changes abruptly with x, must pay its way. The first is always kept,
     since its gate never closes.
     """
+    if len(weights) < SOME_ROWS:
+        is_process = np.array(names) == "gaussian_process"
+        scores = scores._replace(logs=scores.logs + is_process * _LEAD / len(weights))
     prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
     shares = fit_weights(scores, weights, prior + 1e-3)
 

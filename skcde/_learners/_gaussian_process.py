@@ -45,11 +45,11 @@ _MAX_ROWS_FOR_ALL_VARIANCES = 1000  # Beyond this, one process's variance serves
 
 
 def _initial_kernel(
-    terms: np.ndarray, rank: int, has_curves: bool, rng: np.random.Generator
+    terms: np.ndarray, rank: int, rng: np.random.Generator
 ) -> LearnedKernel:
     d, some = len(terms), terms[:, :_BATCH, 0]
     curved = np.flatnonzero((np.diff(np.sort(some)) > 0).sum(1) > 1)
-    if len(curved) > _MAX_CURVED or not has_curves:
+    if len(curved) > _MAX_CURVED or some.shape[1] < _ROWS_FOR_CURVES:
         curved = curved[:0]
     arrays = (
         np.tile([1.5, 1.0] + [np.log(6 / N_RAMPS)] * N_RAMPS, (d, 1)),
@@ -130,11 +130,10 @@ def _learn_kernel(
     n_steps: int,
     rng: np.random.Generator,
     local_share: float = 0.0,
-    has_curves: bool = False,
 ) -> LearnedKernel:
     """Minimise the loss of batches of rows, by Adam with a short memory."""
     d, n, _ = data.terms.shape
-    start = _initial_kernel(data.terms, rank, has_curves, rng)
+    start = _initial_kernel(data.terms, rank, rng)
     free, whitening = deepcopy(start), _whitening(data.terms) if rank else None
     values = free.parameters
     means, squares = ([np.zeros_like(value) for value in values] for _ in range(2))
@@ -323,8 +322,7 @@ def fit_processes(
 
     def fit(index: int) -> tuple[GaussianProcess, np.ndarray]:
         (train, test), rng = folds[index], np.random.default_rng([seed, index])
-        has_curves = n >= _ROWS_FOR_CURVES
-        kernel = _learn_kernel(data[train], rank, n_steps, rng, local_share, has_curves)
+        kernel = _learn_kernel(data[train], rank, n_steps, rng, local_share)
         own = np.sort(rng.permutation(train)[:_MAX_ROWS])
         rows = own if len(own) == _MAX_ROWS else np.sort(rng.permutation(n)[:_MAX_ROWS])
         is_known = np.isin(test, rows) & independent

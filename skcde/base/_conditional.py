@@ -65,6 +65,9 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _declaration(self) -> Declaration:
         return Declaration.of(self)
 
+    def _requested(self, X: Any) -> Any:
+        return as_rows(X, self)
+
     def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
         """Return the arguments of the model's `densities`; the encoded X is first."""
         return (self.encoder_(self._columns(readable_table(self, X))),)
@@ -199,7 +202,7 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         with serial_blas():
-            return self._predicted(as_rows(X, self))
+            return self._predicted(self._requested(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the mean of y for each row.

@@ -61,7 +61,9 @@ class Preset(ConditionalDensityEstimator):
         model = fit_exposed(data, column, self._rng(), offsets)
         if self.atoms is not None and not is_auto(self.atoms) and np.size(self.atoms):
             model = replace(model, kind=replace(model.kind, atoms=np.zeros(1)))
-        self._keep(replace(data.outcome, atoms=model.kind.atoms))
+        self._keep(
+            replace(data.outcome, steps=model.kind.steps, atoms=model.kind.atoms)
+        )
         return model
 
     def _needs(self) -> Needs:

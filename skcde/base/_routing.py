@@ -12,8 +12,11 @@ from typing import Any
 from sklearn import config_context, get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
+from .._data import uses_groups
 from .._persistence import saved
 from ._life_cycle import Estimator
 
@@ -114,6 +117,14 @@ def declines(estimator: Any, name: str) -> bool:
 
 def fit_routed(estimator: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
     """Fit it with whichever of the `metadata` it takes."""
+    if metadata.get("groups") is not None and _routing(estimator) is None:
+        last, key = estimator, "groups"  # Without routing, a splitter still needs them.
+        while isinstance(last, Pipeline):
+            name, last = last.steps[-1]
+            key = key.removesuffix("groups") + f"{name}__groups"
+        if hasattr(last, "refit") and uses_groups(check_cv(last.cv)):
+            with config_context(enable_metadata_routing=False):
+                return estimator.fit(X, y, **{key: metadata["groups"]})
     taken = {
         name: value
         for name, value in metadata.items()

@@ -29,7 +29,7 @@ from .._data import (
 from .._engine import Chain, Factor, Table
 from .._persistence import saved
 from .._runtime import parallel_map, progress
-from .._tables import as_table
+from .._tables import as_rows, as_table
 from ..base import Dataset, DensityEstimator, Needs, seeded_clone, validated_table
 from ..distributions import Observations, constant_columns
 from ..residual import ResidualKCEF
@@ -335,7 +335,7 @@ class DensityChain(DensityEstimator):
         filled = np.column_stack(
             [self._on_steps(filled, j) for j in range(len(self._names))]
         )
-        return self.schema_.filled(as_table(X), np.isnan(values), filled)
+        return self.schema_.filled(as_table(as_rows(X, self)), np.isnan(values), filled)
 
     def log_density_by_column(self, X: ArrayLike) -> np.ndarray:
         """Return log p(x_j | parents of j) for each column: the terms of `log_density`.

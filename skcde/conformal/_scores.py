@@ -10,6 +10,7 @@ from ..distributions import SURE, Recalibration
 _MAX_COMPONENTS, _MAX_ROWS = 6, 5000
 _FARTHEST, _LOG_SCALES = 300.0, (-4.0, 6.0)
 _POINT = 1e-3  # The width that an exact score is given.
+_ROWS_PER_COMPONENT, _FEW_ROWS = 8, 30  # Fewer than the latter double the price.
 _PRICE = 1.5  # Nats per parameter: between Akaike's and Schwarz's.
 _PRIOR_ROWS = 0.5  # Of a wide component, for rows unlike any of these.
 
@@ -41,11 +42,12 @@ def _fit_mixture(
     bounds[:, 1] = np.maximum(bounds[:, 1], bounds[:, 0] + _POINT)
     z, best = truncated_normal(*bounds.T).mean, None
     least = _loss(np.zeros(3), bounds, weights)[0]
-    for k in range(1, _MAX_COMPONENTS + 1):
+    n = weights.sum()
+    for k in range(1, min(_MAX_COMPONENTS, int(n / _ROWS_PER_COMPONENT)) + 1):
         runs = np.array_split(np.sort(z), min(k, len(z)))
         side_by_side = [[0, run.mean(), np.log(run.std() + 0.1)] for run in runs]
         nested = [[0, np.median(z), np.log(z.std() + 0.1) + 0.5 - j] for j in range(k)]
-        price, results = _PRICE * (3 * k - 1), []
+        price, results = _PRICE * (1 + _FEW_ROWS / n) * (3 * k - 1), []
         for start in side_by_side, nested:
             limits = np.repeat(
                 [(-20, 20), (-_FARTHEST, _FARTHEST), _LOG_SCALES], len(start), 0
@@ -63,7 +65,8 @@ def _fit_mixture(
     if best is None:
         return None, least
     logs = np.r_[log_softmax(best[0]) + np.log(weights.sum()), np.log(_PRIOR_ROWS)]
-    scales = np.r_[np.exp(best[2]), 3 * max(z.std(), 1)]
+    doubt = np.sqrt((n + 1) / (n - best.size))  # As in a Student-t prediction.
+    scales = np.r_[doubt * np.exp(best[2]), 3 * max(z.std(), 1)]
     return np.array([log_softmax(logs), np.r_[best[1], z.mean()], scales]), least
 
 

@@ -47,7 +47,7 @@ from ._paths import path_uniforms
 from ._pooled import Pooled
 from ._recalibrated import SURE, Recalibration, normal_scores
 from ._retransformed import retransformed
-from ._rows import ConditionalModel, Rows
+from ._rows import Certain, ConditionalModel, Rows
 from ._steps import Discretised, Steps
 from ._support import POSITIVE, Support
 from ._tilted import Tilted, TiltedFamily

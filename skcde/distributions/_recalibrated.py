@@ -19,7 +19,7 @@ from ._distribution import Distribution
 from ._gaussian_mixtures import GaussianMixtures
 from ._kind import Kind
 from ._normal_scores import NormalScores, log_normal
-from ._rows import KNOT_FLOATS, ConditionalModel
+from ._rows import KNOT_FLOATS, Certain, ConditionalModel
 from ._steps import Discretised
 from ._support import Support
 
@@ -199,7 +199,9 @@ class Recalibration:
 
     def __call__(self, distribution: Distribution) -> Distribution:
         kind = distribution._kind
-        rows = distribution._rows.wrapped(lambda m: RecalibratedModel(m, self, kind))
+        rows = distribution._rows.wrapped(
+            lambda m: m if isinstance(m, Certain) else RecalibratedModel(m, self, kind)
+        )
         return Distribution(rows, kind)
 
     def of(self, law: Densities) -> Recalibrated:

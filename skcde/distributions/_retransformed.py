@@ -1,6 +1,7 @@
 """A distribution of a transformed y, taken back to y by the user's own transformer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from ._transformed import Transformed
 _STEP, _TOLERANCE, _PROBES = 1e-4, 1e-4, np.geomspace(1e-2, 1e6, 160)
 _FAR = 8.0  # Beyond this, only the range of floats ends a transform.
 _BEYOND, _LEVELLED = np.outer([-1, 1], [1e3, 1e4]), 1e3
+_SQUEEZED = 0.1  # Of the least slope of the inverse in the bulk.
 _TAIL = 1e-4  # The mass at either end over which expectations take it as straight.
 
 
@@ -92,9 +94,13 @@ def _is_clipped(warp: FunctionWarp, centre: float) -> bool:
     ends = np.append(warp.window.low, warp.window.high)
     bounds = warp.restore(ends)
     beyond = bounds[:, None] + np.ptp(bounds.clip(-1e100, 1e100)) * _BEYOND
-    near, far = _applied(warp.transformer.transform, beyond).T
     is_steep = warp.stretch(ends) < _LEVELLED * warp.stretch(np.array([centre]))
-    return bool((is_steep & (near == far) & np.isfinite(near)).any())
+    for values in beyond[is_steep]:
+        with suppress(ValueError):  # They are outside its domain.
+            near, far = _applied(warp.transformer.transform, values)
+            if near == far and np.isfinite(near):
+                return True
+    return False
 
 
 class Truncated(Densities):
@@ -140,6 +146,13 @@ class Truncated(Densities):
 
 class _Retransformed(Transformed):
     warp: FunctionWarp
+
+    def knots(self) -> np.ndarray:
+        """Leave out a far tail that the transform squeezes into a pole of no mass."""
+        t, bulk = self.inner.knots(), self.inner.quantile(np.array([[0.01, 0.99]]))
+        least = _SQUEEZED * self.warp.stretch(bulk).min(1, keepdims=True)
+        kept = np.where(self.warp.stretch(t) >= least, t, t.clip(*bulk.T[..., None]))
+        return self._outward(np.sort(kept)[..., None])[..., 0]
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         """Go on straight in the tails, or exp of a model's guess there is the mean."""

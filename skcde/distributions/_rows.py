@@ -43,6 +43,21 @@ class ConditionedModel:
         return self.model.densities(*inputs[:-1]).conditional(self.kept, inputs[-1])
 
 
+@saved("CertainModel")
+@dataclass(frozen=True)
+class Certain:
+    """A `model` of rows whose y is known beforehand, so that no data can correct it."""
+
+    model: ConditionalModel
+
+    @property
+    def floats_per_row(self) -> int:
+        return self.model.floats_per_row
+
+    def densities(self, *inputs: np.ndarray) -> Densities:
+        return self.model.densities(*inputs)
+
+
 @saved("MixtureModel")
 @dataclass(frozen=True)
 class MixtureModel:

@@ -38,7 +38,7 @@ def skewness(densities: Densities) -> np.ndarray:
     deviations = (
         points[..., 0] - np.einsum("nm,nm->n", weights, points[..., 0])[:, None]
     )
-    deviations /= np.abs(deviations).max(1, keepdims=True)
+    deviations /= np.abs(deviations).max(1, keepdims=True) + 1e-300
     second, third = ((weights * deviations**k).sum(1, keepdims=True) for k in (2, 3))
     return third / np.maximum(second, 1e-100) ** 1.5
 

@@ -177,7 +177,7 @@ class Transformed(Densities):
         return Y
 
     def tabulated(self) -> "Transformed":
-        return Transformed(self.inner.tabulated(), self.warp, self.support)
+        return type(self)(self.inner.tabulated(), self.warp, self.support)
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
         is_finite = np.isfinite(Y)

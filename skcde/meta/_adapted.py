@@ -14,10 +14,11 @@ from .._data import (
     check_values,
     factorized,
     is_missing,
+    places_among,
     validated_weights,
 )
 from .._persistence import saved
-from .._tables import as_table, column_names
+from .._tables import as_named_rows, as_table, column_names
 from ..base import (
     ConditionalDensityEstimator,
     Dataset,
@@ -110,6 +111,12 @@ class AdaptedEstimator(ConditionalDensityEstimator):
             return np.empty((0, len(self.encoder_.sources))), None
         return self.encoder_(self._columns(table)), column
 
+    def _requested(self, X: Any) -> Any:
+        """A request may leave out the task column, as a frame may."""
+        if self.tasks_ is None and self.preprocessing is not None:
+            return as_named_rows(X, getattr(self, "feature_names_in_", None), True)
+        return super()._requested(X)
+
     def _inputs(self, X: ArrayLike) -> tuple[np.ndarray, ...]:
         return self._encoded(X)[:1]
 
@@ -124,8 +131,10 @@ class AdaptedEstimator(ConditionalDensityEstimator):
             )
         labels, task = factorized(column)
         _check_labels(labels)
-        known = dict(zip(self.tasks_, self.models_, strict=True))
-        models = [known.get(label, self.model_).observed() for label in labels]
+        places = places_among(labels, self.tasks_, "of tasks")
+        models = [
+            (self.model_ if k is None else self.models_[k]).observed() for k in places
+        ]
         return distribution_of(models, task, (features,), self.encoder_)
 
     def _keep_columns(self, X: Any) -> None:

@@ -11,9 +11,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import factorized, is_missing, validated_weights
+from .._data import factorized, is_missing, places_among, validated_weights
 from .._nn import check_network_memory
-from .._tables import as_table, column_names, column_of, take_rows
+from .._tables import (
+    as_named_rows,
+    as_rows,
+    as_table,
+    column_names,
+    column_of,
+    take_rows,
+)
 from ..base import (
     AUTO,
     COUNT,
@@ -237,6 +244,7 @@ class MetaLearner(ConditionalDensityEstimator):
         """
         check_is_fitted(self)
         n_columns = self.n_features_in_
+        X_context = as_named_rows(X_context, self.networks_.feature_names)
         if self.task_column is not None and as_table(X_context).shape[1] == n_columns:
             raise ValueError(
                 f"X_context has all {n_columns} columns of X. Leave out the task "
@@ -329,6 +337,8 @@ class MetaLearner(ConditionalDensityEstimator):
     ) -> tuple[np.ndarray, list[Hashable], np.ndarray, list[Conditioned | None]]:
         """Return the encoded X, the labels, each row's place, and their models."""
         check_is_fitted(self)
+        X = as_rows(X, self)
         (features,), (labels, task) = self._inputs(X), self._task_labels(as_table(X))
-        seen = dict(zip(self.tasks_, self.models_, strict=True))
-        return features, labels, task, [seen.get(label) for label in labels]
+        places = places_among(labels, self.tasks_, self.task_column)
+        models = [None if k is None else self.models_[k] for k in places]
+        return features, labels, task, models

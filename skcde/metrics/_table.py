@@ -9,7 +9,7 @@ from .._optional import optional_module
 from ..distributions import Distribution, observed, require_one_column
 from ._calibration import are_covered
 
-_N_BINS = 10
+_N_BINS, _MAX_VALUES = 10, 12
 
 
 def _segments(by: Any, n_rows: int, pandas: Any) -> Any:
@@ -24,9 +24,18 @@ def _segments(by: Any, n_rows: int, pandas: Any) -> Any:
         name=getattr(by, "name", None),
     )
     by = by.reset_index(drop=True).infer_objects()
-    if by.dtype.kind in "iufmM" and by.nunique() > _N_BINS:
-        return pandas.qcut(by, _N_BINS, duplicates="drop")
-    return by
+    if pandas.api.types.infer_dtype(by) == "date":
+        by = pandas.to_datetime(by)
+    if by.dtype.kind not in "iufmM" or by.nunique() <= _MAX_VALUES:
+        return by
+    # Equal values stay together, and one that fills a decile has a segment to itself.
+    low, high = (by.rank(method=end) - 1 for end in ("min", "max"))
+    is_heap = high - low + 1 >= by.count() / _N_BINS
+    keys = np.where(is_heap, -1 - low, low * _N_BINS // by.count())
+    ends = by.groupby(keys).agg(["min", "max"]).sort_values("min")
+    ranges = pandas.IntervalIndex.from_arrays(ends["min"], ends["max"], "both")
+    codes = ends.index.get_indexer(keys)
+    return pandas.Series(pandas.Categorical.from_codes(codes, ranges), name=by.name)
 
 
 def calibration_table(
@@ -48,7 +57,7 @@ def calibration_table(
     distribution : Distribution
         Of one column; see ``marginal``.
     by : array-like of shape (rows,), optional
-        Each value is a segment, and so are gaps. Numbers or dates with over ten values
+        Each value is a segment, and so are gaps. Numbers or dates with over 12 values
         are cut into deciles. The default is the predicted mean.
     coverage : float, default=0.9
         What each central interval claims to hold.

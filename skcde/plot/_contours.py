@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._persistence import saved
-from .._tables import as_table, column_values, take_rows, with_column
-from .._wrappers import log_density, predict_distribution, unwrap
+from .._tables import column_values, take_rows, with_column
+from .._wrappers import log_density, predict_distribution, table_for, unwrap
 from ..distributions import Distribution, kind_of
 from ._base import (
     BLUES,
@@ -198,7 +198,7 @@ class ContourDisplay(Display):
         -------
         ContourDisplay
         """
-        table = as_table(X)
+        table = table_for(estimator, X)
         if hasattr(unwrap(estimator, table)[0], "predict_distribution"):
             distribution = predict_distribution(estimator, table)
             axes, density, points, field = _conditional_picture(distribution, y)

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._optional import optional_module
 from .._persistence import saved
-from .._tables import as_table, column_position, column_values, take_rows, with_column
+from .._tables import column_position, column_values, take_rows, with_column
+from .._wrappers import table_for
 from ._base import (
     Display,
     atom_probabilities,
@@ -149,7 +150,7 @@ class ConditionalDensityDisplay(Display):
         -------
         ConditionalDensityDisplay
         """
-        table = as_table(X)
+        table = table_for(estimator, X)
         distribution = one_column_distribution(estimator, table)
         Y, is_exact = observed_points(y, distribution)
         position = column_position(table, feature)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from .._persistence import saved
-from .._tables import as_table
+from .._wrappers import table_for
 from ..conformal import ConformalRegion
 from ..distributions import Distribution
 from ._base import (
@@ -194,7 +194,7 @@ class DistributionDisplay(Display):
         -------
         DistributionDisplay
         """
-        table = as_table(X)
+        table = table_for(estimator, X)
         distribution = one_column_distribution(estimator, table)
         n = len(distribution)
         if n > _MOST_ROWS:

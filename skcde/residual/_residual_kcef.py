@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 
 from .._compat import HasMethods
 from .._engine import Chain, Exposed, Factor, Recipe, fit_chain
@@ -87,7 +88,9 @@ class ResidualKCEF(Preset):
     array([0.8])
     """
 
-    _parameter_constraints = {"estimator": [HasMethods(["fit", "predict"]), None]}
+    _parameter_constraints = {
+        "estimator": [HasMethods(["fit", "predict"]), RegressorMixin, None]
+    }
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from skcde import KCEF, LSCDE, EpsilonKDE, ResidualKCEF
+from skcde._data import Compression
 from skcde._engine import Layout, Novelty
 from skcde.metrics import crps, interval_coverage
 
@@ -24,8 +25,8 @@ def fitted(X, y, **parameters):
 def test_novelty_is_the_rank_of_the_nearest_distance(rng):
     (X, new), importances = rng.normal(size=(2, 80, 3)), np.array([3, 4, 0.0])
     novelty = Novelty.of(Layout(X, {}, [], np.ones(3, bool)), X, importances, None)
-    among = np.sort(cdist(X * importances, X * importances))[:, 1]
-    nearest = cdist(new * importances, X * importances).min(1)
+    old, others = (Compression.of(X, True)(rows) * importances for rows in (X, new))
+    among, nearest = np.sort(cdist(old, old))[:, 1], cdist(others, old).min(1)
     assert_allclose(
         novelty.ranks(novelty(new, new)), (among < nearest[:, None]).mean(1)
     )

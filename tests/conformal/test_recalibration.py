@@ -85,3 +85,12 @@ def test_a_model_that_is_right_is_left_as_it_is():
     normal = EpsilonKDE(epsilon=0.1, bandwidth=1).fit([[0], [1]], [-1.0, 1.0])
     X, y = np.ones((500, 1)), np.random.default_rng(0).normal(1, 1, 500)
     assert ConformalRegion(FrozenEstimator(normal)).fit(X, y).recalibration_ is None
+
+
+@pytest.mark.parametrize("n", [1, 5, 10, 25])
+def test_a_few_rows_do_not_spoil_a_right_model(n):
+    normal = EpsilonKDE(epsilon=0.1, bandwidth=1).fit([[0], [1]], [-1.0, 1.0])
+    for y in np.random.default_rng(0).normal(1, 1, (20, n)):
+        model = ConformalRegion(FrozenEstimator(normal)).fit(np.ones((n, 1)), y)
+        ends = model.predict_distribution([[1]]).interval(0.9)[0]
+        assert np.diff(stats.norm.cdf(ends - 1)) > 0.8

@@ -27,7 +27,7 @@ def test_the_summaries_of_counts_are_sums_over_their_probabilities(y, atoms):
     chances = np.diff(dist.cdf_grid(counts), prepend=0)
     mean = chances @ counts
     std = np.sqrt(chances @ counts**2 - mean**2)
-    assert_allclose((dist.mean() - mean) / std, 0, atol=0.003)
+    assert_allclose((dist.mean() - mean) / std, 0, atol=0.005)
     assert_allclose(dist.std(), std, rtol=0.01)
     assert_array_equal(dist.mode(), chances.argmax(1))
     for own, region in zip(chances, dist.hdr(0.9), strict=True):

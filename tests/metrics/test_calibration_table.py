@@ -35,3 +35,10 @@ def test_numbers_are_cut_into_deciles(by):
 def test_segments_must_match_the_rows():
     with pytest.raises(ValueError, match="one value for each of the 400 rows"):
         calibration_table(Y, DIST, by="shop")
+
+
+def test_a_heap_is_a_segment_of_its_own_and_days_are_cut():
+    table = calibration_table(Y, DIST, np.r_[np.zeros(360), 1:39, np.inf, np.nan])
+    assert table["rows"].tolist() == [360, 39, 1]
+    days = pd.date_range("2024-01-01", periods=400).date
+    assert calibration_table(Y, DIST, days)["rows"].tolist() == [40] * 10
