@@ -22,7 +22,7 @@ from ._transformed import Transformed
 _STEP, _TOLERANCE, _PROBES = 1e-4, 1e-4, np.geomspace(1e-2, 1e6, 160)
 _FAR = 8.0  # Beyond this, only the range of floats ends a transform.
 _BEYOND, _LEVELLED = np.outer([-1, 1], [1e3, 1e4]), 1e3
-_SQUEEZED = 0.1  # Of the least slope of the inverse in the bulk.
+_STRETCHES = 0.1, 1e6  # The slopes of the inverse that count, over those in the bulk.
 _TAIL = 1e-4  # The mass at either end over which expectations take it as straight.
 
 
@@ -148,10 +148,13 @@ class _Retransformed(Transformed):
     warp: FunctionWarp
 
     def knots(self) -> np.ndarray:
-        """Leave out a far tail that the transform squeezes into a pole of no mass."""
+        """Leave out far tails that the transform squeezes to a pole, or blows up."""
         t, bulk = self.inner.knots(), self.inner.quantile(np.array([[0.01, 0.99]]))
-        least = _SQUEEZED * self.warp.stretch(bulk).min(1, keepdims=True)
-        kept = np.where(self.warp.stretch(t) >= least, t, t.clip(*bulk.T[..., None]))
+        low, high = np.hsplit(np.sort(self.warp.stretch(bulk)) * _STRETCHES, 2)
+        slopes = self.warp.stretch(t)
+        kept = np.where(
+            (low <= slopes) & (slopes <= high), t, t.clip(*bulk.T[..., None])
+        )
         return self._outward(np.sort(kept)[..., None])[..., 0]
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
