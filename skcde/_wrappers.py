@@ -19,7 +19,7 @@ from sklearn.preprocessing import (
 from sklearn.utils.validation import check_is_fitted
 
 from ._tables import as_rows, as_table
-from .distributions import Distribution, is_censored, observed, retransformed
+from .distributions import Distribution, observed_logs, retransformed
 
 
 def fitted_steps(model: Any) -> list[Any]:
@@ -58,9 +58,7 @@ class _TransformedTarget:
         return retransformed(distribution, self.model.transformer_, centre, high - low)
 
     def log_density(self, X: Any, y: Any) -> np.ndarray:
-        distribution = self.predict_distribution(X)
-        values = observed(y, distribution).low
-        return distribution.logpdf(y if is_censored(y) else values)
+        return observed_logs(y, self.predict_distribution(X))
 
 
 def final_estimator(model: Any) -> Any:

@@ -87,8 +87,7 @@ class AccrualLaw:
                 _ExactSteps(counts, steps, POSITIVE),
                 counts.variance * steps.size**2,
             )
-            if len(atoms):
-                law = _ExactAtoms(law, atoms, np.tile([0.0, 1.0], (len(mean), 1)))
+            law = _ExactAtoms.on_steps(law, atoms)
         else:
             pairs = list(
                 zip(self.weights, map(AmountShape._make, self.shapes), strict=True)

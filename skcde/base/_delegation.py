@@ -81,8 +81,10 @@ def fit_weighted(
     given = {"sample_weight": weights, "groups": groups}
     request_metadata(estimator, [name for name in given if given[name] is not None])
     inner = innermost(estimator)
-    is_taken = takes(inner, "sample_weight") and takes(estimator, "sample_weight")
-    if weights is not None and not (is_taken or declines(inner, "sample_weight")):
+    if weights is not None and not (
+        declines(inner, "sample_weight")
+        or (takes(inner, "sample_weight") and takes(estimator, "sample_weight"))
+    ):
         X, y, groups = take(resampled(weights), X, y, groups)
         given = {"groups": groups}
     return fit_routed(estimator, X, y, given)
@@ -90,5 +92,7 @@ def fit_weighted(
 
 def fit_rows(estimator: Any, data: Dataset) -> Any:
     """Fit it to these rows as the user gave them, and in the user's order."""
-    rows = data.weights, data.groups, data.rows
-    return fit_weighted(estimator, data.raw_X(), data.given_y(), *rows)
+    data = data[np.argsort(data.rows, kind="stable")]
+    return fit_weighted(
+        estimator, data.raw_X(), data.given_y(), data.weights, data.groups
+    )

@@ -41,9 +41,9 @@ from ..distributions import (
     conforming_sizes,
     conformity_scores,
     conforms,
-    is_censored,
     normal_scores,
     observed,
+    observed_logs,
 )
 from ._scores import fit_recalibration
 
@@ -377,9 +377,7 @@ class ConformalRegion(MetaEstimatorMixin, RegressorMixin, Estimator):
 
     def log_density(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Return log p(y | x) under `predict_distribution`, of shape (rows,)."""
-        distribution = self.predict_distribution(X)
-        values = observed(y, distribution).low
-        return distribution.logpdf(y if is_censored(y) else values)
+        return observed_logs(y, self.predict_distribution(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the mean of `predict_distribution`, (rows,) or (rows, columns)."""

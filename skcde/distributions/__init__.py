@@ -18,6 +18,7 @@ from ._by_row import (
     masses_below,
     mixture_of,
     observed,
+    observed_logs,
     of_each_row,
     require_one_column,
     wrapped,

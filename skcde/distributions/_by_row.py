@@ -10,7 +10,7 @@ from ._densities import N_EVEN_DRAWS, Densities
 from ._distribution import Distribution, regions_of
 from ._joint_level_sets import JointLevelSets
 from ._kind import Kind
-from ._observations import Observations, check_names, read_observations
+from ._observations import Observations, check_names, is_censored, read_observations
 from ._rows import KNOT_FLOATS, Rows
 from ._support import Support
 
@@ -35,6 +35,12 @@ def observed(y_true: Any, distribution: Distribution) -> Observations:
             f"row(s) and {shape[1]} column(s)."
         )
     return y
+
+
+def observed_logs(y_true: Any, distribution: Distribution) -> np.ndarray:
+    """Return the log densities (rows,) of `y_true`, once it is checked."""
+    values = observed(y_true, distribution).low
+    return distribution.logpdf(y_true if is_censored(y_true) else values)
 
 
 def kind_of(distribution: Distribution) -> Kind:

@@ -13,8 +13,8 @@ from ..base import mean_score
 from ..distributions import (
     Densities,
     Distribution,
-    is_censored,
     observed,
+    observed_logs,
     of_each_row,
     wrapped,
 )
@@ -48,9 +48,7 @@ def log_likelihood(
     >>> round(metrics.log_likelihood([1.0], normal), 3)
     -0.919
     """
-    Y = observed(y_true, distribution).low
-    logs = distribution.logpdf(y_true if is_censored(y_true) else Y)
-    return mean_score(logs, sample_weight)
+    return mean_score(observed_logs(y_true, distribution), sample_weight)
 
 
 def _ranked_probability(densities: Densities, y: np.ndarray) -> np.ndarray:
