@@ -3,7 +3,8 @@ Spot an overconfident model, and repair its regions
 ===================================================
 
 A model was fitted when measurements were twice as precise as they are now. On today's
-rows its PIT histogram is U-shaped and its regions hold less than they claim.
+rows the histogram of its PIT values (the cdf at each observed y) is U-shaped, and its
+regions hold less than they claim.
 :class:`~skcde.ConformalRegion` repairs the regions from 300 recent rows, with no refit.
 """
 

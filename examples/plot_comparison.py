@@ -1,6 +1,6 @@
 """
-Which model is best?
-====================
+Comparing models on the same folds
+==================================
 
 :func:`skcde.compare` scores estimators, pipelines and searches on the same folds, and
 tests each against the best. The target is the progression of diabetes after a year.

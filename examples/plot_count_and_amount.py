@@ -3,7 +3,8 @@ A count with its amount
 =======================
 
 A policy has a number of claims and their total cost, which is zero just when there is
-no claim. ``AutoCDE`` finds the steps and the zeros, and keeps the link between them.
+no claim. ``AutoCDE`` finds that the first is a count and that the second has exact
+zeros, and keeps the link between them.
 """
 
 import matplotlib.pyplot as plt

@@ -2,8 +2,8 @@
 Counts
 ======
 
-Visits to a clinic rise with age, and vary more than a Poisson law allows. With
-``resolution=1`` the model gives each count its probability.
+Visits to a clinic rise with age, and vary more than a Poisson distribution allows.
+With ``resolution=1`` the model gives each count its probability.
 """
 
 import matplotlib.pyplot as plt

@@ -2,9 +2,10 @@
 A new task from twenty rows
 ===========================
 
-Every task here is a noisy cosine with its own frequency and phase, seen sideways, so
-y has several modes. :class:`~skcde.MetaCDE` learns that from many tasks, and then
-needs few rows of a new one. An estimator that sees only those rows has to blur.
+Every task here is a small data set: x is a noisy cosine of y, with its own frequency
+and phase, so p(y | x) has several modes. :class:`~skcde.MetaCDE` learns that from many
+tasks, and then needs few rows of a new one. An estimator that sees only those rows has
+to blur. The titles give the mean log density of the other rows; higher is better.
 """
 
 import matplotlib.pyplot as plt

@@ -4,7 +4,8 @@ A new store, through a pipeline
 
 Sixty simulated stores differ in their level of sales and in how much the price matters.
 :func:`skcde.adapt` takes the first days of a new store in the table's own columns. With
-no rows it gives the density of all stores pooled, and each row narrows it.
+no rows it gives the density of all stores pooled, and each row narrows it. The titles
+give the mean log density of the later days; higher is better.
 """
 
 import matplotlib.pyplot as plt

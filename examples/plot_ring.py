@@ -2,8 +2,9 @@
 A density and its score field
 =============================
 
-:class:`~skcde.NystromKEF` fits the gradient of the log density directly, with no
-normaliser. That gradient, the score, points to the nearest ring.
+:class:`~skcde.NystromKEF` fits the gradient of the log density directly, so the fit
+needs no normalising constant. That gradient is called the score, and is not what the
+``score`` method returns. Here it points to the nearest ring.
 """
 
 import matplotlib.pyplot as plt
