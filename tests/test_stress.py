@@ -131,7 +131,9 @@ def test_the_order_of_rows_and_the_units_of_x_change_nothing(cls, kind, seed):
 def test_a_joint_density_withstands_a_wild_value_and_few_rows(cls, seed):
     both = rows("real", 150, seed), rows("real", 300, 100)
     train, test = (np.c_[X[:, 0], y] for X, y in both)
+    truth = stats.norm.logpdf(test[:, 0]).mean() + true_score("real", *both[1])
+    # Six rows lose about 1 nat, and up to 3 with the unluckiest of five seeds.
+    assert build(cls).fit(train[:6]).score(test) > truth - (3.5 if N_SEEDS else 2)
     clean = build(cls).fit(train).score(test)
-    assert build(cls).fit(train[:6]).score(test) > clean - 10
     train[0, 1] = 999_999
     assert build(cls).fit(train).score(test) > clean - 0.3
