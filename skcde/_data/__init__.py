@@ -46,4 +46,4 @@ from ._scaling import (
     winsorized,
 )
 from ._ties import find_heaps, find_steps, is_discrete, median_gap, spread_out, tally
-from ._times import cells_of
+from ._times import cells_of, kind_of_times

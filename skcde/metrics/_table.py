@@ -80,13 +80,20 @@ def calibration_table(
     a     2       1.0        1.0       1.0          0.5         0.21
     b     2       4.5        1.0       0.0          0.5         0.21
     """
-    pandas = optional_module("pandas", "examples")
     y = observed(y_true, distribution).exact("A mean", "Use pit_values.")[:, 0]
     require_one_column(distribution, "calibration_table", ordered=True)
     mean = distribution.mean()
-    segments = _segments(mean if by is None else by, len(y), pandas)
-    rows = {"observed": y, "predicted": mean, "error": y - mean}
-    rows["coverage"] = are_covered(y, distribution, coverage)
+    is_covered = are_covered(y, distribution, coverage)
+    return table_by_segment(y, mean, is_covered, mean if by is None else by, coverage)
+
+
+def table_by_segment(
+    y: np.ndarray, mean: np.ndarray, is_covered: np.ndarray, by: Any, coverage: float
+) -> Any:
+    """Return `calibration_table` of rows whose answers may come from several models."""
+    pandas = optional_module("pandas", "examples")
+    segments = _segments(by, len(y), pandas)
+    rows = {"observed": y, "predicted": mean, "error": y - mean, "coverage": is_covered}
     groups = pandas.DataFrame(rows).groupby(segments, observed=True, dropna=False)
     table = groups[["observed", "predicted", "coverage"]].mean()
     table.insert(0, "rows", groups.size())

@@ -1,18 +1,23 @@
 """Find a target's steps, point masses and bounds, to declare them to the estimators."""
 
-import numpy as np
+from typing import Any
 
-import skcde
+import numpy as np
+import pandas as pd
+
+from ..smoothers import EpsilonKDE
+
+CONTINUOUS: dict[str, Any] = {"support": None, "resolution": None, "atoms": None}
 
 # A first or last step with this share of the rows, and this many, ends the scale.
-END_SHARE, END_ROWS = 0.05, 5
+_END_SHARE, _END_ROWS = 0.05, 5
 
 
-def bounds(y, resolution, atoms):
+def _bounds(y: pd.Series, resolution: float | None, atoms: list[float]) -> Any:
     """Return the ends at which y heaps up; else 0 if y is positive, 1 if a share."""
 
-    def is_heap(end):
-        is_full = (y == end).sum() >= max(END_SHARE * len(y), END_ROWS)
+    def is_heap(end: float) -> bool:
+        is_full = (y == end).sum() >= max(_END_SHARE * len(y), _END_ROWS)
         return end in atoms or (resolution is not None and is_full)
 
     least, most = float(y.min()), float(y.max())
@@ -21,19 +26,19 @@ def bounds(y, resolution, atoms):
     return least if is_heap(least) else low, most if is_heap(most) else high
 
 
-def kind_of(y):
+def kind_of_y(y: pd.Series) -> dict[str, Any]:
     """Return the estimators' parameters that describe `y`.
 
     All methods get the same ones, or their likelihoods would not compare.
     """
-    probe = skcde.EpsilonKDE(epsilon=1, bandwidth=1, resolution="auto", atoms="auto")
+    probe = EpsilonKDE(epsilon=1, bandwidth=1, resolution="auto", atoms="auto")
     probe.fit(np.arange(len(y))[:, None], y)
     resolution, atoms = probe.resolution_, probe.atoms_.tolist()
-    support = bounds(y, resolution, atoms)
+    support = _bounds(y, resolution, atoms)
     return {"support": support, "resolution": resolution, "atoms": atoms or None}
 
 
-def described(y, support, resolution, atoms):
+def described(y: pd.Series, support: Any, resolution: Any, atoms: Any) -> str:
     """Return a sentence on the kind of y, and the parameters that say it in code."""
     low, high = support
     if resolution is None:
@@ -46,10 +51,9 @@ def described(y, support, resolution, atoms):
     words += [f"at most {high:g}"] * (high < np.inf)
     if atoms:
         heaps = ", ".join(f"{atom:g}" for atom in atoms)
-        words.append(
-            f"with a point mass at {heaps} ({y.isin(atoms).mean():.0%} of rows)"
-        )
+        share = y.isin(atoms).mean()
+        words.append(f"with a point mass at {heaps} ({share:.0%} of rows)")
     return (
-        f"{y.name!r} is {', '.join(words)}.\nEvery method is given "
-        f"{support=}, {resolution=}, {atoms=}; --continuous turns that off."
+        f"Took {y.name!r} to be {', '.join(words)}: {support=}, {resolution=}, "
+        f"{atoms=}. --continuous turns that off."
     )

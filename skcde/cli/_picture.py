@@ -1,33 +1,36 @@
 """Draw the compared models' densities side by side."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from skcde.plot import ConditionalDensityDisplay, DistributionDisplay
+from .._compare import Comparison
+from ..plot import ConditionalDensityDisplay, DistributionDisplay
 
-LONG_TAIL = 5  # The 99th percentile of the positive values over their median.
-N_BINS, N_CELLS = 8, 100
+_LONG_TAIL = 5  # The 99th percentile of the positive values over their median.
+_N_BINS, _N_CELLS = 8, 100
 
 
-def most_informative(X, y):
+def most_informative(X: pd.DataFrame, y: pd.Series) -> str | None:
     """Return the numeric feature that says most of y's level and spread, if any."""
     level = y.rank(pct=True)
     both = pd.concat([level, (level - 0.5).abs()], axis=1)
 
-    def explained(name):
-        bins = both.groupby((N_BINS * X[name].rank(pct=True)).round().fillna(-1))
+    def explained(name: str) -> float:
+        bins = both.groupby((_N_BINS * X[name].rank(pct=True)).round().fillna(-1))
         return bins.transform("mean").var().sum() * (X[name].nunique() > 2 or 0.1)
 
     names = [name for name in X.select_dtypes("number") if X[name].nunique() > 1]
     return max(names, key=explained, default=None)
 
 
-def has_long_tail(y):
-    return y.min() >= 0 and y[y > 0].quantile(0.99) > LONG_TAIL * y[y > 0].median()
+def _has_long_tail(y: pd.Series) -> bool:
+    return y.min() >= 0 and y[y > 0].quantile(0.99) > _LONG_TAIL * y[y > 0].median()
 
 
-def bulk(values, limits):
+def _bulk(values: pd.Series, limits: Any) -> Any:
     """Return an axis's limits, drawn in if a few far values take up much of it."""
     low, high = values.quantile([0.02, 0.98])
     margin = 0.25 * (high - low)
@@ -36,16 +39,18 @@ def bulk(values, limits):
     return np.clip([low - margin, high + margin], *limits)
 
 
-def log_heat_map(model, X, y, feature, ax):
+def _log_heat_map(
+    model: Any, X: pd.DataFrame, y: pd.Series, feature: str, ax: Any
+) -> Any:
     """Draw the rows' densities of log(1 + y / unit), averaged along the feature."""
     X = X.dropna(subset=feature)
     x, unit = X[feature].to_numpy(), y[y > 0].quantile(0.1)
     dist = model.predict_distribution(X)
 
-    def logs(values):
+    def logs(values: Any) -> np.ndarray:
         return np.log1p(np.asarray(values) / unit)
 
-    edges = unit * np.expm1(np.linspace(0, 1.05 * logs(y.max()), N_CELLS))
+    edges = unit * np.expm1(np.linspace(0, 1.05 * logs(y.max()), _N_CELLS))
     if step := dist.resolution:  # Cells hold whole steps.
         edges = y.min() + step * (np.unique(((edges - y.min()) / step).round()) - 0.5)
         edges = edges.clip(-unit / 2)
@@ -69,8 +74,23 @@ def log_heat_map(model, X, y, feature, ax):
     return display
 
 
-def picture(result, X, y):
+def draw_density(
+    model: Any, X: pd.DataFrame, y: pd.Series, feature: str, ax: Any
+) -> Any:
+    """Draw a heat map along a feature, and return its mesh."""
+    if _has_long_tail(y):
+        return _log_heat_map(model, X, y, feature, ax).mesh_
+    display = ConditionalDensityDisplay.from_estimator(
+        model, X, y, feature, ax=ax, colorbar=False
+    )
+    ax.set_xlim(_bulk(X[feature], ax.get_xlim()))
+    ax.set_ylim(_bulk(y, ax.get_ylim()))
+    return display.mesh_
+
+
+def picture(result: Comparison, X: pd.DataFrame, y: pd.Series) -> Figure:
     """Return a figure of each model, best first, as it was fitted in the last fold."""
+    assert result.estimators is not None
     feature, n = most_informative(X, y), len(result.scores)
     figure = Figure(layout="constrained")
     n_rows = -(-n // 4)
@@ -85,15 +105,8 @@ def picture(result, X, y):
             labels = [", ".join(map(str, row)) for row in rows.to_numpy()]
             DistributionDisplay.from_estimator(model, rows, labels=labels, ax=ax)
             ax.set_xlabel(y.name, parse_math=False)
-        elif has_long_tail(y):
-            meshes.append(log_heat_map(model, X, y, feature, ax).mesh_)
         else:
-            display = ConditionalDensityDisplay.from_estimator(
-                model, X, y, feature, ax=ax, colorbar=False
-            )
-            ax.set_xlim(bulk(X[feature], ax.get_xlim()))
-            ax.set_ylim(bulk(y, ax.get_ylim()))
-            meshes.append(display.mesh_)
+            meshes.append(draw_density(model, X, y, feature, ax))
         ax.set_title(f"{name}: {scores['log_likelihood'].mean():.2f} nats")
     for ax in axes[n:]:
         ax.remove()
@@ -101,6 +114,6 @@ def picture(result, X, y):
         top = np.median([mesh.norm.vmax for mesh in meshes])
         for mesh in meshes:
             mesh.set_clim(0, top)
-        label = "density on the log scale" if has_long_tail(y) else "density"
+        label = "density on the log scale" if _has_long_tail(y) else "density"
         figure.colorbar(meshes[0], ax=axes[:n], label=label, extend="max", aspect=40)
     return figure

@@ -1,0 +1,6 @@
+"""``python -m skcde``."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+"""The ``skcde`` command. Nothing in this package is public Python."""
+
+from ._main import main

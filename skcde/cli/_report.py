@@ -1,0 +1,140 @@
+"""A comparison as one HTML page that needs nothing else."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from .. import __version__
+from .._compare import Comparison
+from ..metrics import table_by_segment
+from ..plot import DistributionDisplay, PITDisplay
+from ._folds import Split
+from ._held_out import held_out_rows, importances
+from ._picture import draw_density, most_informative
+from ._problem import Problem
+from ._table import Account
+
+_COVERAGE, _COVERAGES = 0.9, (0.5, 0.8, 0.9, 0.95)
+_N_SEGMENTED, _N_SAMPLES, _MOST_LABELS = 3, 6, 11
+_CLEAR = 3  # Standard errors, since there are dozens of segments.
+
+
+def _axes(height: float = 3.0) -> Any:
+    return Figure((4.6, height), layout="constrained").subplots()
+
+
+def _image(ax: Any) -> str:
+    """Return a figure as an address. Its words are left for the browser to set."""
+    file = io.BytesIO()
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        for mesh in ax.collections:
+            mesh.set_rasterized(hasattr(mesh, "get_coordinates"))
+        ax.figure.savefig(file, format="svg", dpi=150, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _shown(value: Any) -> str:
+    """Return a cell, or a segment's range, in few characters."""
+    if isinstance(value, pd.Interval):
+        return " to ".join(dict.fromkeys([_shown(value.left), _shown(value.right)]))
+    if pd.isna(value):
+        return "(missing)"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+    return str(value).removesuffix(":00").removesuffix(" 00:00")
+
+
+def _are_covered(rows: pd.DataFrame, coverage: float) -> pd.Series:
+    return (rows["pit"] - 0.5).abs() <= coverage / 2
+
+
+def _segments(rows: pd.DataFrame, by: pd.Series) -> list[dict[str, Any]]:
+    if by.dtype == "category":
+        commonest = by.value_counts().index[:_MOST_LABELS]
+        by = by.astype(object).where(by.isin(commonest) | by.isna(), "(all others)")
+    elif by.dtype == object:  # Times of day, or dates in their own zones.
+        by = by.map(
+            lambda t: t.replace(tzinfo=None) if hasattr(t, "year") else f"{t:%H} h",
+            na_action="ignore",
+        )
+    y, mean = rows[["observed", "predicted"]].to_numpy().T
+    is_covered = _are_covered(rows, _COVERAGE).to_numpy()
+    table = table_by_segment(y, mean, is_covered, by, _COVERAGE)
+    bias = (table["observed"] - table["predicted"]).abs() / table["observed_se"]
+    miss = (table["coverage"] - _COVERAGE).abs() / table["coverage_se"]
+    table = table.assign(is_biased=bias > _CLEAR, is_missed=miss > _CLEAR)
+    return table.assign(label=list(map(_shown, table.index))).to_dict("records")
+
+
+def _samples(
+    problem: Problem, rows: pd.DataFrame, models: list[Any], names: list[str]
+) -> Iterator[dict[str, Any]]:
+    """Yield rows that span the predicted means, whatever was then observed."""
+    places = (np.arange(_N_SAMPLES) + 0.5) * len(rows) / _N_SAMPLES
+    lines = rows["predicted"].sort_values().index[np.unique(places.astype(int))]
+    for line in lines:
+        X, y, ax = problem.X.loc[[line]], problem.y.loc[[line]], _axes(2.0)
+        model = models[rows["fold"][line]]
+        DistributionDisplay.from_estimator(model, X, y, labels=[""], ax=ax)
+        ax.set_yticks([])
+        if legend := ax.get_legend():
+            legend.remove()
+        cells = {name: _shown(X[name][line]) for name in names}
+        yield {"line": line, "cells": cells, "y": y[line], "image": _image(ax)}
+
+
+def _whole_density(problem: Problem, model: Any) -> dict[str, str] | None:
+    X, ax = problem.used(problem.X), _axes(3.4)
+    if (feature := most_informative(X, problem.y)) is None:
+        return None
+    draw_density(model, X, problem.y, feature, ax)
+    return {"feature": feature, "image": _image(ax)}
+
+
+def report(
+    source: str, problem: Problem, split: Split, result: Comparison, account: Account
+) -> str:
+    """Return the page. All but its ranking is about the best method."""
+    assert result.estimators is not None
+    models = result.estimators[result.best]
+    rows = held_out_rows(problem, split.folds, models)
+    losses = importances(problem, split.folds, models)
+    main = list(losses.index[:_N_SEGMENTED])
+    columns = dict.fromkeys([*main, *filter(None, [problem.time])])
+    segments = [(None, rows["predicted"])]
+    segments += [(name, problem.X[name][rows.index]) for name in columns]
+    ranking = result.plot(
+        ax=_axes(1.2 + 0.3 * (len(result.scores) + len(result.errors)))
+    )
+    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    pages.filters["shown"] = _shown
+    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    return pages.from_string(template).render(
+        version=__version__,
+        source=source,
+        target=problem.y.name,
+        n_rows=len(problem.y),
+        n_tested=len(rows),
+        is_weighted=problem.weights is not None,
+        split=split,
+        result=result,
+        scores=result.to_frame().loc[list(result.scores)].to_dict("index"),
+        ranking=_image(ranking),
+        pit=_image(PITDisplay(rows["pit"].to_numpy()).plot(_axes()).ax_),
+        coverages={share: _are_covered(rows, share).mean() for share in _COVERAGES},
+        segments=[(name, _segments(rows, by)) for name, by in segments],
+        density=_whole_density(problem, models[-1]),
+        samples=list(_samples(problem, rows, models, main)),
+        losses=losses.to_dict("index"),
+        account=account,
+    )
