@@ -21,7 +21,7 @@ _METHODS = [
     "DDE",
 ]
 _FILE = (
-    "a table with a header: CSV or TSV, also as .gz, or .parquet, .xlsx, .xls or .ods; "
+    "a table with a header: CSV or TSV, also as .gz, or .parquet, .xlsx or .xls; "
     f"at most {MOST_MEGABYTES} MB when unpacked"
 )
 _PICKLE = "A model file is a pickle, which can run any code: open it only if trusted."

@@ -192,6 +192,7 @@ def read_columns(
                 values, known = _numbers(text[name], cells[name], known, reading, say)
             else:
                 values = _times(text[name], cells[name], known)
+                known = known._replace(style=style if cells[name].count() else None)
         columns[name], found[name] = values.reindex(table.index), known
     return pd.DataFrame(columns, table.index), found
 

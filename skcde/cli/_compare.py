@@ -50,10 +50,11 @@ def _estimator(name: str, kind: dict[str, Any], problem: Problem) -> Any:
 def _save_predictions(
     path: Path, table: Table, problem: Problem, split: Split, result: Comparison
 ) -> None:
+    assert result.estimators is not None
     X = problem.X
     parts = [
         predictions(model, X[split.fold_of == k], verbose=len(X) > len(problem.y))
-        for k, model in enumerate(result.estimators[result.best])  # type: ignore[index]
+        for k, model in enumerate(result.estimators[result.best])
     ]
     added = named_apart(pd.concat(parts).reindex(X.index), f"{problem.y.name}_", table)
     lines = named_apart(pd.DataFrame({"line": X.index}, X.index), "", table)

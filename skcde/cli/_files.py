@@ -112,6 +112,15 @@ def _text_file(
     return _grid(*split(text, wanted, say))
 
 
+def _rows_of(sheet: Any) -> list[list[Any]]:
+    """Return a sheet's cells. One that is merged downwards counts for each row."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
 def _workbook(
     data: bytes, wanted: Collection[str], sheet: str | None, say: Say
 ) -> Grid:
@@ -123,7 +132,7 @@ def _workbook(
             known = listed(map(repr, book.sheet_names))
             raise TableError(f"It has no sheet {sheet!r}, only {known}.")
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: _rows_of(book.get_sheet_by_name(name, load_merged_cells=True))
             for name in ([sheet] if sheet else book.sheet_names)
         }
     starts, errors = {}, [TableError("It has no sheet.")]
@@ -181,6 +190,6 @@ def read_grid(
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     if ending in (".parquet", ".pq"):
         return _parquet(data)
-    if ending in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+    if ending in (".xlsx", ".xlsm", ".xlsb", ".xls"):
         return _workbook(data, wanted, sheet, say)
     return _text_file(data, wanted, encoding, say)

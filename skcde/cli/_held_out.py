@@ -28,7 +28,7 @@ def held_out_rows(problem: Problem, folds: Folds, models: list[Any]) -> pd.DataF
         dist = models[k].predict_distribution(X)
         columns = {"fold": k, "observed": y, "predicted": dist.mean()}
         parts.append(
-            pd.DataFrame(columns | {"pit": pit_values(y, dist, random_state=k)})
+            pd.DataFrame(columns | {"pit": pit_values(y, dist, random_state=0)})
         )
     return pd.concat(parts)
 
@@ -43,8 +43,9 @@ def importances(problem: Problem, folds: Folds, models: list[Any]) -> pd.DataFra
     scores = [model.score(X, y, sample_weight=w) for model, (X, y, w) in tests]
     for name in progress(list(problem.X), "Shuffling columns", True):
         cells, shuffled = problem.X[name][problem.y.index], []
-        for model, test in tests:
-            X, y, w = (p if p is None else pd.concat([p] * _REPEATS) for p in test)
+        for model, (X, y, w) in tests:
+            X, y = pd.concat([X] * _REPEATS), np.tile(y, _REPEATS)
+            w = None if w is None else np.tile(w, _REPEATS)
             X[name] = cells.array[np.resize(rng.permutation(len(cells)), len(X))]
             shuffled.append(model.score(X, y, sample_weight=w))
         losses[name] = np.subtract(scores, shuffled)

@@ -50,9 +50,8 @@ def described(y: pd.Series, support: Any, resolution: Any, atoms: Any) -> str:
     words += [f"at least {low:g}"] * (low > -np.inf)
     words += [f"at most {high:g}"] * (high < np.inf)
     if atoms:
-        heaps = ", ".join(f"{atom:g}" for atom in atoms)
-        share = y.isin(atoms).mean()
-        words.append(f"with a point mass at {heaps} ({share:.0%} of rows)")
+        masses = "point masses" if atoms[1:] else f"a point mass at {atoms[0]:g}"
+        words.append(f"with {masses} ({y.isin(atoms).mean():.0%} of rows)")
     return (
         f"Took {y.name!r} to be {', '.join(words)}: {support=}, {resolution=}, "
         f"{atoms=}. --continuous turns that off."

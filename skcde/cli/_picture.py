@@ -54,7 +54,8 @@ def _log_heat_map(
     if step := dist.resolution:  # Cells hold whole steps.
         edges = y.min() + step * (np.unique(((edges - y.min()) / step).round()) - 0.5)
         edges = edges.clip(-unit / 2)
-    x_grid = np.linspace(*np.quantile(x, [0.005, 0.995]), 60)
+    low, high = np.quantile(x, [0.005, 0.995])
+    x_grid = np.linspace(low, high, 60)
     gaps = np.abs(x_grid[:, None] - x)
     widths = np.quantile(gaps, 0.05, axis=1, keepdims=True) + np.ptp(x) / 100
     weights = np.exp(-np.square(gaps / widths))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from scipy import stats
 
 from .. import __version__
 from .._compare import Comparison
@@ -25,7 +26,7 @@ from ._table import Account
 
 _COVERAGE, _COVERAGES = 0.9, (0.5, 0.8, 0.9, 0.95)
 _N_SEGMENTED, _N_SAMPLES, _MOST_LABELS = 3, 6, 11
-_CLEAR = 3  # Standard errors, since there are dozens of segments.
+_CHANCE = 0.001  # Of a mark on a sound segment, on each side; there are dozens.
 
 
 def _axes(height: float = 3.0) -> Any:
@@ -72,7 +73,8 @@ def _segments(rows: pd.DataFrame, by: pd.Series) -> list[dict[str, Any]]:
     table = table_by_segment(y, mean, is_covered, by, _COVERAGE)
     bias = (table["observed"] - table["predicted"]).abs() / table["observed_se"]
     miss = (table["coverage"] - _COVERAGE).abs() / table["coverage_se"]
-    table = table.assign(is_biased=bias > _CLEAR, is_missed=miss > _CLEAR)
+    limit = stats.t.isf(_CHANCE, table["rows"] - 1)
+    table = table.assign(is_biased=bias > limit, is_missed=miss > limit)
     return table.assign(label=list(map(_shown, table.index))).to_dict("records")
 
 
@@ -111,7 +113,7 @@ def report(
     losses = importances(problem, split.folds, models)
     main = list(losses.index[:_N_SEGMENTED])
     columns = dict.fromkeys([*main, *filter(None, [problem.time])])
-    segments = [(None, rows["predicted"])]
+    segments: list[tuple[str | None, pd.Series]] = [(None, rows["predicted"])]
     segments += [(name, problem.X[name][rows.index]) for name in columns]
     ranking = result.plot(
         ax=_axes(1.2 + 0.3 * (len(result.scores) + len(result.errors)))

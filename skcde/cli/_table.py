@@ -28,7 +28,7 @@ class Account:
     def add_types(self, types: Mapping[str, ColumnType]) -> None:
         for name, (kind, style, unit, labels) in types.items():
             if kind == CATEGORIES:
-                details = [f"{len(labels or ())} labels"]
+                details = [f"{len(labels or ())} label(s)"]
             elif kind == NUMBERS:
                 details = [unit, "decimal comma" * (style == ",")]
             else:
