@@ -14,14 +14,7 @@ from ._declarations import (
     per_column,
 )
 from ._encoder import FeatureEncoder, fit_encoder
-from ._folds import (
-    Folds,
-    fold_labels,
-    partition,
-    renumbered,
-    trimmed,
-    uses_groups,
-)
+from ._folds import Folds, fold_labels, partition, renumbered, trimmed, uses_groups
 from ._gaps import N_IMPUTATIONS, imputations, imputed_floats
 from ._labels import factorized, places_among
 from ._outcome import Outcome

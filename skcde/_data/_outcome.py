@@ -138,14 +138,9 @@ class Outcome:
         law: Densities = Transformed(densities, self.transform, self.latent_support)
         if len(self.levels):
             below = law.cdf(self._level_edges[None, 1:-1])
-            masses = np.diff(below, prepend=0, append=1).clip(1e-300) * (
-                1 - self.unseen
-            )
-            return WithAtoms(
-                law,
-                self.levels,
-                np.pad(masses, [(0, 0), (0, 1)], constant_values=self.unseen),
-            )
+            masses = np.diff(below, prepend=0, append=1).clip(1e-300)
+            rest = np.full((len(masses), 1), self.unseen)
+            return WithAtoms(law, self.levels, np.hstack([masses * (1 - rest), rest]))
         if self.steps is not None:
             law = Discretised(law, self.steps, self.support)
             law = WithAtoms.on_steps(law, self.heaps)

@@ -205,11 +205,8 @@ def prepared(
     points = support.wrap(typical_points(low, high, support))
     if not needs.delegates:  # Or it is others who know what kind of y this is.
         _check_spread(points, name)
-        n_rows = (
-            0
-            if len(tied) == len(each) or is_declared or groups is not None
-            else len(used)
-        )
+        may_repeat = len(tied) == len(each) or is_declared or groups is not None
+        n_rows = 0 if may_repeat else len(used)
         columns: Any = names or (range(len(each)) if len(each) > 1 else [None])
         remedy = "DensityChain(infer_types=True) models steps and heaps as such."
         if tied and name == "y":

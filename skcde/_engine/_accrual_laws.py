@@ -83,10 +83,8 @@ class AccrualLaw:
         if steps is not None and self.are_counts:
             parts = [CountShape(*shape) for shape in self.shapes]
             counts = Counts(mean / steps.size, parts, self.weights, steps)
-            law, variance = (
-                _ExactSteps(counts, steps, POSITIVE),
-                counts.variance * steps.size**2,
-            )
+            law = _ExactSteps(counts, steps, POSITIVE)
+            variance = counts.variance * steps.size**2
             law = _ExactAtoms.on_steps(law, atoms)
         else:
             pairs = list(
@@ -170,10 +168,8 @@ class _Search(NamedTuple):
     ) -> tuple[list[np.ndarray], np.ndarray, float]:
         """Return one part more, their weights, and their merit."""
         parts = [*parts, 1.3 * parts[0]]
-        table, shares = (
-            np.array([*map(self.logs, parts)]),
-            np.ones(len(parts)) / len(parts),
-        )
+        table = np.array([*map(self.logs, parts)])
+        shares = np.ones(len(parts)) / len(parts)
         for j in [*reversed(range(len(parts)))] * 2:
             others = np.delete(table + np.log(shares / shares[j])[:, None], j, 0)
             parts[j] = self.best(parts[j], np.logaddexp.reduce(others))[0]
@@ -224,10 +220,9 @@ def fit_amounts(
     steps: Steps | None,
 ) -> tuple[AccrualLaw, float]:
     """Return the law and its log-likelihood, given the `events` of each row."""
-    is_some, blur = (
-        y > 0,
-        steps.size**2 / 6 if steps else 0,
-    )  # No step has more than all.
+    is_some = y > 0
+    # This much more variance keeps a density from giving one step a mass above 1.
+    blur = steps.size**2 / 6 if steps else 0
     values, means, counts = (each[is_some, None] for each in (y, mean, events))
 
     def logs_of(shape: np.ndarray) -> np.ndarray:

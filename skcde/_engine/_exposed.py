@@ -67,11 +67,9 @@ class Exposed:
         return encoded[None], values
 
     def _logs(self, X: np.ndarray) -> np.ndarray:
-        events = (
-            self.events(X)
-            if isinstance(self.events, Rate)
-            else self.events + 0 * X[:, 0]
-        )
+        """Return the logs of the mean and of the claims, per unit of exposure."""
+        own = self.events
+        events = own(X) if isinstance(own, Rate) else own + 0 * X[:, 0]
         rates = 0 * events if self.rate is None else self.rate(X)
         return np.column_stack([rates + events, events])
 
@@ -168,12 +166,8 @@ def fit_exposed(
     offsets: np.ndarray | None = None,
 ) -> Exposed:
     """Return the model. `offsets` (rows, 1) are a regressor's rates, out of fold."""
-    columns, y, weights, groups = (
-        data.columns,
-        data.raw_y[:, 0],
-        data.weights,
-        data.groups,
-    )
+    columns, y = data.columns, data.raw_y[:, 0]
+    weights, groups = data.weights, data.groups
     values, exposure = columns.values.copy(), columns.values[:, column]
     values[:, column], steps = 0, data.outcome.steps
     steps = steps if steps and not steps.origin else None  # They must hold 0.

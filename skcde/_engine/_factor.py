@@ -259,18 +259,14 @@ def _sample(
     table: Table, outcome: Outcome, X: np.ndarray, bits: int, recipe: Recipe, seed: int
 ) -> tuple[Sample, Compression]:
     """Return the rows in the members' units, given their encoded parents `X`."""
-    support, (Y, low, high) = (
-        outcome.model_support,
-        outcome.bounds(table.low, table.high),
-    )
+    support = outcome.model_support
+    Y, low, high = outcome.bounds(table.low, table.high)
     if not np.array_equal(low, high):
         Y = spread_out(Y, low, high, table.weights, support)
     y, low, high = (rounded(each[:, 0], bits) for each in (Y, low, high))
     rows = Responses(y, low, high, table.weights, table.groups).regrouped()
-    X, offset = (
-        rounded(X, bits),
-        rounded(_standardised(table.offset, outcome, len(X)), bits),
-    )
+    X = rounded(X, bits)
+    offset = rounded(_standardised(table.offset, outcome, len(X)), bits)
     compression = Compression.of(X, unskew=True)
     features = Features(X, compression(X), table.parents.values, offset)
     sample = Sample(features, rows, support, table.splits, recipe.effort, seed)

@@ -153,10 +153,8 @@ def _flat(
     shares /= shares.sum()
     trees = forest.predict_per_tree(asked).mean(1)
     smooth = features(asked) @ kernel.coefficients
-    return shares @ [
-        smooth.clip(trees - y.std(), trees + y.std()),
-        trees,
-    ], errors @ shares
+    smooth = smooth.clip(trees - y.std(), trees + y.std())
+    return shares @ [smooth, trees], errors @ shares
 
 
 def _trial(

@@ -66,10 +66,8 @@ class Novelty:
         groups: np.ndarray | None,
     ) -> "Novelty":
         """Return the metric that weighs the columns by their `importances`."""
-        X, importances = (
-            layout.X[:_MAX_ROWS],
-            importances * (np.ptp(layout.X, axis=0) > 0),
-        )
+        X = layout.X[:_MAX_ROWS]
+        importances = importances * (np.ptp(layout.X, axis=0) > 0)
         if not importances.any():
             importances = np.ones(len(importances))
         # What has not mattered so far may yet change with time.

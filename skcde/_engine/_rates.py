@@ -98,9 +98,8 @@ def _scored(rows: Accruals, logs: np.ndarray, F: np.ndarray) -> Any:
     for _ in range(_MAX_STEPS):
         _, slopes, information = rows.slopes(logs + added)
         weights = information / information.mean()
-        line = fit_linear_ridge(F, added - slopes / information, weights, rows.groups)[
-            0
-        ]
+        targets = added - slopes / information
+        line = fit_linear_ridge(F, targets, weights, rows.groups)[0]
         moves = line(F) - added
         added += moves.clip(-_MAX_MOVE, _MAX_MOVE)
         if weights @ np.square(moves) < _SETTLED**2 * len(F):

@@ -119,10 +119,8 @@ def _on_splits(
     tests, each, summaries = zip(*parts, strict=True)
     numbers = np.hstack(tests)
     used, places = np.unique(numbers[::-1], return_index=True)  # Each row's last split.
-    places, n_trees = (
-        len(numbers) - 1 - places,
-        min(s.per_tree.shape[2] for s in summaries),
-    )
+    places = len(numbers) - 1 - places
+    n_trees = min(s.per_tree.shape[2] for s in summaries)
     even = [s._replace(per_tree=s.per_tree[..., :n_trees]) for s in summaries]
     summary = Summary(*(np.concatenate(a)[places] for a in zip(*even, strict=True)))
     predictions = {

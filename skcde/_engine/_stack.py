@@ -67,10 +67,8 @@ class Stack:
     def floats_per_row(self) -> int:
         """The floats that a row takes: the tilts' cells, trees and features."""
         cells = sum(tilt.basis.family.floats_per_row for tilt in self.tilts.values())
-        members, columns = (
-            len(self.ensemble.members),
-            len(self.ensemble.compression.gain),
-        )
+        members = len(self.ensemble.members)
+        columns = len(self.ensemble.compression.gain)
         return cells + 400 * members + columns
 
     def densities(

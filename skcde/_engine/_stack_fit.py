@@ -189,10 +189,8 @@ def with_far(stack: Stack, held: HeldOut, sample: Sample, layout: Layout) -> Sta
     ensemble, (X, _, raw, offset), rng = stack.ensemble, sample.features, sample.rng()
     if held.summary is None or not sample.has_features:
         return stack
-    line, location = (
-        ensemble.members["ridge"].line,
-        held.summary.candidates @ ensemble.weights,
-    )
+    line = ensemble.members["ridge"].line
+    location = held.summary.candidates @ ensemble.weights
     sample = replace(sample, rows=completed(sample.rows, offset + line(X), rng))
     y = winsorized(sample.rows.y)
     errors = differences(y[held.numbers], location, sample.support)

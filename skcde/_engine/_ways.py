@@ -28,10 +28,8 @@ _UNFOLDED = -3
 # Tuned on the breadth tables, in the order "last", where none of them is critical.
 # The quantiles of the held-out rows' remoteness that get weights of their own.
 _KNOTS = 0.05, 0.4, 0.85
-_UNTRIED, _UNTRIED_SHARE = (
-    4.0,
-    0.8,
-)  # So far past the last, so much weight turns vaguer.
+# At this multiple of the last knot, this share of each weight moves to a vaguer option.
+_UNTRIED, _UNTRIED_SHARE = 4.0, 0.8
 _OTHER_WAYS = 0.3  # What the folds of other ways count, beside a way's own.
 _PRIOR_SHARE, _PRIOR_POWER = 0.3, 4.0
 _CLEAR_GAIN = 0.05  # Nats per row.

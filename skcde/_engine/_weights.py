@@ -57,10 +57,8 @@ def mixture_loss(
     losses, slopes = -np.log(totals) - top[:, 0], -heights / totals[:, None]
     if scores.errors is not None:
         own, by_shares = _moment_losses(shares, scores)
-        losses, slopes = (
-            losses + _MOMENT_SHARE * own,
-            slopes + _MOMENT_SHARE * by_shares,
-        )
+        losses = losses + _MOMENT_SHARE * own
+        slopes = slopes + _MOMENT_SHARE * by_shares
     slopes = shares * (slopes - np.vecdot(shares, slopes)[:, None])
     return weights @ losses, weights @ slopes
 

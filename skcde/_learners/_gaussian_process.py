@@ -16,12 +16,7 @@ import numpy as np
 from .._linalg import inverse_and_log_det, solver
 from .._persistence import saved
 from .._runtime import parallel_map, row_blocks
-from ._learned_kernel import (
-    Embedding,
-    LearnedKernel,
-    expected_squares,
-    kernel_loss,
-)
+from ._learned_kernel import Embedding, LearnedKernel, expected_squares, kernel_loss
 from ._process_means import ProcessMeans
 from ._rank_basis import N_RAMPS, RankBasis
 

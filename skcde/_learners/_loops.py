@@ -67,23 +67,11 @@ def add_radial_sums(
             for j in range(0, len(known), 4):
                 a, b = known[j, first:], known[j + 1, first:]
                 c, d = known[j + 2, first:], known[j + 3, first:]
-                x0, x1, x2, x3 = (
-                    new[row, j],
-                    new[row, j + 1],
-                    new[row, j + 2],
-                    new[row, j + 3],
-                )
+                x0, x1 = new[row, j], new[row, j + 1]
+                x2, x3 = new[row, j + 2], new[row, j + 3]
                 u, v = squares[0, j:], squares[1, j:]
-                u0, u1, u2, u3, v0, v1, v2, v3 = (
-                    u[0],
-                    u[1],
-                    u[2],
-                    u[3],
-                    v[0],
-                    v[1],
-                    v[2],
-                    v[3],
-                )
+                u0, u1, u2, u3 = u[0], u[1], u[2], u[3]
+                v0, v1, v2, v3 = v[0], v[1], v[2], v[3]
                 for i in range(n):
                     e0, e1, e2, e3 = a[i] - x0, b[i] - x1, c[i] - x2, d[i] - x3
                     e0, e1, e2, e3 = e0 * e0, e1 * e1, e2 * e2, e3 * e3

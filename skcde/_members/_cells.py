@@ -63,9 +63,8 @@ def _others(cells: np.ndarray, units: np.ndarray, weights: np.ndarray) -> np.nda
 def _table(
     cells: np.ndarray, labels: np.ndarray, weights: np.ndarray, k: int
 ) -> np.ndarray:
-    return np.bincount(cells * k + labels, weights, (cells.max() + 1) * k).reshape(
-        -1, k
-    )
+    size = (cells.max() + 1) * k
+    return np.bincount(cells * k + labels, weights, size).reshape(-1, k)
 
 
 class _Choice(NamedTuple):

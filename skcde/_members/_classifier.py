@@ -43,10 +43,8 @@ def _vote_scores(per_tree: np.ndarray, n_classes: int) -> list[np.ndarray]:
     """Return log shares of the trees, whose predictions lie between two classes."""
     n, n_trees = per_tree.shape
     below = np.floor(per_tree.clip(0, n_classes - 1 - 1e-9)).astype(int)
-    above, cells = (
-        (per_tree - below).clip(0, 1),
-        below + n_classes * np.arange(n)[:, None],
-    )
+    above = (per_tree - below).clip(0, 1)
+    cells = below + n_classes * np.arange(n)[:, None]
     counts = np.bincount(cells.ravel(), 1 - above.ravel(), n * n_classes)
     counts += np.bincount(cells.ravel() + 1, above.ravel(), n * n_classes)
     return [np.log(counts.reshape(n, n_classes) / n_trees + _SOFTENING)]
@@ -163,17 +161,9 @@ _Part = tuple[dict[str, Any], list[np.ndarray]]
 
 
 def _ranked_trees(sample: Sample, labels: np.ndarray, k: int) -> _Part:
-    rows, options = (
-        sample.rows,
-        {"n_pairs": _N_PAIRS, "n_out_of_fold": sample.first.stop},
-    )
+    rows = sample.features.U, 1.0 * labels, sample.rows.weights, sample.rows.groups
     forest, per_tree = fit_forest(
-        sample.features.U,
-        1.0 * labels,
-        rows.weights,
-        rows.groups,
-        sample.rng(),
-        **options,
+        *rows, sample.rng(), n_pairs=_N_PAIRS, n_out_of_fold=sample.first.stop
     )
     return {"forest": forest}, _vote_scores(per_tree, k)
 
@@ -230,11 +220,9 @@ def fit_classifier(
     model = Classifier(None, None, None, shares, np.r_[0.0, 1], 1 / (len(labels) + 1))
     if not sample.has_features or not np.ptp(labels):
         return model, np.tile(shares, (first.stop, 1))
-    parts = (
-        [_ranked_trees, _process, _networks]
-        if thorough
-        else [_indicator_trees, _kernel]
-    )
+    parts = [_indicator_trees, _kernel]
+    if thorough:
+        parts = [_ranked_trees, _process, _networks]
     fields: dict[str, Any] = {}
     scores = []
     for own, held_out in parallel_map(

@@ -4,13 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import (
-    betainc,
-    gammainc,
-    gammaincc,
-    gammaincinv,
-    gammaln,
-)
+from scipy.special import betainc, gammainc, gammaincc, gammaincinv, gammaln
 
 from ._counts import LEAST_EXCESS, LEVELS
 from ._densities import Densities
@@ -60,10 +54,8 @@ class AmountShape(NamedTuple):
 
     def gammas(self, mean: np.ndarray, events: np.ndarray) -> np.ndarray:
         """Return the log chances, shapes and scales (3, rows, k) of a positive sum."""
-        (count, severity), frailty = (
-            self._claims(mean, events),
-            self.frailty + LEAST_EXCESS,
-        )
+        count, severity = self._claims(mean, events)
+        frailty = self.frailty + LEAST_EXCESS
         size, chance = 1 / frailty, frailty * count / (1 + frailty * count)
         n = np.arange(1, _N_EXACT + 1)
         logs = np.cumsum(np.log((size + n - 1) / n) + np.log(chance), axis=1)
@@ -112,11 +104,8 @@ class GammaMixtures(Densities):
 
     def logpdf(self, Y: np.ndarray) -> np.ndarray:
         logs = self.logs + gamma_logs(Y.clip(0, 1e290), self.shapes, self.scales)
-        return np.where(
-            (Y[..., 0] >= 0) & (Y[..., 0] < np.inf),
-            np.logaddexp.reduce(logs, 2),
-            -np.inf,
-        )
+        is_inside = (Y[..., 0] >= 0) & (Y[..., 0] < np.inf)
+        return np.where(is_inside, np.logaddexp.reduce(logs, 2), -np.inf)
 
     def _tail(self, y: np.ndarray, above: bool) -> np.ndarray:
         z = y.clip(0, 1e290)[..., None] / self.scales
@@ -142,19 +131,14 @@ class GammaMixtures(Densities):
             logs = np.log(masses.clip(0))
         if (is_lost := (masses < 1e-280) & (below > 0.5) & (low < high)).any():
             # So far out, each component falls as an exponential does.
-            y = np.maximum(low[..., None], 2 * self.shapes * self.scales).clip(
-                max=1e290
-            )
-            rates = 1 / self.scales - (self.shapes - 1) / y
-            each = self.logs + gamma_logs(
-                low[..., None].clip(0, 1e290), self.shapes, self.scales
-            )
-            within = -np.expm1(
-                -rates * (high - np.minimum(low, 1e290)).clip(1e-300, 1e290)[..., None]
-            )
-            logs = np.where(
-                is_lost, np.logaddexp.reduce(each + np.log(within / rates), 2), logs
-            )
+            start, shapes, scales = low[..., None], self.shapes, self.scales
+            y = np.maximum(start, 2 * shapes * scales).clip(max=1e290)
+            rates = 1 / scales - (shapes - 1) / y
+            each = self.logs + gamma_logs(start.clip(0, 1e290), shapes, scales)
+            widths = (high - np.minimum(low, 1e290)).clip(1e-300, 1e290)
+            within = -np.expm1(-rates * widths[..., None])
+            far = np.logaddexp.reduce(each + np.log(within / rates), 2)
+            logs = np.where(is_lost, far, logs)
         return logs
 
     def bracket(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

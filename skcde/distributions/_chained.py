@@ -199,10 +199,8 @@ class Chained(Sampled):
         def weighted(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             levels = np.zeros((1, len(normals), len(low)))
             levels[..., low < high] = ndtr(normals)
-            Y, logs = (
-                np.empty((1, len(normals), 0)),
-                np.zeros((len(normals), len(_BLURS))),
-            )
+            Y = np.empty((1, len(normals), 0))
+            logs = np.zeros((len(normals), len(_BLURS)))
             for j, kind in enumerate(self.kinds):
                 ask = partial(step, j=j)
                 table = (

@@ -4,14 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import (
-    betainc,
-    betaincc,
-    betaln,
-    ndtr,
-    xlog1py,
-    xlogy,
-)
+from scipy.special import betainc, betaincc, betaln, ndtr, xlog1py, xlogy
 
 from ._densities import Densities
 from ._steps import Steps

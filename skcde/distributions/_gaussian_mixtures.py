@@ -198,12 +198,9 @@ class GaussianMixtures(Densities):
         mass, error = np.zeros((2, *low.shape))
         for sign, shift in self._reflections:
             y = sign * ends + shift
-            below = np.stack(
-                np.hsplit(normal_sums(weights, means, scales, y, True)[0], 2)
-            )
-            above = np.stack(
-                np.hsplit(normal_sums(weights, -means, scales, -y, True)[0], 2)
-            )
+            below = normal_sums(weights, means, scales, y, True)[0]
+            above = normal_sums(weights, -means, scales, -y, True)[0]
+            below, above = (np.stack(np.hsplit(each, 2)) for each in (below, above))
             tail = np.where(below.max(0) < 0.5, below, above)
             mass, error = mass + np.ptp(tail, axis=0), error + 1e-13 * tail.max(0)
         logs = np.log(mass + 1e-300)

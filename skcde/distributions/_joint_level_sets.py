@@ -69,10 +69,8 @@ class JointLevelSets:
                 has_volume &= others
         levels = logs - np.vecdot(is_atom, self._log_widths)
         order = np.argsort(levels, axis=1)
-        self._best, self._spread = (
-            draws[np.arange(len(draws)), order[:, -1]],
-            draws.std(1),
-        )
+        self._best = draws[np.arange(len(draws)), order[:, -1]]
+        self._spread = draws.std(1)
         self._levels = np.take_along_axis(levels, order, 1)
         self._weights = np.take_along_axis(weights, order, 1)
         self._has_volume = np.take_along_axis(has_volume, order, 1)

@@ -15,11 +15,10 @@ import numpy as np
 from .._quadrature import padded
 from .._runtime import jit
 
-_FLOOR = 60.0  # Nats below the peak, at which a density is taken as zero.
-
 if TYPE_CHECKING:
     from ._densities import Densities
 
+_FLOOR = 60.0  # Nats below the peak, at which a density is taken as zero.
 _KNOTS = 600
 _TAIL = 20.0  # Minus the log of that multiple, for a density whose peak is 1.
 _OUTWARDS = np.exp2(np.arange(-6.0, 40.0))  # In widths of the tabulated range.

@@ -41,10 +41,8 @@ class Scored:
         self.atoms, masses = np.empty(0), np.ones((len(law), 1))
         if isinstance(law, WithAtoms):
             self.atoms, masses, law = law.atoms, law.masses, law.rest
-        self.rest, self.log_share = (
-            NormalScores(law, sure),
-            np.log(masses[:, -1:] + 1e-300),
-        )
+        self.rest = NormalScores(law, sure)
+        self.log_share = np.log(masses[:, -1:] + 1e-300)
         own = np.pad(masses[:, :-1] + 1e-300, [(0, 0), (1, 1)])
         with np.errstate(divide="ignore"):  # The atoms' mass on either side of a run.
             self._below = np.log(own.cumsum(1)[:, :-1])
@@ -84,11 +82,9 @@ class Recalibrated(Densities):
     """The continuous part of `inner`, once its scores have the law `scores`."""
 
     def __init__(self, inner: Densities, scores: GaussianMixtures, sure: float) -> None:
-        self.scored, self.scores, self.support = (
-            Scored(inner, sure),
-            scores,
-            inner.support,
-        )
+        self.scored = Scored(inner, sure)
+        self.scores = scores
+        self.support = inner.support
         atoms, far = self.scored.atoms[None], np.full((len(inner), 1), np.inf)
         self._starts, self._stops = -far, far  # The scores at the runs' ends.
         if atoms.size:

@@ -35,10 +35,8 @@ class Support:
         box, *others = supports
         for other in others:
             if other is not box:
-                low, high = (
-                    np.minimum(box.low, other.low),
-                    np.maximum(box.high, other.high),
-                )
+                low = np.minimum(box.low, other.low)
+                high = np.maximum(box.high, other.high)
                 box = cls(low, high, box.periodic)
         return box
 

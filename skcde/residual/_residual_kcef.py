@@ -154,10 +154,8 @@ class ResidualKCEF(Preset):
         self.estimators_, self.kept_features_ = [], None
         self.n_features_in_, self.format_version_ = max(d, 1), FORMAT_VERSION
         self._keep(outcome)
-        steps, ends = (
-            self.resolution_,
-            (outcome.support.low[0], outcome.support.high[0]),
-        )
+        steps = self.resolution_
+        ends = outcome.support.low[0], outcome.support.high[0]
         support = ends if outcome.support.is_bounded else None
         return self.set_params(
             support=support, resolution=steps, atoms=self.atoms_.tolist() or None
