@@ -39,4 +39,3 @@ from ._scaling import (
     winsorized,
 )
 from ._ties import find_heaps, find_steps, is_discrete, median_gap, spread_out, tally
-from ._times import cells_of

@@ -8,7 +8,7 @@ import numpy as np
 from .._tables import take_rows
 from ..distributions import Support
 from ._columns import Columns
-from ._folds import Folds, partition, renumbered, trimmed, tuning_folds
+from ._folds import N_FOLDS, Folds, partition, renumbered, trimmed, tuning_folds
 from ._outcome import Outcome
 from ._ties import spread_out
 
@@ -101,9 +101,9 @@ class Dataset:
             return trimmed(self.splits, rng, max_train, max_held_out)
         return tuning_folds(len(self), self.groups, rng, max_train, max_held_out)
 
-    def partition(self, rng: Any, n_folds: int = 5) -> Folds:
+    def partition(self, rng: Any) -> Folds:
         """Return folds for out-of-fold predictions.
 
         Each row is held out once, unless the user's cv says otherwise.
         """
-        return self.splits or partition(len(self), self.groups, n_folds, rng)
+        return self.splits or partition(len(self), self.groups, N_FOLDS, rng)

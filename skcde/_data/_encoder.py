@@ -107,7 +107,7 @@ def _fit_numbers(
         scale[some] = np.where(constant_columns(table), np.inf, units.scale)
     units = Units(mean, scale)
     flagged = np.flatnonzero((n_gaps >= MIN_ROWS_TO_LEARN) & (n_gaps < len(values)))
-    compression = Compression.of(units.standardise(values), True) if unskew else None
+    compression = Compression.of(units.standardise(values)) if unskew else None
     return units, compression, tuple(flagged.tolist())
 
 

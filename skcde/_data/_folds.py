@@ -11,6 +11,7 @@ from .._tables import take_rows
 
 #: Pairs of training and held-out row numbers.
 Folds = list[tuple[np.ndarray, np.ndarray]]
+N_FOLDS = 5
 
 
 def fold_labels(
@@ -49,18 +50,14 @@ def trimmed(folds: Folds, rng: Any, max_train: int, max_held_out: int) -> Folds:
 
 
 def tuning_folds(
-    n_rows: int,
-    groups: np.ndarray | None,
-    rng: Any,
-    max_train: int,
-    max_held_out: int = 1000,
+    n_rows: int, groups: np.ndarray | None, rng: Any, max_train: int, max_held_out: int
 ) -> Folds:
     """Return as many of five folds as `max_held_out` rows need, in random order.
 
     Less than a fifth is held out where that is already enough.
     """
     rows = rng.permutation(n_rows)[: max_train + max_held_out]
-    n_folds = max(5, len(rows) // max_held_out) if groups is None else 5
+    n_folds = max(N_FOLDS, len(rows) // max_held_out) if groups is None else N_FOLDS
     folds = partition(len(rows), None if groups is None else groups[rows], n_folds, rng)
     return trimmed([(rows[a], rows[b]) for a, b in folds], rng, max_train, max_held_out)
 

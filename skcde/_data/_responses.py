@@ -8,7 +8,7 @@ import numpy as np
 
 from .._learners import intraclass_correlation
 from ..distributions import Densities, Support
-from ._folds import Folds
+from ._folds import N_FOLDS, Folds
 
 #: The narrowest density, in robust standard deviations.
 LEAST_ERROR = 1e-8
@@ -87,10 +87,10 @@ class Responses:
             return np.arange(len(self))
         return np.unique(self.groups, return_inverse=True)[1]
 
-    def folds(self, n_folds: int = 5) -> Folds:
+    def folds(self) -> Folds:
         """Return folds of rows in random order, with groups whole."""
         units = self.units
-        held_out = [units % n_folds == k for k in range(min(n_folds, units.max() + 1))]
+        held_out = [units % N_FOLDS == k for k in range(min(N_FOLDS, units.max() + 1))]
         return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out]
 
     def tuning_folds(self) -> Folds:
@@ -98,7 +98,7 @@ class Responses:
         share = max(
             _HELD_OUT_ROWS / len(self), _HELD_OUT_GROUPS / (self.units.max() + 1)
         )
-        return self.folds()[: int(np.ceil(5 * share))]
+        return self.folds()[: int(np.ceil(N_FOLDS * share))]
 
     def log_likelihoods(self, densities: Densities) -> np.ndarray:
         """Return log densities of exact rows, and log probabilities of the others."""

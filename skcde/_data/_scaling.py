@@ -121,9 +121,7 @@ class Compression:
     softness: np.ndarray | None = None
 
     @classmethod
-    def of(
-        cls, X: np.ndarray, unskew: bool = False, skewed: float = _SKEWED
-    ) -> "Compression":
+    def of(cls, X: np.ndarray, *, skewed: float = _SKEWED) -> "Compression":
         """Return the map that gives the bulk of each varying column unit variance.
 
         The bulk is found among the distinct values, so that a code such as 99 for
@@ -137,8 +135,7 @@ class Compression:
             distinct = np.unique(x)
             if len(distinct) < 2:
                 continue
-            if unskew:
-                origin[j], softness[j] = _unskewing(distinct, skewed)
+            origin[j], softness[j] = _unskewing(distinct, skewed)
             if np.isfinite(softness[j]):
                 x, distinct = (
                     np.arcsinh((v - origin[j]) / softness[j]) for v in (x, distinct)

@@ -24,7 +24,7 @@ class AtomModel:
 
     @classmethod
     def of(cls, data: Dataset) -> "AtomModel":
-        compression, y = Compression.of(data.X, unskew=True), data.Y[:, 0]
+        compression, y = Compression.of(data.X), data.Y[:, 0]
         U, rows = compression(data.X), Responses(y, y, y, data.weights, data.groups)
         sample = Sample(Features(data.X, U, U, 0 * y), rows, data.support, data.splits)
         return fit_atoms(sample, compression, data.atom, data.outcome.atoms)

@@ -74,7 +74,7 @@ def fit_centres(
     """
     Y = np.hstack([outcomes[j].to_model(table.low[:, [j]]) for j in columns])
     encoder, X = table.encoded(Y := rounded(Y, BITS))
-    compression = Compression.of(X := rounded(X, BITS), unskew=True)
+    compression = Compression.of(X := rounded(X, BITS))
     if not np.ptp(U := compression(X), axis=0).any():
         return None
 

@@ -188,7 +188,7 @@ def fit_exposed(
     if steps is None or fits[0].law.is_overdispersed:
         fits.append(problem.as_amounts(steps))
     _, rate, events, law = max(fits, key=lambda fit: fit.merit)
-    U = Compression.of(X, unskew=True)(X)
+    U = Compression.of(X)(X)
     sizes = column_importances(U, targets[:, 0], weights, groups, rng)
     novelty = Novelty.of(layout_of(table, encoder, BITS), values, sizes, groups)
     kind = Kind(POSITIVE, data.outcome.names, steps, np.zeros(int(not law.are_counts)))

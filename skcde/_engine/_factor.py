@@ -267,7 +267,7 @@ def _sample(
     rows = Responses(y, low, high, table.weights, table.groups).regrouped()
     X = rounded(X, bits)
     offset = rounded(_standardised(table.offset, outcome, len(X)), bits)
-    compression = Compression.of(X, unskew=True)
+    compression = Compression.of(X)
     features = Features(X, compression(X), table.parents.values, offset)
     sample = Sample(features, rows, support, table.splits, recipe.effort, seed)
     return replace(sample, is_light=recipe.is_light), compression

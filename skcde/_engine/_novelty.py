@@ -88,7 +88,7 @@ class Novelty:
             if importances[own].any()
         }
         weights, nothing = importances[columns] / unit, np.empty(0)
-        evened = Compression.of(X[:, columns], unskew=True)
+        evened = Compression.of(X[:, columns])
         blank = cls(columns, weights, nothing, levels, nothing, evened)
         novelty, some = blank.about(X, raw), slice(_MEASURED_ROWS)
         if groups is None:

@@ -180,7 +180,7 @@ class Rate:
 
 def fit_rate(rows: Accruals, folds: Folds, seed: int) -> tuple[Rate, np.ndarray]:
     """Return the rate, and its logs out of fold where a fold holds the row out."""
-    X, evened = rows.X, Compression.of(rows.X, unskew=True)
+    X, evened = rows.X, Compression.of(rows.X)
     U = evened(X[:_MAX_ROWS])
     curved = np.flatnonzero([len(np.unique(u)) > 2 for u in U.T])[:_MAX_CURVED]
     features: list[Any] = [

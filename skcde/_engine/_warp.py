@@ -103,9 +103,9 @@ def _likeliest_scores(
     return normal_scores(y, weights, steps, least), optimism
 
 
-def _entropies(errors: np.ndarray, m: int = 3) -> np.ndarray:
+def _entropies(errors: np.ndarray) -> np.ndarray:
     """Return each column's entropy, from its m-spacings (Vasicek 1976)."""
-    ordered, n = np.sort(errors, axis=0), len(errors)
+    ordered, n, m = np.sort(errors, axis=0), len(errors), 3
     spacings = ordered[m:] - ordered[:-m]
     if not spacings.all():
         return np.full(errors.shape[1], np.inf)
@@ -202,7 +202,7 @@ def best_warp(
     if X.any():
         scores = ndtri((rankdata(Y) - 0.5) / len(Y))
         errors.append(
-            leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1], 0)
+            leave_one_out_errors(rounded(X[first], 20), scores, targets, work[1])
         )
     merits = np.max([_log_likelihoods(each, widths) for each in errors], axis=0)
     merits = list(gains + merits - prices)

@@ -357,7 +357,7 @@ def fit_processes(
 
 
 def leave_one_out_errors(
-    X: np.ndarray, y: np.ndarray, targets: np.ndarray, n_steps: int, seed: int
+    X: np.ndarray, y: np.ndarray, targets: np.ndarray, n_steps: int
 ) -> np.ndarray:
     """Return the errors for `targets` (rows, k) under one kernel, learned for `y`.
 
@@ -366,6 +366,6 @@ def leave_one_out_errors(
     ones = np.ones(len(y), np.float32)
     terms = RankBasis.of(X, ones)(X).astype(np.float32)
     data = _ProcessRows(terms, y.astype(np.float32)[:, None], ones, None)
-    kernel = _learn_kernel(data, 0, n_steps, np.random.default_rng(seed))
+    kernel = _learn_kernel(data, 0, n_steps, np.random.default_rng(0))
     inverse = _conditioned(kernel, data, np.arange(len(y)))[1]
     return inverse @ (targets - targets.mean(0)) / inverse.diagonal()[:, None]

@@ -72,7 +72,7 @@ def fit_ridge(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
 
     (line, fitted), warped = fit_line(X, rest), None
     warps = (
-        (Compression.of(X, unskew=True, skewed=1.5), 1.0),
+        (Compression.of(X, skewed=1.5), 1.0),
         (sample.logarithms, _CLEARLY_LESS),
     )
     for warp, share in warps:

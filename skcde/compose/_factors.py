@@ -129,7 +129,7 @@ class CategoryFactor(Categories):
         labels, n_classes = classes[codes], classes.max() + 1
         commonest = 1.0 * (labels[:, None] == np.arange(min(max(n_classes - 1, 1), 3)))
         encoder, X = table.encoded(commonest, extra_indicators=0)
-        compression, y = Compression.of(X, unskew=True), 1.0 * labels
+        compression, y = Compression.of(X), 1.0 * labels
         U = compression(X)
         if classifier is None:
             features = Features(X, U, table.parents.values, 0 * y)

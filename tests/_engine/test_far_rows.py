@@ -25,7 +25,7 @@ def fitted(X, y, **parameters):
 def test_novelty_is_the_rank_of_the_nearest_distance(rng):
     (X, new), importances = rng.normal(size=(2, 80, 3)), np.array([3, 4, 0.0])
     novelty = Novelty.of(Layout(X, {}, [], np.ones(3, bool)), X, importances, None)
-    old, others = (Compression.of(X, True)(rows) * importances for rows in (X, new))
+    old, others = (Compression.of(X)(rows) * importances for rows in (X, new))
     among, nearest = np.sort(cdist(old, old))[:, 1], cdist(others, old).min(1)
     assert_allclose(
         novelty.ranks(novelty(new, new)), (among < nearest[:, None]).mean(1)
