@@ -34,7 +34,7 @@ _N_TRIALS = 50  # For each number.
 
 
 class _KnownMoments:
-    """Those are (rows, 1) each."""
+    """Densities whose mean and variance, each (rows, 1), have a closed form."""
 
     known: tuple[np.ndarray, np.ndarray]
 
@@ -43,15 +43,11 @@ class _KnownMoments:
 
 
 class _ExactSteps(_KnownMoments, Discretised):
-    @classmethod
-    def merged(cls, *parts_and_weights: Any) -> Discretised:
-        return Discretised.merged(*parts_and_weights)
+    pass
 
 
 class _ExactAtoms(_KnownMoments, WithAtoms):
-    @classmethod
-    def merged(cls, *parts_and_weights: Any) -> WithAtoms:
-        return WithAtoms.merged(*parts_and_weights)
+    pass
 
 
 @saved("AccrualLaw")

@@ -28,10 +28,7 @@ def saturates(sample: Sample, labels: np.ndarray) -> bool:
     shares = np.bincount(labels).cumsum()[:-1] / len(labels)
     edges, U = np.r_[-np.inf, ndtri(shares), np.inf], sample.features.U
     low, high = edges[labels], edges[labels + 1]
-    heads = (
-        MixtureHead(1, 0.003, np.empty(0), np.empty(0)),
-        MixtureHead(0, 0.0, np.arange(float(k)), np.full(k, 0.05)),
-    )
+    heads = MixtureHead.gaussians(1), MixtureHead.softmax(k)
     if not (probit := networks_of(sample, U, low, high, heads[0])):
         return False
     softmax = networks_of(sample, U, 1.0 * labels, 1.0 * labels, heads[1])

@@ -186,6 +186,14 @@ class MixtureHead:
     anchors: np.ndarray
     anchor_scales: np.ndarray
 
+    @classmethod
+    def gaussians(cls, count: int) -> "MixtureHead":
+        return cls(count, 0.003, np.empty(0), np.empty(0))
+
+    @classmethod
+    def softmax(cls, n_classes: int) -> "MixtureHead":
+        return cls(0, 0.0, np.arange(float(n_classes)), np.full(n_classes, 0.05))
+
     @property
     def initial_bias(self) -> np.ndarray:
         k = self.n_moving

@@ -195,7 +195,7 @@ def _process(sample: Sample, labels: np.ndarray, k: int) -> _Part:
 
 
 def _networks(sample: Sample, labels: np.ndarray, k: int) -> _Part:
-    head = MixtureHead(0, 0.0, np.arange(float(k)), np.full(k, 0.05))
+    head = MixtureHead.softmax(k)
     found = networks_of(sample, sample.features.U, 1.0 * labels, 1.0 * labels, head)
     return ({"networks": found[0]}, _network_scores(found[1], k)) if found else ({}, [])
 

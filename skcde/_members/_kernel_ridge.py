@@ -1,7 +1,6 @@
 """A kernel ridge regression under a learned metric, robust to uneven noise."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -47,15 +46,7 @@ class AngleRegression:
         return np.arctan2(sine, self.cosine(X)) / self.turn, variance
 
 
-class SmootherFit(NamedTuple):
-    """A model, out-of-fold predictions of all rows, and the first rows' variances."""
-
-    model: KernelRidge | AngleRegression
-    out_of_fold: np.ndarray
-    variance: np.ndarray
-
-
-def smoother_of(X: np.ndarray, rows: Responses, start: np.ndarray) -> SmootherFit:
+def smoother_of(X: np.ndarray, rows: Responses, start: np.ndarray) -> KernelRidgeFit:
     """Return a regression that trusts noisy regions and outliers less.
 
     `start` holds rough out-of-fold predictions.
@@ -100,13 +91,13 @@ def smoother_of(X: np.ndarray, rows: Responses, start: np.ndarray) -> SmootherFi
     if has_enough_rows and error(fit) < _STILL_GAINING * error(first):
         larger, _ = regression(y, noise, _UTMOST, metric, _VARIANCE_FEATURES)
         fit = min(fit, larger, key=error)
-    return SmootherFit(*fit)
+    return fit
 
 
 def _regression(
     X: np.ndarray, rows: Responses, start: np.ndarray, support: Support
-) -> SmootherFit:
-    """Return the kernel regression of `rows`, given a line's predictions `start`."""
+) -> tuple[KernelRidge | AngleRegression, np.ndarray, np.ndarray]:
+    """Return what `smoother_of` does, also for an angle."""
     if not support.periodic[0]:
         return smoother_of(X, rows, start)
     turn = 2 * np.pi / support.length[0]
@@ -114,11 +105,8 @@ def _regression(
         smoother_of(X, replace(rows, y=y, low=y, high=y), np.zeros(len(y)))
         for y in (np.cos(turn * rows.y), np.sin(turn * rows.y))
     )
-    assert isinstance(cosine.model, KernelRidge) and isinstance(sine.model, KernelRidge)
     angles = np.arctan2(sine.out_of_fold, cosine.out_of_fold) / turn
-    return SmootherFit(
-        AngleRegression(cosine.model, sine.model, turn), angles, sine.variance
-    )
+    return AngleRegression(cosine.model, sine.model, turn), angles, sine.variance
 
 
 @saved("KernelRidgeMember")
@@ -138,6 +126,7 @@ def fit_smoother(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
         return None
     (_, U, _, offset), rows = sample.features, sample.rows
     start = earlier["ridge"].held_out.location - offset
-    fit = _regression(U, rows.moved_to(rows.y - offset), start, sample.support)
-    held_out = Prediction((offset + fit.out_of_fold)[:, None], variance=fit.variance)
-    return Fit(Smoother(fit.model), held_out)
+    rest = rows.moved_to(rows.y - offset)
+    model, fitted, variance = _regression(U, rest, start, sample.support)
+    held_out = Prediction((offset + fitted)[:, None], variance=variance)
+    return Fit(Smoother(model), held_out)

@@ -62,6 +62,6 @@ class MixtureNetworks:
 
 
 def fit_mixture_networks(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
-    head, rows = MixtureHead(6, 0.003, np.empty(0), np.empty(0)), sample.rows
+    head, rows = MixtureHead.gaussians(6), sample.rows
     found = networks_of(sample, sample.features.X, rows.low, rows.high, head)
     return found and Fit(MixtureNetworks(found[0]), _prediction(found[1]), True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, gammainc, gammaincc, gammaincinv, gammaln
 
+from .._quadrature import subdivided
 from ._counts import LEAST_EXCESS, LEVELS
 from ._densities import Densities
 from ._mixture import choose_parts
@@ -154,9 +155,7 @@ class GammaMixtures(Densities):
 
     @cached_property
     def _knots(self) -> np.ndarray:
-        knots = self.quantile(LEVELS[None])
-        between = knots[:, :-1, None] + np.diff(knots)[..., None] * np.arange(4) / 4
-        return np.hstack([between.reshape(len(self), -1), knots[:, -1:]])
+        return subdivided(self.quantile(LEVELS[None]), 4)
 
     def knots(self) -> np.ndarray:
         return self._knots

@@ -51,7 +51,7 @@ class WithAtoms(Densities):
         joint = np.stack([part.masses for part in parts], -1) * weights[:, None]
         shares = joint[:, -1] / joint[:, -1].sum(1, keepdims=True)
         rest = mixed([part.rest for part in parts], shares)
-        return cls(rest, parts[0].atoms, joint.sum(-1))
+        return WithAtoms(rest, parts[0].atoms, joint.sum(-1))
 
     def __len__(self) -> int:
         return len(self.masses)

@@ -85,7 +85,8 @@ class Discretised(Densities):
     @classmethod
     def merged(cls, parts: Sequence[Any], weights: np.ndarray) -> "Discretised":
         latent = mixed([part.latent for part in parts], weights)
-        return cls(latent, parts[0].steps, Support.around(p.support for p in parts))
+        support = Support.around(part.support for part in parts)
+        return Discretised(latent, parts[0].steps, support)
 
     def tabulated(self) -> "Discretised":
         return Discretised(self.latent.tabulated(), self.steps, self.support)
@@ -143,11 +144,7 @@ class Discretised(Densities):
         return self._knots
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the steps' probabilities. Knots share those of skipped ones."""
-        knots = self._knots
-        middles = knots[:, 1:] / 2 + knots[:, :-1] / 2
-        mass = np.where(middles < knots[:, -1:], self.latent.cdf(middles), 1.0)
-        return knots[..., None], np.diff(mass, prepend=0, append=1).clip(0)
+        return self._knots[..., None], _masses_at(self._knots, self.latent)
 
     def quick_rule(self) -> Rule | None:
         """Return the latent rule, with exact probabilities for the steps at the mean.
@@ -171,6 +168,13 @@ class Discretised(Densities):
 
     def level_sets(self) -> LevelSets:
         return StepLevelSets(self)
+
+
+def _masses_at(knots: np.ndarray, densities: Densities) -> np.ndarray:
+    """Return the probability of each knot's step, and of the skipped ones beside it."""
+    middles = knots[:, 1:] / 2 + knots[:, :-1] / 2
+    mass = np.where(middles < knots[:, -1:], densities.cdf(middles), 1.0)
+    return np.diff(mass, prepend=0, append=1).clip(0)
 
 
 def _bulk(densities: Densities, tail: np.ndarray) -> Rule | None:
@@ -207,9 +211,7 @@ class StepLevelSets(LevelSets):
     @cached_property
     def _masses(self) -> tuple[np.ndarray, np.ndarray]:
         knots, logs = self._profile
-        middles = knots[:, 1:] / 2 + knots[:, :-1] / 2
-        mass = np.where(middles < knots[:, -1:], self.densities.cdf(middles), 1.0)
-        return logs, np.diff(mass, prepend=0, append=1).clip(0)
+        return logs, _masses_at(knots, self.densities)
 
     def _mass_up_to(self, levels: np.ndarray) -> np.ndarray:
         logs, masses = self._masses
