@@ -15,7 +15,7 @@ from ._declarations import (
 )
 from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import Folds, fold_labels, partition, renumbered, trimmed, uses_groups
-from ._gaps import N_IMPUTATIONS, imputations, imputed_floats
+from ._gaps import N_IMPUTATIONS, Imputing, imputations
 from ._labels import factorized, places_among
 from ._outcome import Outcome
 from ._prepare import (

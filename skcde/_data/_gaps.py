@@ -54,28 +54,34 @@ def imputations(X: np.ndarray, donors: np.ndarray) -> np.ndarray:
     return filled
 
 
-def imputed_floats(model: ConditionalModel) -> int:
-    """Return the floats that all the imputations of one row take."""
-    return N_IMPUTATIONS * (model.floats_per_row + 4000)
+@saved("Imputing")
+@dataclass(frozen=True)
+class Imputing:
+    """A `model` that imputes gaps itself, and needs memory for all the copies."""
+
+    model: ConditionalModel
+
+    @property
+    def floats_per_row(self) -> int:
+        return N_IMPUTATIONS * (self.model.floats_per_row + 4000)
+
+    def densities(self, *inputs: np.ndarray) -> Densities:
+        return self.model.densities(*inputs)
 
 
 @saved("ImputingModel")
 @dataclass(frozen=True)
-class ImputingModel:
+class ImputingModel(Imputing):
     """The mixture of a `model` over the values that may fill the NaN in its X.
 
     Unless they are `regressed` on the other columns, those are the `donors`' own.
     """
 
-    model: ConditionalModel
     donors: np.ndarray
     regressed: bool = False
 
-    @property
-    def floats_per_row(self) -> int:
-        return imputed_floats(self.model)
-
-    def densities(self, X: np.ndarray, *others: np.ndarray) -> Densities:
+    def densities(self, *inputs: np.ndarray) -> Densities:
+        X, *others = inputs
         if self.regressed:
             filled = imputations(X, self.donors)
         else:

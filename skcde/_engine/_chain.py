@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import N_IMPUTATIONS, Columns, Dataset, Outcome, fit_outcome
+from .._data import N_IMPUTATIONS, Columns, Dataset, Imputing, Outcome, fit_outcome
 from .._members import SOME_ROWS
 from .._persistence import saved
 from .._runtime import spread_map
 from ..distributions import Chained, Densities, Distribution, Kind, Rows, retyped
 from ._centres import Centres, fit_centres
-from ._factor import Factor, Imputing, Recipe, Table, fit_factor
+from ._factor import Factor, Recipe, Table, fit_factor
 from ._links import as_parents, linked_atoms
 
 
@@ -50,9 +50,9 @@ class Chain:
                 values, None if offsets is None else offsets[:, 0]
             )
         assert self.kind is not None
-        has_gap = _has_gap(first, values).astype(int)
+        has_gap = np.isnan(first.inputs(values)[0]).any(1).astype(int)
         offsets = values[:, :0] if offsets is None else offsets
-        rows = Rows([self, Imputing(self)], has_gap, (values, offsets))
+        rows = Rows([self, Imputing(self)], has_gap, (values, offsets, has_gap))
         return Distribution(rows, self.kind)
 
     def novelty(self, X: Columns) -> np.ndarray:
@@ -63,19 +63,17 @@ class Chain:
     def floats_per_row(self) -> int:
         return Chained.floats_per_row(self.factors)
 
-    def densities(self, values: np.ndarray, offsets: np.ndarray) -> Densities:
+    def densities(
+        self, values: np.ndarray, offsets: np.ndarray, has_gap: np.ndarray
+    ) -> Densities:
         assert self.kind is not None
-        copies = N_IMPUTATIONS if _has_gap(self.factors[0], values).any() else 1
+        copies = N_IMPUTATIONS if has_gap.any() else 1
         factors = [
             _GivenEarlier(f, self.kind, self.centres, copies) for f in self.factors
         ]
         if self.centres is not None:
             offsets = self.centres(values)
         return Chained.of(factors, self.kind, values, offsets)
-
-
-def _has_gap(factor: Factor, values: np.ndarray) -> np.ndarray:
-    return np.isnan(factor.inputs(values)[0]).any(1)
 
 
 def with_earlier(

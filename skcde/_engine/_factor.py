@@ -12,13 +12,13 @@ from .._data import (
     Compression,
     FeatureEncoder,
     Folds,
+    Imputing,
     Logarithms,
     Outcome,
     Responses,
     fit_encoder,
     fit_outcome,
     imputations,
-    imputed_floats,
     renumbered,
     rounded,
     spread_out,
@@ -28,7 +28,6 @@ from .._learners import column_importances
 from .._members import MIN_ROWS, QUICK, Features, Sample, Stages
 from .._persistence import saved
 from ..distributions import (
-    ConditionalModel,
     Densities,
     Distribution,
     Pooled,
@@ -207,21 +206,6 @@ class Factor:
 
     def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.predict_distribution(values).logpdf(y)
-
-
-@saved("Imputing")
-@dataclass(frozen=True)
-class Imputing:
-    """A `model` for rows with gaps, which take more memory."""
-
-    model: ConditionalModel
-
-    @property
-    def floats_per_row(self) -> int:
-        return imputed_floats(self.model)
-
-    def densities(self, *inputs: np.ndarray) -> Densities:
-        return self.model.densities(*inputs)
 
 
 def _warped(
