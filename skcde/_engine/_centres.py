@@ -14,7 +14,7 @@ from .._learners import KernelRidge
 from .._members import fit_line, smoother_of
 from .._persistence import saved
 from .._runtime import parallel_map
-from ._factor import BITS, Table, coded
+from ._table import BITS, Table, coded
 
 _CLEAR = 4.0  # Standard errors of a rank correlation.
 

@@ -12,8 +12,10 @@ from .._persistence import saved
 from .._runtime import spread_map
 from ..distributions import Chained, Densities, Distribution, Kind, Rows, retyped
 from ._centres import Centres, fit_centres
-from ._factor import Factor, Recipe, Table, fit_factor
+from ._factor import Factor
+from ._factor_fit import Recipe, fit_factor
 from ._links import as_parents, linked_atoms
+from ._table import Table
 
 
 @saved("Chain")

@@ -27,9 +27,9 @@ from ..distributions import (
     Steps,
 )
 from ._accrual_laws import AccrualLaw, fit_amounts, fit_counts
-from ._factor import BITS, Table, coded, layout_of
 from ._novelty import Novelty
 from ._rates import Accruals, Rate, fit_rate
+from ._table import BITS, Table, coded, layout_of
 
 _MAX_JUDGED = 6000  # The rows that the shape is fitted to.
 _MANY_EVENTS = 30.0  # So many leave no zeros, and more tell no more of their size.
