@@ -8,7 +8,6 @@ from ._dates import Calendar
 from ._declarations import (
     Declaration,
     check_values,
-    fit_outcome,
     is_auto,
     parsed_support,
     per_column,
@@ -17,7 +16,7 @@ from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import Folds, fold_labels, partition, renumbered, trimmed, uses_groups
 from ._gaps import N_IMPUTATIONS, Imputing, imputations
 from ._labels import factorized, places_among
-from ._outcome import Outcome
+from ._outcome import Outcome, fit_outcome
 from ._prepare import (
     Arguments,
     Needs,

@@ -1,4 +1,4 @@
-"""Check what a user says of y against its values, and make the `Outcome`."""
+"""Check what a user says of y against its values, and find its steps and atoms."""
 
 from dataclasses import dataclass, fields, replace
 from numbers import Real
@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..distributions import LogWarp, Steps, Support, Units, constant_columns
-from ._outcome import Outcome, atom_positions, latent_support, typical_points
-from ._scaling import bulk_units, quantiles, standard_units
-from ._ties import are_levels, find_heaps, find_steps, is_discrete, tally
-
-# Nats per row by which a normal law must fit log y better than y, for y to be warped.
-# A log-normal law reaches it at sigma = 0.6, and a half-normal one never does.
-_GAIN_OF_A_WARP = 0.25
-_HIDDEN_TAIL = 0.2
+from ..distributions import Steps, Support
+from ._ties import are_levels, find_heaps, find_steps, tally
 
 
 def is_auto(value: Any) -> bool:
@@ -206,97 +199,3 @@ class Declaration:
         else:
             atoms = np.empty(0)
         return steps, np.unique(atoms if steps is None else steps.nearest(atoms))
-
-
-def is_tied(
-    low: np.ndarray, high: np.ndarray, counts: np.ndarray, atoms: np.ndarray
-) -> bool:
-    """Return whether one column's exact values are discrete, apart from the atoms."""
-    rows = ((low == high) & ~np.isin(low, atoms))[:, 0]
-    return bool(rows.any() and is_discrete(*tally(low[rows, 0], counts[rows])))
-
-
-def _log_warp(
-    y: np.ndarray,
-    weights: np.ndarray,
-    latent: Support,
-    steps: Steps | None,
-    open_share: float,
-) -> LogWarp | None:
-    """Return a warp from y's one finite bound, if log y is much the more normal.
-
-    If a large `open_share` of the rows is censored, the tail that would tell is hidden,
-    and the log is taken as usual for times.
-    """
-    low, high = latent.low[0], latent.high[0]
-    if np.isfinite(low) == np.isfinite(high) or np.abs(y).max() > 1e100:
-        return None
-    sign, bound = (1.0, low) if np.isfinite(low) else (-1.0, high)
-    sizes = sign * (y - bound)
-    inside = sizes > 0
-    if inside.sum() < 8 or inside.mean() < 0.1:
-        return None
-    levels = np.arange(0.01, 1, 0.02).tolist()
-    typical = quantiles(sizes[inside], levels, weights[inside])
-    logs = np.log(typical / typical[-1])
-    spread = logs.std()
-    if spread < 0.01 or typical[-1] < 1e-100:
-        return None
-    gain = np.log(np.exp(logs).std() / spread) - logs.mean()
-    if gain < _GAIN_OF_A_WARP and open_share < _HIDDEN_TAIL:
-        return None
-    if steps is not None:
-        start = steps.size / 2
-    elif inside.all():
-        start = max(sizes.min(), typical[0] * np.exp(-2 * spread)) / np.exp(spread)
-    else:
-        start = typical[2]
-    # Mass beyond the data must not be exponentiated, or the mean would be all tail.
-    stop = min(sizes.max(), typical[-1] * np.exp(3 * spread))
-    stop = max(stop * np.exp(0.6 * min(spread, 20)), start)
-    return LogWarp(sign, bound, start, stop, Units.identity(1))
-
-
-def fit_outcome(
-    low: np.ndarray,
-    high: np.ndarray,
-    weights: np.ndarray,
-    kind: tuple[Support, Steps | None, np.ndarray],
-    names: list[str] | None,
-    *,
-    warp: bool,
-    bulk: bool,
-) -> Outcome:
-    """Return the target whose units suit the rows that are at no atom.
-
-    With `warp`, a y that spans decades is seen on a log scale. With `bulk`, the unit is
-    the spread of the middle of y where that is below its standard deviation.
-    """
-    support, steps, atoms = kind
-    Y, levels = typical_points(low, high, support), np.empty(0)
-    if steps is None and len(atoms) > 1 and np.isin([low, high], atoms).all():
-        levels, atoms = atoms, levels
-    if len(atoms):
-        wrapped = support.wrap(low)[:, 0], support.wrap(high)[:, 0]
-        rows = atom_positions(*wrapped, atoms, steps) == len(atoms)
-        Y, weights = Y[rows], weights[rows]
-        if len(np.unique(Y)) < 2:
-            raise ValueError(
-                f"y is constant apart from atoms={atoms.tolist()}, so the rest has no "
-                "density. Declare its resolution instead, or use a classifier."
-            )
-    if support.periodic.any():
-        Y = support.wrap(Y, support.circular_mean(Y, weights / weights.sum()))
-    latent = latent_support(support, steps, atoms)
-    units_of = bulk_units if bulk else standard_units
-    is_warpable = warp and Y.shape[1] == 1 and not constant_columns(Y)[0]
-    is_open = np.isinf(np.minimum(high, support.high) - np.maximum(low, support.low))
-    log = None
-    if is_warpable:
-        log = _log_warp(Y[:, 0], weights, latent, steps, is_open.mean())
-    transform = (
-        units_of(Y, weights)
-        if log is None
-        else log.with_units(units_of(log.standardise(Y), weights))
-    )
-    return Outcome(support, transform, names, steps, atoms, levels, 1 / (len(Y) + 1))

@@ -19,16 +19,10 @@ from ..distributions import (
 )
 from ._columns import Columns
 from ._dataset import Dataset
-from ._declarations import (
-    Declaration,
-    check_values,
-    fit_outcome,
-    is_tied,
-    parsed_support,
-)
+from ._declarations import Declaration, check_values, parsed_support
 from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import renumbered, splitter_folds
-from ._outcome import Outcome, atom_positions, typical_points
+from ._outcome import Outcome, atom_positions, fit_outcome, typical_points
 from ._rows import (
     DistinctRows,
     fold_roles,
@@ -36,6 +30,7 @@ from ._rows import (
     validated_groups,
     validated_weights,
 )
+from ._ties import is_tied
 
 _WARNS_OF_TIES = ContextVar("warns_of_ties", default=True)
 

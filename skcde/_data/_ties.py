@@ -110,6 +110,14 @@ def is_discrete(values: np.ndarray, counts: np.ndarray) -> bool:
     return counts.max() >= 0.03 * n and len(find_heaps(values, counts, None)) > 0
 
 
+def is_tied(
+    low: np.ndarray, high: np.ndarray, counts: np.ndarray, atoms: np.ndarray
+) -> bool:
+    """Return whether one column's exact values are discrete, apart from the atoms."""
+    rows = ((low == high) & ~np.isin(low, atoms))[:, 0]
+    return bool(rows.any() and is_discrete(*tally(low[rows, 0], counts[rows])))
+
+
 def even_shares(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return a number in (0, 1) per row, evenly spread among rows of equal `y`."""
     places = np.unique(y, return_inverse=True)[1]
