@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -36,6 +37,21 @@ def _spelling(number: Decimal) -> str:
     return str(int(number)) if number == int(number) else str(float(number))
 
 
+@lru_cache(maxsize=32)
+def _parsed(known: tuple[str, ...]) -> tuple[dict, dict, bool]:
+    """Return the labels' numbers, the labels by those, and whether all were numbers."""
+    numbers = {label: _number(label) for label in known}
+    by_value = defaultdict(list)
+    for label, number in numbers.items():
+        if number is not None:
+            by_value[np.float32(number)].append(label)
+    were_numbers = all(
+        number is not None and label in (_spelling(number), "True", "False")
+        for label, number in numbers.items()
+    )
+    return numbers, by_value, were_numbers
+
+
 def as_known_labels(values: list[Any], known: Sequence[str], name: Any) -> list[str]:
     """Return the labels of `values`, with a number spelled as `known` spells it.
 
@@ -47,20 +63,14 @@ def as_known_labels(values: list[Any], known: Sequence[str], name: Any) -> list[
         for k, value in enumerate(values)
         if isinstance(value, Real | np.bool_) or labels[k] not in exact
     ]
-    numbers = {label: _number(label) for label in known} if asked else {}
-    by_value = defaultdict(list)
-    for label, number in numbers.items():
-        if number is not None:
-            by_value[np.float32(number)].append(label)
-    were_numbers = all(
-        number is not None and label in (_spelling(number), "True", "False")
-        for label, number in numbers.items()
-    )
+    if not asked:
+        return labels
+    numbers, by_value, were_numbers = _parsed(tuple(known))
     for k in asked:
         value, number = values[k], _number(labels[k])
         if number is None or (isinstance(value, str) and not were_numbers):
             continue
-        near = by_value[np.float32(number)]
+        near = by_value.get(np.float32(number), [])
         if isinstance(value, float | np.floating):  # It may have lost digits.
             same = [s for s in near if float(numbers[s] or 0) == value]
             same = same or (near if value % 1 else [])
