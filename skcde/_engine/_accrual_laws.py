@@ -111,7 +111,7 @@ def _shape(free: np.ndarray) -> np.ndarray:
     return np.r_[dormant / (1 + dormant), others, np.exp(free[k:].clip(-12, 14))]
 
 
-def _shares(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _mixing_weights(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     heights, shares = np.exp(logs - logs.max(0)), np.full(len(logs), 1 / len(logs))
     for _ in range(50):
         shares *= heights @ (weights / (shares @ heights)) / weights.sum()
@@ -170,7 +170,7 @@ class _Search(NamedTuple):
             others = np.delete(table + np.log(shares / shares[j])[:, None], j, 0)
             parts[j] = self.best(parts[j], np.logaddexp.reduce(others))[0]
             table[j] = self.logs(parts[j])
-            shares = _shares(table, self.weights)
+            shares = _mixing_weights(table, self.weights)
         price = _PRICE * (2 * np.count_nonzero(parts) + len(parts))
         return (
             parts,

@@ -96,7 +96,7 @@ def _seeds(values: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
     return options[chosen]
 
 
-def _without_loner(rows: Responses) -> Responses:
+def _without_outlier(rows: Responses) -> Responses:
     """Leave out a single value that is so far from all others that none foretells it.
 
     No held-out row could gain by a component there. Two such values stay.
@@ -108,7 +108,7 @@ def _without_loner(rows: Responses) -> Responses:
 
 def fit_mixture(rows: Responses, support: Support) -> Components:
     """Return the mixture of as many components as BIC chooses; weights count rows."""
-    rows = _without_loner(rows)
+    rows = _without_outlier(rows)
     bulk = np.ptp(np.quantile(rows.y, [0.1, 0.9])) / NORMAL_INTERDECILE_RANGE
     steps = np.diff(np.unique(rows.y))
     widths = (rows.high - rows.low)[np.isfinite(rows.high - rows.low)]

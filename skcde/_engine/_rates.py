@@ -69,7 +69,7 @@ class _Curves:
 
 @saved("RateStages")
 @dataclass(frozen=True)
-class Stages:
+class RateStages:
     """A `level`, then `lines` of the `features` of X or of its `evened` columns."""
 
     level: float
@@ -92,7 +92,7 @@ class Stages:
         return np.column_stack([*logs, logs[-1] + np.log1p(rises.clip(-0.8))])
 
 
-def _scored(rows: Accruals, logs: np.ndarray, F: np.ndarray) -> Any:
+def _fisher_scoring(rows: Accruals, logs: np.ndarray, F: np.ndarray) -> Any:
     """Return the line in `F` to add to `logs`, by penalised Fisher scoring."""
     added = np.zeros(len(F))
     for _ in range(_MAX_STEPS):
@@ -120,11 +120,11 @@ def _level(rows: Accruals, logs: np.ndarray) -> float:
 
 def _fit_stages(
     rows: Accruals, evened: Compression, features: list[Any], seed: int
-) -> Stages:
+) -> RateStages:
     level, U, lines = _level(rows, np.zeros(len(rows.y))), evened(rows.X), []
     logs = np.full(len(U), level)
     for each in features:
-        lines.append(_scored(rows, logs, F := U if each is None else each(U)))
+        lines.append(_fisher_scoring(rows, logs, F := U if each is None else each(U)))
         logs = logs + lines[-1](F)
         rows, U, logs = rows.take(slice(_MAX_ROWS)), U[:_MAX_ROWS], logs[:_MAX_ROWS]
     _, slopes, information = rows.slopes(logs)
@@ -139,7 +139,7 @@ def _fit_stages(
         min_leaf=int(np.clip(_EVENTS_PER_LEAF * noise, 3, max(len(U) / 10, 3))),
         n_out_of_fold=0,
     )[0]
-    return Stages(level, evened, features, lines, forest)
+    return RateStages(level, evened, features, lines, forest)
 
 
 def _stage_weights(rows: Accruals, table: np.ndarray) -> np.ndarray:
@@ -166,7 +166,7 @@ def _stage_weights(rows: Accruals, table: np.ndarray) -> np.ndarray:
 class Rate:
     """A rate stays as it was at the `box` of x, and its log within `limits`."""
 
-    stages: Stages
+    stages: RateStages
     weights: np.ndarray
     box: np.ndarray
     limits: np.ndarray

@@ -38,7 +38,7 @@ from ._weights import Scores, fit_weights, merits, mixture_loss
 _PRIOR_ROWS, _PRIOR_POWER = 16.0, 5.0
 # Nats in all. The others fit a shape to the very rows that judge them, which on few
 # rows flatters them beside a process. Tuned on the design tables at 37 rows.
-_LEAD = 12.0
+_PROCESS_HEAD_START = 12.0
 _MIN_WEIGHT, _MIN_SLOW_WEIGHT = 0.01, 0.1
 _NODES, _NODE_WEIGHTS = hermegauss(5)
 
@@ -91,7 +91,8 @@ def stack_weights(scores: Scores, weights: np.ndarray, names: list[str]) -> np.n
     """
     if len(weights) < SOME_ROWS:
         is_process = np.array(names) == "gaussian_process"
-        scores = scores._replace(logs=scores.logs + is_process * _LEAD / len(weights))
+        bonus = is_process * _PROCESS_HEAD_START / len(weights)
+        scores = scores._replace(logs=scores.logs + bonus)
     prior = _PRIOR_ROWS * softmax(_PRIOR_POWER * merits(scores, weights))
     shares = fit_weights(scores, weights, prior + 1e-3)
 
@@ -112,7 +113,7 @@ def stack_weights(scores: Scores, weights: np.ndarray, names: list[str]) -> np.n
     return shares / shares.sum()
 
 
-def _evened(rows: Responses, rng: np.random.RandomState) -> Responses:
+def _truncated_weights(rows: Responses, rng: np.random.RandomState) -> Responses:
     """Return the rows with groups numbered at random, and no weight ruling the rest.
 
     Weights are truncated as in Ionides (2008).
@@ -225,7 +226,7 @@ def fit_stack(
     rng, layout = sample.rng(), with_forecasts(layout, sample.splits)
     sample = replace(
         sample,
-        rows=_evened(sample.rows, rng),
+        rows=_truncated_weights(sample.rows, rng),
         splits=None if layout.forecasts else sample.splits,
         far_tails=_far_tails(sample.rows, restore),
     )

@@ -31,7 +31,7 @@ _MIN_GAIN = 0.02  # Nats per row. Tuned on tables of 750 rows.
 _SHAPE_PRICE = 0.1  # The same, for errors of any shape over Student-t ones.
 _DEGREES = 8.0
 _N_KNOTS = 100
-_LAW_PRICE = 0.1  # Nats per row, by which a line must beat all warps of y's bulk.
+_LINE_PRICE = 0.1  # Nats per row, by which a line must beat all warps of y's bulk.
 
 Warp = Units | LogWarp | ScoreWarp
 
@@ -53,7 +53,7 @@ def _logarithms(y: np.ndarray, bulk: np.ndarray, unit: float) -> list[LogWarp]:
     return warps
 
 
-def normal_scores(
+def _score_warp(
     y: np.ndarray, weights: np.ndarray, steps: Steps, least: int = 2
 ) -> ScoreWarp:
     """Return the map from y to its normal score.
@@ -90,7 +90,7 @@ def _likeliest_scores(
     folds, everything = np.arange(len(y)) % 5, np.ones(len(y), bool)
 
     def logs(least: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        warp = normal_scores(y[train], weights[train], steps, least)
+        warp = _score_warp(y[train], weights[train], steps, least)
         ends = warp.standardise(y[test, None] + steps.size * np.r_[-0.5, 0.5])
         return np.log(np.ptp(ndtr(ends), axis=1) + 1e-12)
 
@@ -100,7 +100,7 @@ def _likeliest_scores(
     }
     least = max(held_out, key=lambda least: round(held_out[least], 3))
     optimism = logs(least, everything, everything).mean() - held_out[least]
-    return normal_scores(y, weights, steps, least), optimism
+    return _score_warp(y, weights, steps, least), optimism
 
 
 def _entropies(errors: np.ndarray) -> np.ndarray:
@@ -214,7 +214,7 @@ def best_warp(
         laws.append((log, logarithms(X[first])))
     for warp, design in laws:
         warps.append(warp)
-        merits.append(_merit_of_line(warp, design, y[first, None], steps) - _LAW_PRICE)
+        merits.append(_merit_of_line(warp, design, y[first, None], steps) - _LINE_PRICE)
     best = warps[np.argmax(merits)]
     if isinstance(best, LogWarp):
         best = best.with_units(Units.identity(1))

@@ -146,9 +146,9 @@ def _leaving_one_out(inverse: np.ndarray, dual: np.ndarray) -> tuple[float, np.n
     errors = dual / precisions[:, None]
     squares = (errors * dual).mean(1)
     scaled = inverse * np.sqrt((1 + squares) / precisions)
-    pulls = inverse @ errors / dual.shape[1]
+    solved = inverse @ errors / dual.shape[1]
     gradient = scaled @ scaled.T
-    gradient -= np.hstack([pulls, dual]) @ np.hstack([dual, pulls]).T
+    gradient -= np.hstack([solved, dual]) @ np.hstack([dual, solved]).T
     return float((squares - np.log(precisions)).sum()), gradient
 
 

@@ -58,9 +58,9 @@ def _quadratic_forms(
 ) -> np.ndarray:
     """Return A (k, size, size): z A z is -2 log density, for z = (point, ..., 1)."""
     (k, d), precisions = means.shape, np.linalg.inv(covariances)
-    forms, pulls = np.zeros((k, size, size)), (precisions @ means[..., None])[..., 0]
-    forms[:, :d, :d], forms[:, :d, -1] = precisions, -pulls
-    forms[:, -1, -1] = np.vecdot(pulls, means) + np.linalg.slogdet(covariances)[1]
+    forms, linear = np.zeros((k, size, size)), (precisions @ means[..., None])[..., 0]
+    forms[:, :d, :d], forms[:, :d, -1] = precisions, -linear
+    forms[:, -1, -1] = np.vecdot(linear, means) + np.linalg.slogdet(covariances)[1]
     return forms
 
 

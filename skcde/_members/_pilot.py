@@ -11,7 +11,7 @@ from ._member import Features, Fit, Prediction, Sample
 
 # The kernel ridge's metric has seen every row, so beside cross-fitted members its
 # errors look too small. Tuned on the tables of doc/accuracy.rst.
-_OPTIMISM, _EVENING, _EVENING_ROWS = 1.05, 0.05, 10
+_OPTIMISM, _RIDGE, _RIDGE_ROWS = 1.05, 0.05, 10
 
 
 def _locations(predictions: list[Prediction]) -> np.ndarray:
@@ -58,12 +58,12 @@ def fit_pilot(sample: Sample, earlier: dict[str, Fit]) -> Fit | None:
     table = _locations([earlier[name].held_out for name in names])
     y, weights = working_response(rows, table[:, 0])
     errors = (table - y[:, None]) * np.sqrt(weights / rows.weights)[:, None]
-    evening = 0.0
+    ridge = 0.0
     if any(earlier[name].follows_splits for name in names):
         errors[:, 0] *= _OPTIMISM
-        evening = max(_EVENING, _EVENING_ROWS / len(rows))
+        ridge = max(_RIDGE, _RIDGE_ROWS / len(rows))
     if rows.groups is not None:  # Few groups flatter the metric as few rows would.
         size = rows.counted(errors[:, 0]).weights.sum()
         errors[:, 0] *= np.exp(min((sample.features.U.shape[1] + 1) / size, 0.2))
-    shares = convex_weights(errors[first], rows.weights[first], evening)
+    shares = convex_weights(errors[first], rows.weights[first], ridge)
     return Fit(Pilot(names, shares), Prediction(table @ shares[:, None]))
