@@ -49,14 +49,14 @@ def without_tie_warnings() -> Iterator[None]:
 class Needs:
     """What an estimator asks of its data."""
 
-    # Or linear ones and no fallback to y's marginal, as a given bandwidth presumes.
+    # False keeps x linear, with no fallback to y's marginal, as a set bandwidth needs.
     unskewed_features: bool = True
     warped_target: bool = True  # A log scale for a y that spans decades.
-    bulk_units: bool = False  # Or y's standard deviation.
+    bulk_units: bool = False  # y's unit is its bulk's spread, not its deviation.
     takes_censoring: bool = False
     delegates: bool = False  # It only hands the raw rows to other estimators.
     warps_steps: bool = False  # To normal scores, under which heaps need no atoms.
-    encoded_features: bool = True  # Or it encodes `Dataset.columns` itself.
+    encoded_features: bool = True  # False if it encodes `Dataset.columns` itself.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The law of a count or an amount about its known mean: a mixture of a few shapes.
 
 Every part has that mean, so it stays in proportion to the exposure. Parts are added for
-as long as the rows pay for them.
+as long as they raise the penalised likelihood.
 """
 
 from collections.abc import Callable
@@ -28,9 +28,9 @@ from ..distributions import (
     gamma_logs,
 )
 
-_MAX_PARTS, _PRICE = 3, 1.2  # Nats for each number that is fitted.
-_PRIOR_ROWS = 2.0  # Of a wider part, for values unlike any seen.
-_N_TRIALS = 50  # For each number.
+_MAX_PARTS, _PRICE = 3, 1.2  # The latter in nats per parameter, as in AIC.
+_PRIOR_ROWS = 2.0  # The weight of an extra, wider part, for values unlike any seen.
+_N_TRIALS = 50  # Nelder-Mead evaluations per parameter.
 
 
 class _KnownMoments:
@@ -72,7 +72,7 @@ class AccrualLaw:
     def densities(
         self, mean: np.ndarray, events: np.ndarray, atoms: np.ndarray
     ) -> Densities:
-        """Return those with this `mean`, and of amounts these `events` (rows, 1)."""
+        """Return densities with this `mean` and, for amounts, `events` (rows, 1)."""
         is_idle, steps = mean == 0, self.steps
         mean, events = (np.where(is_idle, 1e-30, each) for each in (mean, events))
         law: Any
@@ -130,7 +130,7 @@ class _Search(NamedTuple):
     def best(
         self, start: np.ndarray, others: np.ndarray | float = -np.inf
     ) -> tuple[np.ndarray, float]:
-        """Return the likeliest part beside the `others`' logs. Its zeros stay so."""
+        """Return the likeliest part to add to `others`. Zeros in `start` are fixed."""
         moving = np.flatnonzero(start)
 
         def whole(x: np.ndarray) -> np.ndarray:
@@ -152,7 +152,7 @@ class _Search(NamedTuple):
         return whole(result.x), -result.fun
 
     def first(self, start: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return one part and its merit. Its first three numbers must pay their way."""
+        """Return the best single part, trying its first three parameters at 0 too."""
         fits = []
         for kept in product([0, 1], repeat=3):
             part, value = self.best(start * np.r_[kept, np.ones(len(start) - 3)])
@@ -162,7 +162,7 @@ class _Search(NamedTuple):
     def grown(
         self, parts: list[np.ndarray]
     ) -> tuple[list[np.ndarray], np.ndarray, float]:
-        """Return one part more, their weights, and their merit."""
+        """Return one part more, the weights, and the penalised log-likelihood."""
         parts = [*parts, 1.3 * parts[0]]
         table = np.array([*map(self.logs, parts)])
         shares = np.ones(len(parts)) / len(parts)

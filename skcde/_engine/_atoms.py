@@ -9,7 +9,7 @@ from .._data import Compression, Dataset, Responses
 from .._members import Features, Sample, fit_classifier
 from .._persistence import saved
 
-# Of the other values. Their order tells the learners what is near an atom.
+# Values at no atom are cut into this many classes, to show what lies near an atom.
 _N_RANGES = 4
 
 

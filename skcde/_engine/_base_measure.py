@@ -12,7 +12,7 @@ from ..distributions import BaseMeasure, Support
 _MAX_COMPONENTS, _MAX_INTERVAL_COMPONENTS = 8, 4
 _MAX_VALUES, _MAX_INTERVALS = 600, 1500  # EM runs on this many summaries of the rows.
 _MAX_STEPS, _TOLERANCE = 100, 0.03  # The latter in nats, over all rows.
-_PARAMETERS = 3  # Of a component.
+_PARAMETERS = 3  # Per component: a weight, a mean and a scale.
 _LEAST_SCALE = 1e-4
 _GAP_DEPTH = 2.0  # Nats below the lower of the two modes.
 # The tails, as (standard deviations, weight in rows), round each mode and round all the
@@ -22,7 +22,7 @@ _FEW_ROWS = 20.0
 
 
 class Components(NamedTuple):
-    """Each array (k,), and their log-likelihood less a price for each."""
+    """Each array (k,), and the log-likelihood less the number of parameters."""
 
     weights: np.ndarray
     means: np.ndarray

@@ -16,7 +16,7 @@ from .._persistence import saved
 from .._runtime import parallel_map
 from ._table import BITS, Table, coded
 
-_CLEAR = 4.0  # Standard errors of a rank correlation.
+_CLEAR = 4.0  # Standard errors from which a rank correlation counts.
 
 
 @saved("Centres")
@@ -45,7 +45,7 @@ class Centres:
         return centres
 
     def residuals(self, earlier: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        """Return those that the column after the `earlier` ones is given."""
+        """Return the residuals of `earlier` columns that the next one is given."""
         each = [
             self.outcomes[j].to_model(np.nan_to_num(earlier[:, [j]])) - centres[:, [j]]
             for j in self.telling.get(earlier.shape[1], [])
@@ -68,7 +68,7 @@ def _is_telling(earlier: np.ndarray, own: np.ndarray) -> np.ndarray:
 def fit_centres(
     table: Table, outcomes: list[Outcome], columns: list[int]
 ) -> tuple[Centres, np.ndarray] | None:
-    """Return them for some `columns` of y, with their values out of fold.
+    """Return regressions of some `columns` of y, and their values out of fold.
 
     The `table` holds all columns. If no residuals tell of others, there are none.
     """

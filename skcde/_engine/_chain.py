@@ -45,7 +45,7 @@ class Chain:
     def distribution(
         self, X: Columns, offsets: np.ndarray | None = None
     ) -> Distribution:
-        """Return that of all factors. `offsets` (rows, factors) are a regressor's."""
+        """Return p(y | X). `offsets` (rows, factors) are a regressor's predictions."""
         values, first = X.recoded(self.labels), self.factors[0]
         if len(self.factors) == 1:
             return first.predict_distribution(
@@ -58,7 +58,7 @@ class Chain:
         return Distribution(rows, self.kind)
 
     def novelty(self, X: Columns) -> np.ndarray:
-        """Return that of the rows of X, in the metric of the first column."""
+        """Return each row's novelty, in the metric of y's first column."""
         return self.factors[0].novelty_of(X.recoded(self.labels))
 
     @property

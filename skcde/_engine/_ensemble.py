@@ -41,7 +41,7 @@ class Summary(NamedTuple):
 
 
 def summary_of(predictions: dict[str, Prediction], support: Support) -> Summary:
-    """Return that of rows inside the box: as many as the forests have predicted."""
+    """Summarise rows inside the box: as many as the forests have predicted."""
     per_tree = np.stack([np.asarray(predictions[name].draws) for name in _FORESTS], 1)
     n, names = len(per_tree), dict.fromkeys(["pilot", *_FORESTS, *predictions])
     each = [predictions[name].take(slice(n)) for name in names]

@@ -32,7 +32,7 @@ from ._rates import Accruals, Rate, fit_rate
 from ._table import BITS, Table, coded, layout_of
 
 _MAX_JUDGED = 6000  # The rows that the shape is fitted to.
-_MANY_EVENTS = 30.0  # So many leave no zeros, and more tell no more of their size.
+_MANY_EVENTS = 30.0  # Claims per row from which y is never 0; more count as this many.
 
 
 @saved("Exposed")
@@ -52,7 +52,7 @@ class Exposed:
     law: AccrualLaw
     kind: Kind
     distances: Novelty
-    least: float  # Of a regressor's rates.
+    least: float  # The floor of a regressor's rates.
     floats_per_row = 2000
 
     def _encoded(self, X: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +104,7 @@ class _Fit(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    """`means` are a regressor's, out of fold."""
+    """The rows to fit. `means` are out of fold, if a user's regressor gives them."""
 
     rows: Accruals
     folds: Folds

@@ -69,7 +69,7 @@ def _warped(
 
 
 def _dequantized(table: Table, outcome: Outcome, rows: np.ndarray) -> Table:
-    """Return it with undeclared ties among `rows` spread out, before any warp."""
+    """Return the table with undeclared ties among `rows` spread out."""
     Y, low, high = (each[rows] for each in outcome.bounds(table.low, table.high))
     points = spread_out(Y, low, high, table.weights[rows], outcome.model_support)
     if not np.array_equal(low, high) or np.array_equal(points, Y):

@@ -12,9 +12,10 @@ from .._learners import Mixtures
 from .._persistence import saved
 from ._ways import Ways
 
-#: Of a kernel estimate, in its values' deviations. Saved models depend on it.
+# Saved models depend on both of these.
+#: That of a kernel estimate, in deviations of its values.
 BANDWIDTH = 0.15
-_USUAL_SHARPNESS = 10.0  # y's spread over the noise. The same holds.
+_USUAL_SHARPNESS = 10.0  # A typical ratio of y's spread to the noise.
 
 
 @saved("FarOptions")

@@ -60,7 +60,7 @@ def _likelihoods(
     far: np.ndarray,
     noise: float,
 ) -> np.ndarray:
-    """Return those (rows, options) of a fold, with this `share` of its trend.
+    """Return a fold's likelihoods (rows, options), with this `share` of its trend.
 
     The trial's `flat` with its errors stands in for the stack, which is not refitted.
     If it errs far more between clusters, the stack is sharper only by knowing them
@@ -101,7 +101,7 @@ def fit_far(
     spread = np.sqrt(np.pi / 2) * _deviation(rows.y - np.median(rows.y))
     blurs = np.geomspace(np.clip(noise, 1e-4 * spread, spread / 2), spread, _N_BLURS)
     unit, farthest = np.quantile(far[far > 0], [0.5, 0.9])
-    # The first shows only past the folds.
+    # The narrowest blur exceeds the noise only farther out than any fold went.
     blurs[0] = 0.5 * min(blurs[0], noise) * np.sqrt(unit / farthest)
     options = Options(blurs, unit)
     tables = []

@@ -13,8 +13,8 @@ from ._basis import Basis
 _REACH, _REACH_IN_SCALES = 200.0, 12.0  # Beyond the base measure's means.
 _CELLS_PER_BOX, _CORE_SCALES = 10, 4.0  # Of the boxes to start from.
 _MAX_HALVINGS = 30
-# A box's error in the log density may be the first over its mass, and at most the
-# second unless it lies this many nats down.
+# A box is halved if its error in the log density times its mass exceeds `_MASS_ERROR`,
+# or if that error exceeds `_LOG_ERROR` and its log mass is above -`_OUT_OF_SIGHT`.
 _MASS_ERROR, _LOG_ERROR, _OUT_OF_SIGHT = 1e-4, 0.02, 40.0
 
 

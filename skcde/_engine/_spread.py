@@ -12,7 +12,7 @@ from .._data import Responses
 from .._linalg import log_sum_exp
 from ._located import Entry
 
-_STEP = 0.1  # Of the log factor, on either side of 0.
+_STEP = 0.1  # Of the central differences in the log of the factor.
 _FAR = 1e6  # Where a censored row ends, since a tilt takes only finite points.
 _PRIOR_DEVIATION, _MAX_ROWS = 0.06, 2000
 

@@ -33,11 +33,11 @@ from ._stack import Stack, disagreement
 from ._trend import fit_trend, regressor_trend
 from ._weights import Scores, fit_weights, merits, mixture_loss
 
-# Tuned on the breadth tables. Members share some prior rows, by their held-out
-# likelihoods per row under this power.
+# The weights' Dirichlet prior is worth this many rows, shared out in proportion to each
+# member's held-out likelihood per row to this power. Tuned on the breadth tables.
 _PRIOR_ROWS, _PRIOR_POWER = 16.0, 5.0
-# Nats in all. The others fit a shape to the very rows that judge them, which on few
-# rows flatters them beside a process. Tuned on the design tables at 37 rows.
+# Nats in all, on few rows. The other members fit their errors' shape to the rows that
+# score them, so their scores are optimistic. Tuned on the design tables at 37 rows.
 _PROCESS_HEAD_START = 12.0
 _MIN_WEIGHT, _MIN_SLOW_WEIGHT = 0.01, 0.1
 _NODES, _NODE_WEIGHTS = hermegauss(5)

@@ -39,7 +39,7 @@ _ALPHAS = 4.0 ** np.arange(4, -5, -1)
 # Held-out nats, in all, by which a weaker penalty must win, and any tilt over none.
 # The second is larger because the metric has seen the held-out rows.
 _MARGIN, _FIRST_MARGIN = 1.0, 3.0
-# Under this alpha, so large a loss per row ends the search.
+# Below `_WEAK_ALPHA`, the search ends when it is `_GIVE_UP` nats per row off its best.
 _WEAK_ALPHA, _GIVE_UP = 10.0, 0.002
 _MAX_STEPS, _TOLERANCE = 40, 1e-4  # The latter in nats per row.
 # On so few rows and columns, the trees must beat a tilt without them.

@@ -47,7 +47,7 @@ class Trend:
 
 
 def regressor_trend(X: np.ndarray) -> Trend:
-    """Return that round a user's regressor: no slope of its own, but a line's error."""
+    """Return the trend round a user's regressor: no slope, but a line's error."""
     flat, drifts = Trend.flat(X), np.maximum(len(X) * X.var(0), 1) ** -0.5
     return Trend(flat.box, flat.slopes, np.stack([drifts, drifts]))
 

@@ -32,7 +32,7 @@ _KNOTS = 0.05, 0.4, 0.85
 _UNTRIED, _UNTRIED_SHARE = 4.0, 0.8
 _OTHER_WAYS = 0.3  # What the folds of other ways count, beside a way's own.
 _PRIOR_SHARE, _PRIOR_POWER = 0.3, 4.0
-_CLEAR_GAIN = 0.05  # Nats per row.
+_CLEAR_GAIN = 0.05  # Nats per row that a mixture must gain on option 0.
 # The prior odds that a row is not drawn like the old ones. Saved models depend on it.
 _ODDS = 0.1
 
@@ -177,7 +177,7 @@ def _by_remoteness(
 
 
 def remotenesses(trials: list[Trial], novelty: Novelty) -> list[np.ndarray]:
-    """Return those of each trial's rows, or nothing if none is far."""
+    """Return the remoteness of each trial's rows, or nothing if none is far."""
     each = [remoteness(trial.distances, novelty.reach()) for trial in trials]
     each = [far * (far > 1e-6) for far in each]
     return each if any(far.any() for far in each) else []

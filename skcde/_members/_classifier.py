@@ -210,7 +210,7 @@ def _kernel(sample: Sample, labels: np.ndarray, k: int) -> _Part:
 def fit_classifier(
     sample: Sample, labels: np.ndarray, n_classes: int, thorough: bool = False
 ) -> tuple[Classifier, np.ndarray]:
-    """Return it, and the first rows' out-of-fold probabilities, or NaN without any.
+    """Return the model, and the first rows' out-of-fold probabilities, or NaN.
 
     A `thorough` fit takes the classes to be in order.
     """

@@ -9,7 +9,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from .._data import Responses
 from .._normal import lower_tail, truncated_normal
 
-_LEAST_INFORMATION = 0.01  # Of an exact value's.
+_LEAST_INFORMATION = 0.01  # An interval's Fisher information, over an exact value's.
 _MAX_STEPS, _ROWS_PER_STEP = 64, 4  # For each step to be a class of its own.
 
 

@@ -12,7 +12,7 @@ from ._member import as_mixtures, densities_of
 
 T = TypeVar("T")
 
-#: On the variance of a run of values, so that neighbouring runs overlap smoothly.
+#: A factor on the variance of a run of values, so that neighbouring runs overlap.
 OVERLAP = 3.0
 _MAX_RUNS, _JUDGED_ROWS = 24, 600
 _BANDWIDTHS = (0.003, 0.03, 0.1, 0.2, 0.4, 0.8)  # In mean absolute deviations.

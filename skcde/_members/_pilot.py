@@ -10,7 +10,8 @@ from ._intervals import working_response
 from ._member import Features, Fit, Prediction, Sample
 
 # The kernel ridge's metric has seen every row, so beside cross-fitted members its
-# errors look too small. Tuned on the tables of doc/accuracy.rst.
+# errors look too small. They are scaled up, and a ridge penalty evens out the weights.
+# Tuned on the tables of doc/accuracy.rst.
 _OPTIMISM, _RIDGE, _RIDGE_ROWS = 1.05, 0.05, 10
 
 

@@ -69,7 +69,7 @@ def _tempered(ratios: np.ndarray, size: float) -> np.ndarray:
 
 
 def posterior(likelihood: Likelihood, m: int, n_points: int) -> Posterior:
-    """Return it for `m` dimensions, in rounds until the weights are worth 0.6 of one.
+    """Sample `m` dimensions in rounds, until the effective size is 0.6 `n_points`.
 
     Its `log_evidence` is -inf if no point was possible.
     """

@@ -142,7 +142,7 @@ class WithAtoms(Densities):
 
 
 def retyped(law: Densities, kind: Kind) -> Densities:
-    """Return it with any atoms that are not of this `kind` as ordinary steps."""
+    """Return `law` with any atoms that `kind` does not have as ordinary steps."""
     if not isinstance(law, WithAtoms) or np.isin(law.atoms, kind.atoms).all():
         return law
     assert isinstance(law.rest, Discretised) and kind.steps is not None

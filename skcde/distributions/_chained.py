@@ -117,7 +117,7 @@ class Chained(Sampled):
         return self._paths(N_EVEN_DRAWS, len(self.factors))
 
     def even_logs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Paths are dear, so several draws of the last column share each."""
+        """Paths are costly, so several draws of the last column share each."""
         n, d = len(self), len(self.factors)
         k = min(32 * 2 ** (d - 1), N_EVEN_DRAWS // 2)
         levels = path_uniforms(k, d)[None, :, 1:]

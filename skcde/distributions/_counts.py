@@ -10,9 +10,9 @@ from ._densities import Densities
 from ._steps import Steps
 from ._support import POSITIVE
 
-#: Of the knots.
+#: The quantiles at which a law has its knots.
 LEVELS = ndtr(np.linspace(-6, 6, 49))
-#: Of a variance over a Poisson law's.
+#: The least overdispersion: a Poisson law is computed as a negative binomial one.
 LEAST_EXCESS = 1e-7
 
 

@@ -25,12 +25,12 @@ from ._support import Support
 
 #: The scores up to which a model's own shape may be kept: its tails too, or its body.
 SURE = 4.0, 1.7
-_FARTHEST = 1e4  # Of the scores.
-_LEVELS = ndtr(np.linspace(-6, 6, 97))[None]  # Of the knots.
+_FARTHEST = 1e4  # Scores are clipped here.
+_LEVELS = ndtr(np.linspace(-6, 6, 97))[None]  # The quantiles that are knots.
 
 
 def _score(below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """Return that between two log masses, from the lesser, which has the digits."""
+    """Return the normal score between two log masses, by the lesser of them."""
     return np.sign(above - below) * ndtri_exp(np.minimum(below, above).clip(max=0))
 
 

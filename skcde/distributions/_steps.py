@@ -16,7 +16,8 @@ from ._support import Support
 
 _MAX_RUN = 512  # Steps about the median that are all knots, whatever the density.
 _SUMMED_STEPS = 24
-_MAX_BULK, _BULK_TAIL = 8192, 0.005  # Steps in all; of the mass that a region leaves.
+_MAX_BULK = 8192  # The most steps that are listed one by one, for a mode or a region.
+_BULK_TAIL = 0.005  # Of the mass outside a region, the share that is not listed.
 _EQUAL = 1e-9  # Nats within which two steps are as likely.
 
 
