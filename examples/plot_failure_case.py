@@ -24,7 +24,7 @@ y = 6 * X[:, 0] + rng.normal(size=2300)
 train, test = slice(300), slice(300, None)
 
 models = {
-    "KCEF, blind to x": KCEF(bandwidth_x=1e3, random_state=0),
+    "KCEF, blind to x": KCEF(bandwidth_x=1e3, bandwidth_y=0.5, random_state=0),
     "ResidualKCEF": ResidualKCEF(random_state=0),
 }
 _, axes = plt.subplots(1, 2, figsize=(9, 3.2), sharex=True, layout="constrained")

@@ -8,23 +8,15 @@ from ._dates import Calendar
 from ._declarations import (
     Declaration,
     check_values,
-    fit_outcome,
     is_auto,
     parsed_support,
     per_column,
 )
 from ._encoder import FeatureEncoder, fit_encoder
-from ._folds import (
-    Folds,
-    fold_labels,
-    partition,
-    renumbered,
-    trimmed,
-    uses_groups,
-)
-from ._gaps import N_IMPUTATIONS, imputations, imputed_floats
+from ._folds import Folds, fold_labels, partition, renumbered, trimmed, uses_groups
+from ._gaps import N_IMPUTATIONS, Imputing, imputations
 from ._labels import factorized, places_among
-from ._outcome import Outcome
+from ._outcome import Outcome, fit_outcome
 from ._prepare import (
     Arguments,
     Needs,
@@ -46,4 +38,4 @@ from ._scaling import (
     winsorized,
 )
 from ._ties import find_heaps, find_steps, is_discrete, median_gap, spread_out, tally
-from ._times import cells_of, kind_of_times
+from ._times import kind_of_times

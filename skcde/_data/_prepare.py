@@ -19,16 +19,10 @@ from ..distributions import (
 )
 from ._columns import Columns
 from ._dataset import Dataset
-from ._declarations import (
-    Declaration,
-    check_values,
-    fit_outcome,
-    is_tied,
-    parsed_support,
-)
+from ._declarations import Declaration, check_values, parsed_support
 from ._encoder import FeatureEncoder, fit_encoder
 from ._folds import renumbered, splitter_folds
-from ._outcome import Outcome, atom_positions, typical_points
+from ._outcome import Outcome, atom_positions, fit_outcome, typical_points
 from ._rows import (
     DistinctRows,
     fold_roles,
@@ -36,6 +30,7 @@ from ._rows import (
     validated_groups,
     validated_weights,
 )
+from ._ties import is_tied
 
 _WARNS_OF_TIES = ContextVar("warns_of_ties", default=True)
 
@@ -54,14 +49,14 @@ def without_tie_warnings() -> Iterator[None]:
 class Needs:
     """What an estimator asks of its data."""
 
-    # Or linear ones and no fallback to y's marginal, as a given bandwidth presumes.
+    # False keeps x linear, with no fallback to y's marginal, as a set bandwidth needs.
     unskewed_features: bool = True
     warped_target: bool = True  # A log scale for a y that spans decades.
-    bulk_units: bool = False  # Or y's standard deviation.
+    bulk_units: bool = False  # y's unit is its bulk's spread, not its deviation.
     takes_censoring: bool = False
     delegates: bool = False  # It only hands the raw rows to other estimators.
     warps_steps: bool = False  # To normal scores, under which heaps need no atoms.
-    encoded_features: bool = True  # Or it encodes `Dataset.columns` itself.
+    encoded_features: bool = True  # False if it encodes `Dataset.columns` itself.
 
 
 @dataclass(frozen=True)
@@ -205,11 +200,8 @@ def prepared(
     points = support.wrap(typical_points(low, high, support))
     if not needs.delegates:  # Or it is others who know what kind of y this is.
         _check_spread(points, name)
-        n_rows = (
-            0
-            if len(tied) == len(each) or is_declared or groups is not None
-            else len(used)
-        )
+        may_repeat = len(tied) == len(each) or is_declared or groups is not None
+        n_rows = 0 if may_repeat else len(used)
         columns: Any = names or (range(len(each)) if len(each) > 1 else [None])
         remedy = "DensityChain(infer_types=True) models steps and heaps as such."
         if tied and name == "y":

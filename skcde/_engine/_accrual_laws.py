@@ -1,7 +1,7 @@
 """The law of a count or an amount about its known mean: a mixture of a few shapes.
 
 Every part has that mean, so it stays in proportion to the exposure. Parts are added for
-as long as the rows pay for them.
+as long as they raise the penalised likelihood.
 """
 
 from collections.abc import Callable
@@ -28,13 +28,13 @@ from ..distributions import (
     gamma_logs,
 )
 
-_MAX_PARTS, _PRICE = 3, 1.2  # Nats for each number that is fitted.
-_PRIOR_ROWS = 2.0  # Of a wider part, for values unlike any seen.
-_N_TRIALS = 50  # For each number.
+_MAX_PARTS, _PRICE = 3, 1.2  # The latter in nats per parameter, as in AIC.
+_PRIOR_ROWS = 2.0  # The weight of an extra, wider part, for values unlike any seen.
+_N_TRIALS = 50  # Nelder-Mead evaluations per parameter.
 
 
 class _KnownMoments:
-    """Those are (rows, 1) each."""
+    """Densities whose mean and variance, each (rows, 1), have a closed form."""
 
     known: tuple[np.ndarray, np.ndarray]
 
@@ -43,15 +43,11 @@ class _KnownMoments:
 
 
 class _ExactSteps(_KnownMoments, Discretised):
-    @classmethod
-    def merged(cls, *parts_and_weights: Any) -> Discretised:
-        return Discretised.merged(*parts_and_weights)
+    pass
 
 
 class _ExactAtoms(_KnownMoments, WithAtoms):
-    @classmethod
-    def merged(cls, *parts_and_weights: Any) -> WithAtoms:
-        return WithAtoms.merged(*parts_and_weights)
+    pass
 
 
 @saved("AccrualLaw")
@@ -76,17 +72,15 @@ class AccrualLaw:
     def densities(
         self, mean: np.ndarray, events: np.ndarray, atoms: np.ndarray
     ) -> Densities:
-        """Return those with this `mean`, and of amounts these `events` (rows, 1)."""
+        """Return densities with this `mean` and, for amounts, `events` (rows, 1)."""
         is_idle, steps = mean == 0, self.steps
         mean, events = (np.where(is_idle, 1e-30, each) for each in (mean, events))
         law: Any
         if steps is not None and self.are_counts:
             parts = [CountShape(*shape) for shape in self.shapes]
             counts = Counts(mean / steps.size, parts, self.weights, steps)
-            law, variance = (
-                _ExactSteps(counts, steps, POSITIVE),
-                counts.variance * steps.size**2,
-            )
+            law = _ExactSteps(counts, steps, POSITIVE)
+            variance = counts.variance * steps.size**2
             law = _ExactAtoms.on_steps(law, atoms)
         else:
             pairs = list(
@@ -117,7 +111,7 @@ def _shape(free: np.ndarray) -> np.ndarray:
     return np.r_[dormant / (1 + dormant), others, np.exp(free[k:].clip(-12, 14))]
 
 
-def _shares(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _mixing_weights(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     heights, shares = np.exp(logs - logs.max(0)), np.full(len(logs), 1 / len(logs))
     for _ in range(50):
         shares *= heights @ (weights / (shares @ heights)) / weights.sum()
@@ -136,7 +130,7 @@ class _Search(NamedTuple):
     def best(
         self, start: np.ndarray, others: np.ndarray | float = -np.inf
     ) -> tuple[np.ndarray, float]:
-        """Return the likeliest part beside the `others`' logs. Its zeros stay so."""
+        """Return the likeliest part to add to `others`. Zeros in `start` are fixed."""
         moving = np.flatnonzero(start)
 
         def whole(x: np.ndarray) -> np.ndarray:
@@ -158,7 +152,7 @@ class _Search(NamedTuple):
         return whole(result.x), -result.fun
 
     def first(self, start: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return one part and its merit. Its first three numbers must pay their way."""
+        """Return the best single part, trying its first three parameters at 0 too."""
         fits = []
         for kept in product([0, 1], repeat=3):
             part, value = self.best(start * np.r_[kept, np.ones(len(start) - 3)])
@@ -168,17 +162,15 @@ class _Search(NamedTuple):
     def grown(
         self, parts: list[np.ndarray]
     ) -> tuple[list[np.ndarray], np.ndarray, float]:
-        """Return one part more, their weights, and their merit."""
+        """Return one part more, the weights, and the penalised log-likelihood."""
         parts = [*parts, 1.3 * parts[0]]
-        table, shares = (
-            np.array([*map(self.logs, parts)]),
-            np.ones(len(parts)) / len(parts),
-        )
+        table = np.array([*map(self.logs, parts)])
+        shares = np.ones(len(parts)) / len(parts)
         for j in [*reversed(range(len(parts)))] * 2:
             others = np.delete(table + np.log(shares / shares[j])[:, None], j, 0)
             parts[j] = self.best(parts[j], np.logaddexp.reduce(others))[0]
             table[j] = self.logs(parts[j])
-            shares = _shares(table, self.weights)
+            shares = _mixing_weights(table, self.weights)
         price = _PRICE * (2 * np.count_nonzero(parts) + len(parts))
         return (
             parts,
@@ -224,10 +216,9 @@ def fit_amounts(
     steps: Steps | None,
 ) -> tuple[AccrualLaw, float]:
     """Return the law and its log-likelihood, given the `events` of each row."""
-    is_some, blur = (
-        y > 0,
-        steps.size**2 / 6 if steps else 0,
-    )  # No step has more than all.
+    is_some = y > 0
+    # This much more variance keeps a density from giving one step a mass above 1.
+    blur = steps.size**2 / 6 if steps else 0
     values, means, counts = (each[is_some, None] for each in (y, mean, events))
 
     def logs_of(shape: np.ndarray) -> np.ndarray:

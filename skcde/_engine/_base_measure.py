@@ -12,7 +12,7 @@ from ..distributions import BaseMeasure, Support
 _MAX_COMPONENTS, _MAX_INTERVAL_COMPONENTS = 8, 4
 _MAX_VALUES, _MAX_INTERVALS = 600, 1500  # EM runs on this many summaries of the rows.
 _MAX_STEPS, _TOLERANCE = 100, 0.03  # The latter in nats, over all rows.
-_PARAMETERS = 3  # Of a component.
+_PARAMETERS = 3  # Per component: a weight, a mean and a scale.
 _LEAST_SCALE = 1e-4
 _GAP_DEPTH = 2.0  # Nats below the lower of the two modes.
 # The tails, as (standard deviations, weight in rows), round each mode and round all the
@@ -22,7 +22,7 @@ _FEW_ROWS = 20.0
 
 
 class Components(NamedTuple):
-    """Each array (k,), and their log-likelihood less a price for each."""
+    """Each array (k,), and the log-likelihood less the number of parameters."""
 
     weights: np.ndarray
     means: np.ndarray
@@ -96,7 +96,7 @@ def _seeds(values: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
     return options[chosen]
 
 
-def _without_loner(rows: Responses) -> Responses:
+def _without_outlier(rows: Responses) -> Responses:
     """Leave out a single value that is so far from all others that none foretells it.
 
     No held-out row could gain by a component there. Two such values stay.
@@ -108,7 +108,7 @@ def _without_loner(rows: Responses) -> Responses:
 
 def fit_mixture(rows: Responses, support: Support) -> Components:
     """Return the mixture of as many components as BIC chooses; weights count rows."""
-    rows = _without_loner(rows)
+    rows = _without_outlier(rows)
     bulk = np.ptp(np.quantile(rows.y, [0.1, 0.9])) / NORMAL_INTERDECILE_RANGE
     steps = np.diff(np.unique(rows.y))
     widths = (rows.high - rows.low)[np.isfinite(rows.high - rows.low)]

@@ -27,12 +27,12 @@ from ..distributions import (
     Steps,
 )
 from ._accrual_laws import AccrualLaw, fit_amounts, fit_counts
-from ._factor import BITS, Table, coded, layout_of
 from ._novelty import Novelty
 from ._rates import Accruals, Rate, fit_rate
+from ._table import BITS, Table, coded, layout_of
 
 _MAX_JUDGED = 6000  # The rows that the shape is fitted to.
-_MANY_EVENTS = 30.0  # So many leave no zeros, and more tell no more of their size.
+_MANY_EVENTS = 30.0  # Claims per row from which y is never 0; more count as this many.
 
 
 @saved("Exposed")
@@ -52,7 +52,7 @@ class Exposed:
     law: AccrualLaw
     kind: Kind
     distances: Novelty
-    least: float  # Of a regressor's rates.
+    least: float  # The floor of a regressor's rates.
     floats_per_row = 2000
 
     def _encoded(self, X: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -67,11 +67,9 @@ class Exposed:
         return encoded[None], values
 
     def _logs(self, X: np.ndarray) -> np.ndarray:
-        events = (
-            self.events(X)
-            if isinstance(self.events, Rate)
-            else self.events + 0 * X[:, 0]
-        )
+        """Return the logs of the mean and of the claims, per unit of exposure."""
+        own = self.events
+        events = own(X) if isinstance(own, Rate) else own + 0 * X[:, 0]
         rates = 0 * events if self.rate is None else self.rate(X)
         return np.column_stack([rates + events, events])
 
@@ -106,7 +104,7 @@ class _Fit(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    """`means` are a regressor's, out of fold."""
+    """The rows to fit. `means` are out of fold, if a user's regressor gives them."""
 
     rows: Accruals
     folds: Folds
@@ -168,12 +166,8 @@ def fit_exposed(
     offsets: np.ndarray | None = None,
 ) -> Exposed:
     """Return the model. `offsets` (rows, 1) are a regressor's rates, out of fold."""
-    columns, y, weights, groups = (
-        data.columns,
-        data.raw_y[:, 0],
-        data.weights,
-        data.groups,
-    )
+    columns, y = data.columns, data.raw_y[:, 0]
+    weights, groups = data.weights, data.groups
     values, exposure = columns.values.copy(), columns.values[:, column]
     values[:, column], steps = 0, data.outcome.steps
     steps = steps if steps and not steps.origin else None  # They must hold 0.
@@ -194,7 +188,7 @@ def fit_exposed(
     if steps is None or fits[0].law.is_overdispersed:
         fits.append(problem.as_amounts(steps))
     _, rate, events, law = max(fits, key=lambda fit: fit.merit)
-    U = Compression.of(X, unskew=True)(X)
+    U = Compression.of(X)(X)
     sizes = column_importances(U, targets[:, 0], weights, groups, rng)
     novelty = Novelty.of(layout_of(table, encoder, BITS), values, sizes, groups)
     kind = Kind(POSITIVE, data.outcome.names, steps, np.zeros(int(not law.are_counts)))

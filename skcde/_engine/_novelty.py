@@ -66,10 +66,8 @@ class Novelty:
         groups: np.ndarray | None,
     ) -> "Novelty":
         """Return the metric that weighs the columns by their `importances`."""
-        X, importances = (
-            layout.X[:_MAX_ROWS],
-            importances * (np.ptp(layout.X, axis=0) > 0),
-        )
+        X = layout.X[:_MAX_ROWS]
+        importances = importances * (np.ptp(layout.X, axis=0) > 0)
         if not importances.any():
             importances = np.ones(len(importances))
         # What has not mattered so far may yet change with time.
@@ -90,7 +88,7 @@ class Novelty:
             if importances[own].any()
         }
         weights, nothing = importances[columns] / unit, np.empty(0)
-        evened = Compression.of(X[:, columns], unskew=True)
+        evened = Compression.of(X[:, columns])
         blank = cls(columns, weights, nothing, levels, nothing, evened)
         novelty, some = blank.about(X, raw), slice(_MEASURED_ROWS)
         if groups is None:

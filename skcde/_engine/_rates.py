@@ -69,7 +69,7 @@ class _Curves:
 
 @saved("RateStages")
 @dataclass(frozen=True)
-class Stages:
+class RateStages:
     """A `level`, then `lines` of the `features` of X or of its `evened` columns."""
 
     level: float
@@ -92,15 +92,14 @@ class Stages:
         return np.column_stack([*logs, logs[-1] + np.log1p(rises.clip(-0.8))])
 
 
-def _scored(rows: Accruals, logs: np.ndarray, F: np.ndarray) -> Any:
+def _fisher_scoring(rows: Accruals, logs: np.ndarray, F: np.ndarray) -> Any:
     """Return the line in `F` to add to `logs`, by penalised Fisher scoring."""
     added = np.zeros(len(F))
     for _ in range(_MAX_STEPS):
         _, slopes, information = rows.slopes(logs + added)
         weights = information / information.mean()
-        line = fit_linear_ridge(F, added - slopes / information, weights, rows.groups)[
-            0
-        ]
+        targets = added - slopes / information
+        line = fit_linear_ridge(F, targets, weights, rows.groups)[0]
         moves = line(F) - added
         added += moves.clip(-_MAX_MOVE, _MAX_MOVE)
         if weights @ np.square(moves) < _SETTLED**2 * len(F):
@@ -121,11 +120,11 @@ def _level(rows: Accruals, logs: np.ndarray) -> float:
 
 def _fit_stages(
     rows: Accruals, evened: Compression, features: list[Any], seed: int
-) -> Stages:
+) -> RateStages:
     level, U, lines = _level(rows, np.zeros(len(rows.y))), evened(rows.X), []
     logs = np.full(len(U), level)
     for each in features:
-        lines.append(_scored(rows, logs, F := U if each is None else each(U)))
+        lines.append(_fisher_scoring(rows, logs, F := U if each is None else each(U)))
         logs = logs + lines[-1](F)
         rows, U, logs = rows.take(slice(_MAX_ROWS)), U[:_MAX_ROWS], logs[:_MAX_ROWS]
     _, slopes, information = rows.slopes(logs)
@@ -140,7 +139,7 @@ def _fit_stages(
         min_leaf=int(np.clip(_EVENTS_PER_LEAF * noise, 3, max(len(U) / 10, 3))),
         n_out_of_fold=0,
     )[0]
-    return Stages(level, evened, features, lines, forest)
+    return RateStages(level, evened, features, lines, forest)
 
 
 def _stage_weights(rows: Accruals, table: np.ndarray) -> np.ndarray:
@@ -167,7 +166,7 @@ def _stage_weights(rows: Accruals, table: np.ndarray) -> np.ndarray:
 class Rate:
     """A rate stays as it was at the `box` of x, and its log within `limits`."""
 
-    stages: Stages
+    stages: RateStages
     weights: np.ndarray
     box: np.ndarray
     limits: np.ndarray
@@ -181,7 +180,7 @@ class Rate:
 
 def fit_rate(rows: Accruals, folds: Folds, seed: int) -> tuple[Rate, np.ndarray]:
     """Return the rate, and its logs out of fold where a fold holds the row out."""
-    X, evened = rows.X, Compression.of(rows.X, unskew=True)
+    X, evened = rows.X, Compression.of(rows.X)
     U = evened(X[:_MAX_ROWS])
     curved = np.flatnonzero([len(np.unique(u)) > 2 for u in U.T])[:_MAX_CURVED]
     features: list[Any] = [

@@ -117,7 +117,7 @@ class Chained(Sampled):
         return self._paths(N_EVEN_DRAWS, len(self.factors))
 
     def even_logs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Paths are dear, so several draws of the last column share each."""
+        """Paths are costly, so several draws of the last column share each."""
         n, d = len(self), len(self.factors)
         k = min(32 * 2 ** (d - 1), N_EVEN_DRAWS // 2)
         levels = path_uniforms(k, d)[None, :, 1:]
@@ -199,10 +199,8 @@ class Chained(Sampled):
         def weighted(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             levels = np.zeros((1, len(normals), len(low)))
             levels[..., low < high] = ndtr(normals)
-            Y, logs = (
-                np.empty((1, len(normals), 0)),
-                np.zeros((len(normals), len(_BLURS))),
-            )
+            Y = np.empty((1, len(normals), 0))
+            logs = np.zeros((len(normals), len(_BLURS)))
             for j, kind in enumerate(self.kinds):
                 ask = partial(step, j=j)
                 table = (
