@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .residual import ResidualKCEF
     from .smoothers import LSCDE, EpsilonKDE
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 install_retired_modules()
 

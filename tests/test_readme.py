@@ -1,12 +1,15 @@
 import re
 from pathlib import Path
 
+from numpy.testing import assert_allclose
+from scipy.stats import poisson
 
-def test_the_readme_example_runs(capsys):
+
+def test_the_readme_example_forecasts_the_true_counts():
     text = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    exec(example, {})
-    output = capsys.readouterr().out
-    # A normal law that ignores X scores -5.73, and one about a linear fit -5.20.
-    assert -5.45 < float(output.splitlines()[0]) < -4.9
-    assert "EpsilonKDE" in output
+    exec(example, names := {})
+    levels = [0.05, 0.5, 0.95]
+    assert_allclose(
+        names["dist"].quantile(levels), poisson.ppf(levels, [[20], [50]]), 0.15
+    )
