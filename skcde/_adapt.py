@@ -181,7 +181,9 @@ def adapt(
     ----------
     model : fitted estimator
         A meta-learner such as `MetaCDE`, inside any nesting of ``Pipeline``, searches
-        such as ``GridSearchCV``, and ``FrozenEstimator``.
+        such as ``GridSearchCV``, ``FrozenEstimator`` and `ConformalRegion`. A region's
+        calibration is of the training tasks, so the result has none. To calibrate it,
+        fit ``ConformalRegion(FrozenEstimator(result))`` on other rows of the new task.
     X_context : table of shape (rows, features)
         The raw columns that `model` was fitted on. The rows of one task may lack the
         task column; those of several may come in any order. With no rows, the result
@@ -217,7 +219,7 @@ def adapt(
     >>> both.predict(X[1::3]).shape
     (20,)
     """
-    *transformers, meta = fitted_steps(model) or [model]
+    *transformers, meta = fitted_steps(model, into_regions=True)
     if not isinstance(meta, MetaLearner):
         raise TypeError(
             f"{type(meta).__name__} is not a meta-learner, so it cannot adapt. Fit "

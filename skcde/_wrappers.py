@@ -22,19 +22,32 @@ from ._tables import as_rows, as_table
 from .distributions import Distribution, observed_logs, retransformed
 
 
-def fitted_steps(model: Any) -> list[Any]:
-    """Return the fitted transformers in `model`, in order, and then its estimator."""
-    if model is None or isinstance(model, str):  # "passthrough"
-        return []
+def _is_passthrough(step: Any) -> bool:
+    if isinstance(step, Pipeline):
+        return all(_is_passthrough(inner) for _, inner in step.steps)
+    return step is None or isinstance(step, str)
+
+
+def fitted_steps(model: Any, into_regions: bool = False) -> list[Any]:
+    """Return the fitted transformers in `model`, in order, and then its estimator.
+
+    A `ConformalRegion` counts as that estimator, since it recalibrates the one that it
+    holds. `into_regions` goes past it, and so leaves the calibration behind.
+    """
     if isinstance(model, FrozenEstimator):
-        return fitted_steps(model.estimator)
+        return fitted_steps(model.estimator, into_regions)
     if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in fitted_steps(step)]
+        steps = [step for _, step in model.steps if not _is_passthrough(step)]
+        inner = [each for step in steps for each in fitted_steps(step, into_regions)]
+        return inner or [model]
     if hasattr(model, "refit") and hasattr(model, "estimator"):
         if not model.refit:
             raise ValueError("A search keeps no fitted model unless refit is set.")
         check_is_fitted(model)
-        return fitted_steps(model.best_estimator_)
+        return fitted_steps(model.best_estimator_, into_regions)
+    if into_regions and hasattr(model, "predict_region"):  # Of a higher layer.
+        check_is_fitted(model)
+        return fitted_steps(model.estimator_, into_regions)
     return [model]
 
 
@@ -63,13 +76,10 @@ class _TransformedTarget:
 
 def final_estimator(model: Any) -> Any:
     """Return the fitted estimator at the end of `model`."""
-    last = (fitted_steps(model) or [model])[-1]
+    last = fitted_steps(model, into_regions=True)[-1]
     if isinstance(last, TransformedTargetRegressor):
         check_is_fitted(last)
         return final_estimator(last.regressor_)
-    if hasattr(last, "predict_region"):  # ConformalRegion, of a higher layer.
-        check_is_fitted(last)
-        return final_estimator(last.estimator_)
     return last
 
 
@@ -98,12 +108,14 @@ def _normalised(estimator: Any) -> Any:
 
 def table_for(model: Any, X: Any) -> Any:
     """Return new rows for a fitted model as a table, even if they come as a request."""
-    return as_table(as_rows(X, (fitted_steps(model) or [model])[0]))
+    return as_table(as_rows(X, fitted_steps(model)[0]))
 
 
-def unwrap(model: Any, X: ArrayLike) -> tuple[Any, Any, list[Any]]:
+def unwrap(
+    model: Any, X: ArrayLike, into_regions: bool = False
+) -> tuple[Any, Any, list[Any]]:
     """Return the estimator in `model`, `X` as it sees it, and the transformers."""
-    *transformers, estimator = fitted_steps(model) or [model]
+    *transformers, estimator = fitted_steps(model, into_regions)
     X = as_rows(X, (transformers or [estimator])[0])
     if isinstance(estimator, TransformedTargetRegressor):
         estimator = _TransformedTarget(estimator)

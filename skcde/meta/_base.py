@@ -320,6 +320,9 @@ class MetaLearner(ConditionalDensityEstimator):
         values = take_rows(y, scored) if is_censored(y) else observed.low[scored]
         return mean_score(distribution.logpdf(values), weights[scored])
 
+    def _has_new_tasks(self, X: ArrayLike) -> bool:
+        return any(model is None for model in self._tasks(X)[3])
+
     def _context_sizes(self, task: np.ndarray, is_used: np.ndarray) -> np.ndarray:
         """Return, for each row, how many rows of its task `score` may condition on."""
         if is_auto(self.n_context):

@@ -7,7 +7,7 @@ import sklearn.metrics
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._persistence import saved
-from .._wrappers import final_estimator, log_density, predict_distribution, unwrap
+from .._wrappers import fitted_steps, log_density, predict_distribution, unwrap
 from ..base import mean_score
 from ._calibration import interval_coverage, interval_width
 from ._energy import energy_score
@@ -15,10 +15,12 @@ from ._losses import cde_loss, crps, score_matching_loss
 
 
 def _log_likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    if hasattr(final_estimator(model), "adapt"):  # Only `score` takes new tasks' rows.
-        estimator, inputs, _ = unwrap(model, X)
-        if hasattr(estimator, "adapt"):
-            return estimator.score(inputs, y, sample_weight)
+    last = fitted_steps(model, into_regions=True)[-1]
+    if hasattr(last, "adapt"):
+        # Only a meta-learner's `score` takes new tasks, which no region has calibrated.
+        inputs = unwrap(model, X, into_regions=True)[1]
+        if last is fitted_steps(model)[-1] or last._has_new_tasks(inputs):
+            return last.score(inputs, y, sample_weight)
     return mean_score(log_density(model, X, y), sample_weight)
 
 

@@ -199,6 +199,24 @@ def test_wrong_columns_are_named(pipeline, rows, message):
         skcde.adapt(pipeline, rows, y_new)
 
 
+@pytest.mark.parametrize("is_last_step", [False, True])
+def test_new_tasks_leave_a_regions_calibration_behind(pipeline, expected, is_last_step):
+    inner = pipeline[-1] if is_last_step else pipeline
+    model = region = skcde.ConformalRegion(FrozenEstimator(inner))
+    if is_last_step:
+        model = make_pipeline(FrozenEstimator(pipeline[0]), region)
+    model.fit(OLD, y_old + 2)
+    assert region.recalibration_ is not None
+    adapted = skcde.adapt(model, FEATURES[:9], y_new[:9])
+    assert_allclose(adapted.log_density(FEATURES, y_new), expected)
+    again = skcde.ConformalRegion(FrozenEstimator(adapted)).fit(NEW[9:], y_new[9:])
+    assert again.contains(NEW[9:], y_new[9:], 0.8).sum() == 14
+
+    scorer = skcde.metrics.get_scorer("log_likelihood")
+    assert scorer(model, NEW, y_new) == pytest.approx(pipeline.score(NEW, y_new))
+    assert scorer(model, OLD, y_old) == pytest.approx(model.score(OLD, y_old))
+
+
 def test_only_a_fitted_meta_learner_adapts():
     with pytest.raises(TypeError, match="LSCDE is not a meta-learner"):
         skcde.adapt(skcde.LSCDE(), NEW, y_new)
