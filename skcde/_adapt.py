@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._persistence import saved
 from ._tables import as_frame, as_named_rows, as_table, column_names, column_of
-from ._wrappers import fitted_steps
+from ._wrappers import fitted_steps, without_columns
 from .meta import AdaptedEstimator, MetaLearner, task_position
 
 
@@ -29,13 +29,6 @@ def _with_label(table: Any, position: int, name: Any, label: Any) -> Any:
     table = table.toarray() if issparse(table) else table
     kind = object if isinstance(label, str) else np.result_type(table, float)
     return np.insert(table.astype(kind), position, label, axis=1)
-
-
-def _without_column(table: Any, position: int) -> Any:
-    kept, frame = np.delete(np.arange(table.shape[1]), position), as_frame(table)
-    if frame is not None:
-        return frame[:, kept.tolist()].to_native()
-    return (table.tocsr() if issparse(table) else table)[:, kept]
 
 
 def _names_of(step: Any) -> list[Any]:
@@ -108,7 +101,7 @@ class TaskPreprocessing:
             return None, None
         labels = column_of(table, at) if at is not None and has_labels else None
         if at is not None and has_labels and self.replaces_labels:
-            table, has_labels = _without_column(table, at), False
+            table, has_labels = without_columns(table, [at]), False
         if at is not None and not has_labels:
             name = self.names[at] if self.names else "task"
             table = _with_label(table, at, name, self.label)
@@ -120,7 +113,7 @@ class TaskPreprocessing:
             return table, None
         if at is None:
             labels = column_of(table, self.position)
-        return _without_column(table, self.position), labels
+        return without_columns(table, [self.position]), labels
 
     def _has_labels(self, table: Any) -> bool:
         """Return whether `table` has all the raw columns, or refuse wrong ones."""

@@ -1,6 +1,7 @@
 """Flag the rows whose density is lower than that of most held-out rows."""
 
 import warnings
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from copy import deepcopy
 from hashlib import blake2b
@@ -20,6 +21,7 @@ from ._data import (
     Columns,
     Dataset,
     Declaration,
+    Folds,
     Needs,
     prepared,
     read_columns,
@@ -27,8 +29,8 @@ from ._data import (
 )
 from ._estimands import CONDITIONAL, JOINT, estimands
 from ._persistence import saved
-from ._tables import take_rows
-from ._wrappers import fitted_steps, log_jacobian_of
+from ._tables import column_name, take_rows
+from ._wrappers import fitted_steps, log_jacobian_of, without_columns
 from .base import Estimator, fit_weighted, seeded_clone, validated_table
 from .compose import DensityChain
 from .distributions import Observations
@@ -139,6 +141,9 @@ class OutlierDetector(MetaEstimatorMixin, OutlierMixin, Estimator):
         is in the middle. A fit to all rows would score higher, and flag too few.
     offset_ : float
         The threshold. Rows whose `score_samples` is below it are outliers.
+    ignored_columns_ : list of int
+        The positions of those that are almost all gaps, so that one of the five fits
+        of a `DensityChain` would see fewer than two values. `estimator_` lacks them.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (columns,)
         Only if X has string column names.
@@ -184,17 +189,42 @@ class OutlierDetector(MetaEstimatorMixin, OutlierMixin, Estimator):
                 f"log density, but got {self.estimator!r}."
             )
 
+    def _scarce_columns(self, data: Dataset, folds: Folds) -> list[int]:
+        """Return the columns of which some fold leaves a chain too few values to fit.
+
+        All fits go without them, so that their scores compare. No column is left out
+        of an estimator that may refer to columns by name or position.
+        """
+        chain, is_known = self._estimator(), ~np.isnan(data.columns.values)
+        if not isinstance(chain, DensityChain) or any(
+            isinstance(each, Mapping) for each in (chain.estimator, chain.parents)
+        ):
+            return []
+        is_scarce = np.min([is_known[train].sum(0) for train, _ in folds], axis=0) < 2
+        scarce = [] if is_scarce.all() else np.flatnonzero(is_scarce).tolist()
+        if scarce:
+            names = [column_name(data.user_X, j, str(j)) for j in scarce]
+            warnings.warn(
+                f"Column(s) {names} of X have too few values to hold any out, so "
+                "OutlierDetector ignores them.",
+                stacklevel=4,
+            )
+        return scarce
+
     def _cross_fit(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """Set `estimator_`; return the rows of the table, and their held-out scores."""
         rng = np.random.RandomState(0)
         estimator = seeded_clone(self._estimator(), rng)
+        folds = data.partition(rng)
+        self.ignored_columns_ = self._scarce_columns(data, folds)
+        table = without_columns(data.user_X, self.ignored_columns_)
         # Copies that the dataset has merged stay in one fold, and are fitted as copies.
         copies = np.rint(data.weights * data.user_X.shape[0] / len(data)).astype(int)
         models, rows, scores = [], [], []
-        for k, (train, test) in enumerate(data.partition(rng)):
+        for k, (train, test) in enumerate(folds):
             train = train[np.argsort(data.rows[train], kind="stable")]
             train, test = train.repeat(copies[train]), test.repeat(copies[test])
-            X, new = (take_rows(data.user_X, data.rows[part]) for part in (train, test))
+            X, new = (take_rows(table, data.rows[part]) for part in (train, test))
             groups = None if data.groups is None else data.groups[train]
             try:
                 with without_tie_warnings() if k else nullcontext():
@@ -266,7 +296,8 @@ class OutlierDetector(MetaEstimatorMixin, OutlierMixin, Estimator):
         """
         check_is_fitted(self)
         table = validated_table(self, X, reset=False)
-        scores = np.maximum(log_scores(self.estimator_, table), _LOWEST)
+        used = without_columns(table, self.ignored_columns_)
+        scores = np.maximum(log_scores(self.estimator_, used), _LOWEST)
         keys = row_keys(read_columns(table, anything=True))
         at = np.searchsorted(self.row_keys_[:-1], keys)
         return np.where(self.row_keys_[at] == keys, self.row_scores_[at], scores)

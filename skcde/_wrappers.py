@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
@@ -18,7 +19,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from ._tables import as_rows, as_table
+from ._tables import as_frame, as_rows, as_table
 from .distributions import Distribution, observed_logs, retransformed
 
 
@@ -109,6 +110,16 @@ def _normalised(estimator: Any) -> Any:
 def table_for(model: Any, X: Any) -> Any:
     """Return new rows for a fitted model as a table, even if they come as a request."""
     return as_table(as_rows(X, fitted_steps(model)[0]))
+
+
+def without_columns(table: Any, positions: list[int]) -> Any:
+    """Return the other columns of `table`, as the same kind of table."""
+    if not positions:
+        return table
+    kept, frame = np.delete(np.arange(table.shape[1]), positions), as_frame(table)
+    if frame is not None:
+        return frame[:, kept.tolist()].to_native()
+    return (table.tocsr() if issparse(table) else table)[:, kept]
 
 
 def unwrap(

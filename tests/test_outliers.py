@@ -156,6 +156,23 @@ def test_the_default_takes_a_raw_frame_and_pickles():
         detector.predict(new[["load", "shift"]])
 
 
+@pytest.mark.parametrize(
+    "values", [[1.5, 2.5], ["a", "b"], [np.datetime64("2020-01-01", "s")] * 2, []]
+)
+def test_a_column_that_is_almost_all_gaps_is_ignored(values):
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(normal(40), columns=["a", "b"])
+    table.insert(1, "rare", pd.Series(values))
+    chain = DensityChain(EpsilonKDE(epsilon=1, bandwidth=0.5))
+    with pytest.warns(UserWarning, match=r"\['rare'\] of X have too few values"):
+        detector = OutlierDetector(chain).fit(table)
+    assert detector.ignored_columns_ == [1]
+    assert np.sum(detector.predict(table) == -1) == 2
+    new = table.assign(a=table["a"] + 0.1)
+    expected = detector.estimator_.log_density(new[["a", "b"]])
+    assert_allclose(detector.score_samples(new), expected)
+
+
 def test_zero_density_is_flagged_and_can_be_ranked():
     X = normal(100)
     with pytest.warns(UserWarning, match=r"zero density to \d+ of 100"):
