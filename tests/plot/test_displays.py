@@ -63,6 +63,35 @@ def test_heat_map_follows_the_other_features_and_takes_names(ax, library):
     assert peaks[[0, -1]] == approx([-4, 4], abs=0.4)
 
 
+@pytest.mark.parametrize("form", ["naive", "zoned", "text", "polars", "array"])
+def test_heat_map_along_dates(ax, form):
+    days, dates = np.arange(120), pd.date_range("2024-01-01", periods=120)
+    own = {"zoned": dates.tz_localize("Asia/Tokyo"), "text": dates.strftime("%F")}
+    table = pd.DataFrame({"day": own.get(form, dates)})
+    if form == "polars":
+        table = pytest.importorskip("polars").DataFrame({"day": list(dates.date)})
+    elif form == "array":
+        table = table.to_numpy()
+    target = days / 10 + 0.1 * X[:, 0]
+    model = EpsilonKDE(epsilon=9, bandwidth=0.1).fit(table, target)
+    display = ConditionalDensityDisplay.from_estimator(model, table, target, ax=ax)
+    assert list(display.x_grid[[0, -1]]) == list(dates[[0, -1]])
+    first = 19723  # 1 January 2024, on matplotlib's axis.
+    assert ax.get_xlim() == approx((first, first + 119))
+    assert np.allclose(display.scatter_.get_offsets(), np.c_[first + days, target])
+    assert "Feb" in [label.get_text() for label in ax.get_xticklabels()]
+
+
+def test_heat_map_along_dates_shows_the_trend_and_averages_a_short_cycle(ax):
+    days = np.arange(1050)  # A step of the grid is about a week.
+    table = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=1050)})
+    target = days / 200 + np.sin(2 * np.pi * days / 7)
+    model = EpsilonKDE(epsilon=0.01, bandwidth=0.03).fit(table, target)
+    display = ConditionalDensityDisplay.from_estimator(model, table, target, ax=ax)
+    means = display.density @ display.y_grid / display.density.sum(1)
+    assert means[2:-2] == approx(np.linspace(0, 1049, 150)[2:-2] / 200, abs=0.1)
+
+
 def test_fine_steps_draw_no_stripes(ax):
     X, y = np.random.default_rng(0).normal(size=(2, 200, 1)).round(2)
     model = EpsilonKDE(epsilon=9, bandwidth=1, resolution=0.01).fit(X, y[:, 0])
