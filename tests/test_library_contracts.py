@@ -130,6 +130,7 @@ def test_a_weighted_comparison_takes_a_gaussian_mixture():
     assert result.best == "GaussianMixture"
 
 
+@pytest.mark.filterwarnings("error:The groups parameter is ignored")
 def test_delegates_see_the_callers_order():
     in_order = []
 

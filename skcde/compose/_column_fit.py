@@ -1,5 +1,6 @@
 """Choose and fit the factor of one column of a `DensityChain`."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,14 +88,17 @@ class ColumnPlan:
             outcome = fit_outcome(y, y, table.weights, kind, None, warp=True, bulk=True)
             seed = check_random_state(estimator.random_state).randint(2**31 - 1)
             return fit_factor(table, outcome, Recipe(), seed)
-        groups = table.groups
-        if groups is None and not (
-            declared.resolution or is_discrete(*_tally(y[:, 0]))
-        ):
-            groups = np.arange(len(y))  # Rows that agree here differ in other columns.
         factor = EstimatorFactor(estimator, list(table.sizes))
-        X = factor.features(table.parents.values)
-        fit_weighted(estimator, X, y[:, 0], table.weights, groups, table.places)
+        rows = estimator, factor.features(table.parents.values), y[:, 0], table.weights
+        is_stepped = declared.resolution or is_discrete(*_tally(y[:, 0]))
+        if table.groups is not None or is_stepped:
+            fit_weighted(*rows, table.groups, table.places)
+            return factor
+        # Rows that agree here differ in other columns. A group for each keeps them from
+        # being merged as copies, and a splitter is right to ignore such groups.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            fit_weighted(*rows, np.arange(len(y)), table.places)
         return factor
 
     def _typed(self, estimator: Any, table: Table, counted: bool = True) -> Any:
