@@ -46,11 +46,9 @@ def saved(tag: str) -> Callable[[Class], Class]:
             vars(self).update(_defaults(cls) | migrated(tag, version, fields))
 
         _CLASSES[tag] = cls
-        cls.__reduce__, cls.__getstate__, cls.__setstate__ = (
-            reduce,
-            get_state,
-            set_state,
-        )
+        cls.__reduce__ = reduce
+        cls.__getstate__ = get_state
+        cls.__setstate__ = set_state
         return cls
 
     return register

@@ -125,10 +125,8 @@ class ColumnPlan:
         is_held = np.isin(np.arange(len(y)), min((test for _, test in folds), key=len))
         factor = self._typed(self.estimator, excesses.take(~is_held))
         total = self._typed(self.estimator, table.take(~is_held), counted=False)
-        both, test = (
-            ExcessFactor(factor, floor, steps, total, 0.999),
-            table.take(is_held),
-        )
+        both = ExcessFactor(factor, floor, steps, total, 0.999)
+        test = table.take(is_held)
         each = replace(both, total=None), both
         logs = np.column_stack(
             [f.log_density(test.parents.values, y[is_held]) for f in each]

@@ -226,10 +226,8 @@ class DensityChain(DensityEstimator):
         X, rng = schema.read(data.raw_X()), check_random_state(self.random_state)
         plans = self._plans(schema, X, rng)
         self._check_ties(data, X, plans)
-        self.schema_, self.parents_ = (
-            schema,
-            parent_positions(self.parents, self._names),
-        )
+        self.schema_ = schema
+        self.parents_ = parent_positions(self.parents, self._names)
         order = ancestral_order(self.parents_, self._names)
 
         def table(values: np.ndarray, j: int, parents: list[int]) -> Table:

@@ -148,10 +148,8 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
     def _fit(self, data: Dataset) -> None:
         members = self._members()
         fitted = self._fit_members(members, data)
-        self.estimators_, self.named_estimators_ = (
-            list(fitted.values()),
-            Bunch(**fitted),
-        )
+        self.estimators_ = list(fitted.values())
+        self.named_estimators_ = Bunch(**fitted)
         self.weights_ = np.full(len(members), 1 / len(members))
         kind = kind_of(self._mixture(data[:1].raw_X()))
         outcome = replace(data.outcome, support=kind.support, each=kind.each)

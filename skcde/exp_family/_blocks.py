@@ -19,11 +19,9 @@ def dependence(Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     and Pearson's on grids of several sizes, which see a ring.
     """
     ranks, weights = rankdata(Y[:_MAX_ROWS], axis=0) - 0.5, weights[:_MAX_ROWS]
-    n, (rows, d), weights = (
-        effective_rows(weights),
-        ranks.shape,
-        weights / weights.sum(),
-    )
+    n = effective_rows(weights)
+    rows, d = ranks.shape
+    weights = weights / weights.sum()
     evidence = np.zeros((d, d))
     for values in ranks, np.square(ranks - rows / 2):
         values = values - weights @ values

@@ -99,10 +99,8 @@ class KernelSum:
 
     def sample(self, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
         """Draw from q0, and reject by f."""
-        (total, _, top), kept = (
-            self.integration,
-            np.empty((0, self.base.means.shape[1])),
-        )
+        total, _, top = self.integration
+        kept = np.empty((0, self.base.means.shape[1]))
         while (missing := n_samples - len(kept)) > 0:
             count = int(min(1.2 * missing * np.exp(top - total), 1e5)) + 10
             Z = self.base.sample(count, rng)

@@ -55,10 +55,8 @@ class Ramps:
             if support.periodic[j]:
                 orders = np.arange(1, _N_HARMONICS + 1).repeat(2)
                 widths = support.length[j] / (2 * np.pi * orders)
-                centres, heights = (
-                    widths * np.pi / 2 * (np.arange(len(orders)) % 2),
-                    1 / orders,
-                )
+                centres = widths * np.pi / 2 * (np.arange(len(orders)) % 2)
+                heights = 1 / orders
             else:
                 knots = np.unique(
                     quantiles(y, np.linspace(0.005, 0.995, count + 1).tolist(), weights)
@@ -133,10 +131,8 @@ class Rows(NamedTuple):
     def covariance(self, beta: np.ndarray, at_nodes: np.ndarray) -> np.ndarray:
         """Return the rows' mean covariance of the ramps under f + g."""
         masses, totals, _ = self._tilted(self.features @ beta, at_nodes)
-        masses, shares = (
-            masses.astype(float) / totals,
-            self.weights / self.weights.sum(),
-        )
+        masses = masses.astype(float) / totals
+        shares = self.weights / self.weights.sum()
         means = masses @ at_nodes
         return at_nodes.T * (shares @ masses) @ at_nodes - means.T * shares @ means
 
@@ -180,10 +176,8 @@ def fit_mode_weights(
     `log_shares` gives some rows' log probabilities of the `nodes`, under a fold's f
     or under the final one. Each f has arbitrary weights, and so needs its own g.
     """
-    ramps, features = (
-        Ramps.of(Y, weights, support, _N_RAMPS),
-        NystromFeatures(metric, X[:_N_CENTRES].copy()),
-    )
+    ramps = Ramps.of(Y, weights, support, _N_RAMPS)
+    features = NystromFeatures(metric, X[:_N_CENTRES].copy())
     root, used = inverse_root(features.norms()), np.unique(np.hstack(folds[0]))
     root = root @ np.linalg.svd(features(X[used]) @ root, full_matrices=False)[2].T
     at_nodes = ramps(nodes).astype(np.float32)

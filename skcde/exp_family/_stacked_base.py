@@ -117,10 +117,8 @@ def _joined(measures: Sequence[BaseMeasure], shares: np.ndarray) -> BaseMeasure:
 
 def bagged(measures: Sequence[BaseMeasure]) -> BaseMeasure:
     """Return the mean of the folds' measures, with their broad component once."""
-    whole, ends = (
-        _joined(measures, np.full(len(measures), 1 / len(measures))),
-        np.cumsum([len(each.weights) for each in measures]) - 1,
-    )
+    whole = _joined(measures, np.full(len(measures), 1 / len(measures)))
+    ends = np.cumsum([len(each.weights) for each in measures]) - 1
     weights = whole.weights.copy()
     weights[-1] *= len(measures)
     arrays = weights, whole.means, whole.roots, whole.degrees

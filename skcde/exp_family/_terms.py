@@ -55,12 +55,8 @@ class _Training:
     def __init__(
         self, Z: np.ndarray, weights: np.ndarray, base: BaseMeasure, pairs: np.ndarray
     ) -> None:
-        self.Z, self.weights, self.base, self.slopes = (
-            Z,
-            weights,
-            base,
-            base.gradient(Z),
-        )
+        self.Z, self.weights, self.base = Z, weights, base
+        self.slopes = base.gradient(Z)
         S = np.atleast_2d(np.cov(winsorized(Z).T, aweights=weights, ddof=0))
         self.covariance = S + np.diag(1e-6 * S.diagonal() + 1e-12)
         self.projections = projections(self.covariance, pairs)
@@ -69,10 +65,8 @@ class _Training:
         """Return that of the term on the projection `at`."""
         P = self.projections[at]
         U, kernel = self.Z @ P, Kernel(name, np.full(P.shape[1], bandwidth))
-        support, along = (
-            Support.unbounded(P.shape[1]),
-            self.slopes @ self.covariance @ P,
-        )
+        support = Support.unbounded(P.shape[1])
+        along = self.slopes @ self.covariance @ P
         return Problem(
             U[:, :0], U, self.weights, kernel, kernel, support, self.base, along
         )
@@ -215,10 +209,8 @@ def fit_kernel_sum(
 ) -> tuple[KernelSum, list[Choice]]:
     """Return the mean of the folds' `measures`, tilted by each term that gains."""
     pairs = ranked_pairs(dependence(Z, weights))
-    whole, count = (
-        _Training(Z, weights, bagged(measures), pairs),
-        _N_DRAWS // len(splits),
-    )
+    whole = _Training(Z, weights, bagged(measures), pairs)
+    count = _N_DRAWS // len(splits)
     folds = [
         _Fold(
             _Training(Z[a], weights[a], each, pairs), Z[b], Draws.of(each, count, rng)

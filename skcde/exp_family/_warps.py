@@ -26,9 +26,7 @@ _TRIMMINGS, _OUTLIER_SPREADS = 3, 4.0
 _DEGREES = 8.0  # Of the Student-t that a warp aims at.
 _WARP_ROWS = 2000
 _LOG_WIDTHS = -4.0, 5.0
-_MARGIN = (
-    0.5  # Deviations of a warped column past its rows, where the warp turns linear.
-)
+_MARGIN = 0.5  # Deviations past a warped column's rows, where the warp turns linear.
 
 
 def _robust_regression(

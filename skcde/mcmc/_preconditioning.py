@@ -86,11 +86,8 @@ class Preconditioner:
             self.axes = self.axes * widths
             return widths
 
-        start, level, axes = (
-            (self.centre, self.value, self._level),
-            self._level,
-            self.axes,
-        )
+        start = self.centre, self.value, self._level
+        level, axes = self._level, self.axes
         widths = measured()
         if not 0 < (gain := self._level - level) < _WIDEST_RATIO * len(widths):
             return widths

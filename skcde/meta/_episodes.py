@@ -19,11 +19,8 @@ _TASKS_PER_STEP = 16
 _EMPTY_SHARE = 0.04  # of the training episodes, which teach the pooled density
 _HELD_OUT_SIZES = 8  # The context sizes at which held-out tasks are scored.
 _HELD_OUT_TASKS, _HELD_OUT_ROWS = 32, 2048  # The most in one held-out episode.
-_CALIBRATION_SIZES, _CALIBRATION_TASKS, _CALIBRATION_DRAWS = (
-    4,
-    24,
-    4,
-)  # The most of each.
+# Calibration's context sizes, and its most tasks at each size and draws of each task.
+_CALIBRATION_SIZES, _CALIBRATION_TASKS, _CALIBRATION_DRAWS = 4, 24, 4
 
 
 class Rows(NamedTuple):

@@ -190,8 +190,6 @@ class RetiredModel:
         if offsets is not None:
             bits = getattr(self.model, "factors", [self.model])[0].offset_bits
             shifts = rounded(self.target.transform.standardise(offsets), bits)
-        model, owner = (
-            ObservedModel(self.model, self.target, self.atoms),
-            np.zeros(len(shifts), int),
-        )
+        model = ObservedModel(self.model, self.target, self.atoms)
+        owner = np.zeros(len(shifts), int)
         return distribution_of([model], owner, (self.encoder(X), shifts), self.encoder)
