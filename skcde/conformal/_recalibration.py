@@ -10,8 +10,10 @@ from ..distributions import SURE, Recalibration
 _MAX_COMPONENTS, _MAX_ROWS = 6, 5000
 _FARTHEST, _LOG_SCALES = 300.0, (-4.0, 6.0)
 _POINT = 1e-3  # The width that an exact score is given.
-_ROWS_PER_COMPONENT, _FEW_ROWS = 8, 30  # Fewer than the latter double the price.
-_PRICE = 1.5  # Nats per parameter: between Akaike's and Schwarz's.
+_ROWS_PER_COMPONENT = 8
+# The penalty in nats per parameter, between Akaike's and Schwarz's. It grows as rows
+# get fewer, and has doubled at `_FEW_ROWS`.
+_PENALTY, _FEW_ROWS = 1.5, 30
 _PRIOR_ROWS = 0.5  # Of a wide component, for rows unlike any of these.
 
 
@@ -36,7 +38,10 @@ def _loss(
 def _fit_mixture(
     table: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray | None, float]:
-    """Return its table, or None for the standard normal, and its loss and price."""
+    """Return the best mixture, or None for the standard normal, and its penalised loss.
+
+    A mixture's rows are its log weights, its means and its scales.
+    """
     bounds = table[:, :2].clip(-_FARTHEST, _FARTHEST)
     widths = np.where(table[:, 0] == table[:, 1], _POINT, 1)
     bounds[:, 1] = np.maximum(bounds[:, 1], bounds[:, 0] + _POINT)
@@ -47,7 +52,7 @@ def _fit_mixture(
         runs = np.array_split(np.sort(z), min(k, len(z)))
         side_by_side = [[0, run.mean(), np.log(run.std() + 0.1)] for run in runs]
         nested = [[0, np.median(z), np.log(z.std() + 0.1) + 0.5 - j] for j in range(k)]
-        price, results = _PRICE * (1 + _FEW_ROWS / n) * (3 * k - 1), []
+        penalty, results = _PENALTY * (1 + _FEW_ROWS / n) * (3 * k - 1), []
         for start in side_by_side, nested:
             limits = np.repeat(
                 [(-20, 20), (-_FARTHEST, _FARTHEST), _LOG_SCALES], len(start), 0
@@ -57,16 +62,16 @@ def _fit_mixture(
                 minimize(_loss, np.ravel(start, "F"), (bounds, weights), **options)
             ]
         result = min(results, key=lambda result: round(result.fun, 3))
-        if result.fun + price < least:
-            least, best = result.fun + price, result.x.reshape(3, -1)
+        if result.fun + penalty < least:
+            least, best = result.fun + penalty, result.x.reshape(3, -1)
         elif k > 1 + (0 if best is None else best.shape[1]):
             break
     least -= weights @ (table[:, 2] - np.log(widths))
     if best is None:
         return None, least
     logs = np.r_[log_softmax(best[0]) + np.log(weights.sum()), np.log(_PRIOR_ROWS)]
-    doubt = np.sqrt((n + 1) / (n - best.size))  # As in a Student-t prediction.
-    scales = np.r_[doubt * np.exp(best[2]), 3 * max(z.std(), 1)]
+    widening = np.sqrt((n + 1) / (n - best.size))  # As in a Student-t prediction.
+    scales = np.r_[widening * np.exp(best[2]), 3 * max(z.std(), 1)]
     return np.array([log_softmax(logs), np.r_[best[1], z.mean()], scales]), least
 
 
@@ -81,6 +86,6 @@ def fit_recalibration(scores: np.ndarray, weights: np.ndarray) -> Recalibration 
     if not len(scores) or (own := _fit_mixture(scores[:, 0], weights))[0] is None:
         return None
     other = _fit_mixture(scores[:, 1], weights)
-    if other[0] is not None and other[1] + _PRICE < own[1]:
+    if other[0] is not None and other[1] + _PENALTY < own[1]:
         return Recalibration(other[0], SURE[1])
     return Recalibration(own[0], SURE[0])
