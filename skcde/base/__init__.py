@@ -1,8 +1,8 @@
 """What all estimators share: their life cycle, their public methods, and tuning."""
 
 from .._data import Dataset, Needs, is_auto
-from .._engine import AtomModel
 from ._background import Background, effective_rows, least_share
+from ._bandwidths import Depth, best_bandwidths
 from ._conditional import ConditionalDensityEstimator
 from ._delegation import (
     fit_rows,
@@ -23,16 +23,8 @@ from ._parameters import (
     feature_bandwidths,
     layer_sizes,
 )
+from ._penalties import Choice, PenaltyPath, best_choice, best_penalty, map_folds
 from ._preset import Preset
-from ._search import (
-    Choice,
-    Depth,
-    PenaltyPath,
-    best_bandwidths,
-    best_choice,
-    best_penalty,
-    map_folds,
-)
 from ._tuning import (
     FIRST_BANDWIDTH,
     MAX_TARGET_BANDWIDTH,

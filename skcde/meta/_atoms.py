@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from .._data import Dataset
+from .._engine import AtomModel
 from .._persistence import saved
-from ..base import AtomModel
 from ._episodes import MAX_TASKS, MIN_TASKS, effective_weights, rows_of_tasks
 
 _VARIANCES = np.r_[1e-4, 2.0 ** np.arange(-6, 5)]

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import expit
 
 from .._data import Calendar, Dataset, FeatureEncoder, Outcome, row_labels
+from .._engine import AtomModel
 from .._nn import Parameter
 from .._persistence import saved
 from .._runtime import row_blocks
-from ..base import AtomModel, ObservedModel
+from ..base import ObservedModel
 from ..distributions import Densities, Transformed, mixed
 from ._atoms import TaskAtoms
 from ._episodes import Episode, effective_weights
