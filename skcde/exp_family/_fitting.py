@@ -32,7 +32,7 @@ from ._stacked_base import CHANCE_GAIN
 _ALPHAS = 10 ** (np.arange(-21, 37) / 3)
 LARGEST_ALPHA = float(_ALPHAS[-1])
 _MAX_ROWS_FOR_ALPHA = 50_000
-_WEIGHING_NODES, _WEIGHING_CENTRES = 1024, 400
+_MODE_CENTRES = 400  # Of the folds' fits, against which the modes' weights are tuned.
 _MIN_ROWS_TO_TUNE = 7  # With fewer, any gain on q0 is chance.
 _EXPLOSION = 0.25  # Nats by which a fit's own rows may score under expectation.
 # The most nats per row that a second base measure gains from bandwidths of its own.
@@ -79,6 +79,10 @@ def candidates(
     if name == "mixture" or (name == "auto" and searching):
         found.append(Candidate("mixture", *mixture_measure(Y, weights, rng), given))
     return found
+
+
+def _first(ranges: Sequence[SearchRange]) -> np.ndarray:
+    return np.concatenate([each.first for each in ranges])
 
 
 Tuned = tuple[Candidate, Choice]
@@ -184,19 +188,17 @@ class Fitter:
         choice = best_choice(path_at, ranges, alphas, self.verbose, depth, least)
         if len(alphas) == 1:
             return choice
-        flat = validation.mean([scorer.base_scores() for scorer in validation.scorers])
-        if choice.score < flat + chance:
-            start = np.concatenate([each.first for each in ranges])
-            return Choice(start, len(alphas) - 1, flat, is_flat=True)
+        if choice.score < (flat := validation.base_score()) + chance:
+            return Choice(_first(ranges), len(alphas) - 1, flat, is_flat=True)
         return choice
 
     def gain(self, candidate: Candidate, choice: Choice) -> float | None:
         """Return the held-out nats per row of a plain fit over its base measure."""
         if candidate.likelihood_weight != 0:
             return None
-        validation = self.validation(candidate, self.search_folds)
-        flat = validation.mean([scorer.base_scores() for scorer in validation.scorers])
-        return 0.0 if choice.is_flat else choice.score - flat
+        if choice.is_flat:
+            return 0.0
+        return choice.score - self.validation(candidate, self.search_folds).base_score()
 
     def reweighted_gain(self, reweighting: Tuned, plain: Tuned) -> float | None:
         """Return the first's gain on its base measure, if it beats the second.
@@ -229,11 +231,8 @@ class Fitter:
         if not lead > (error + _TAIL_COST if rivals.is_flat else 0):
             return None
         flat = np.hstack([scorer.base_scores() for scorer in validation.scorers])
-        return float(
-            np.subtract(
-                *robust_mean(np.array([logs[0], flat[: len(weights)]]), weights)
-            )
-        )
+        own, base = robust_mean(np.array([logs[0], flat[: len(weights)]]), weights)
+        return float(own - base)
 
     def ranges_at(self, choice: Choice) -> list[SearchRange]:
         """Return the ranges, starting from the bandwidths of `choice`."""
@@ -269,8 +268,8 @@ class Fitter:
         if self.alpha is not None and not any(each.is_free for each in self.ranges):
             return self.candidates[0], Choice(self.start, 0, -np.inf), None
         if self.alpha is None and effective_rows(self.weights) < _MIN_ROWS_TO_TUNE:
-            start = np.concatenate([each.first for each in self.ranges])
-            return self.candidates[0], Choice(start, len(self.alphas) - 1, -np.inf), 0.0
+            stiffest = Choice(_first(self.ranges), len(self.alphas) - 1, -np.inf)
+            return self.candidates[0], stiffest, 0.0
         found: list[Tuned] = []
         for candidate in self.candidates:
             if found and candidate.likelihood_weight == 0:
@@ -318,9 +317,9 @@ class Fitter:
     ) -> Fit:
         if self.metric is None:
             return fit
-        folds, nodes = self.search_folds, self.nodes.thinned(_WEIGHING_NODES)
+        folds, nodes = self.search_folds, self.nodes.thinned()
         validation = self.validation(candidate, folds)
-        path = NystromPath(validation, choice.bandwidths, _WEIGHING_CENTRES, True)
+        path = NystromPath(validation, choice.bandwidths, _MODE_CENTRES, True)
         log_masses = problem.base.logpdf(nodes.points) + nodes.log_weights
 
         @cache

@@ -65,9 +65,9 @@ class Nodes:
         unweighted = cls(near_rows, folded, points, np.empty(0))
         return cls(near_rows, folded, points, unweighted.log_weights_at(points))
 
-    def thinned(self, most: int = _MAX_SCORING_NODES) -> "Nodes":
+    def thinned(self) -> "Nodes":
         """Return no more nodes than scoring needs."""
-        step = -(-len(self.points) // most)
+        step = -(-len(self.points) // _MAX_SCORING_NODES)
         kept = slice(None, None, step)
         log_weights = self.log_weights[kept] + np.log(step)
         return replace(self, points=self.points[kept], log_weights=log_weights)

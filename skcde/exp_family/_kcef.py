@@ -214,7 +214,7 @@ class KCEF(ScoreMatchingMixin, ConditionalDensityEstimator):
             if of_x is None:
                 ranges[0] = _by_relevance(ranges[0], metric.stretches)
         fit = self._match_scores(
-            data, Y, ranges, plan, support, 0.0, metric and metric.A
+            data, Y, ranges, plan, support, metric=metric and metric.A
         )
         self.alpha_, self.base_measure_ = fit.alpha, fit.base_name
         centres, background, self.kernel_gain_ = fit.centres, None, fit.gain

@@ -48,6 +48,10 @@ class Validation:
     def mean(self, scores: Sequence[np.ndarray]) -> float:
         return float(robust_mean(np.concatenate(scores), self.weights))
 
+    def base_score(self) -> float:
+        """Return the held-out score of q0 alone."""
+        return self.mean([scorer.base_scores() for scorer in self.scorers])
+
 
 class ScoreMatchingPath(PenaltyPath):
     """A path whose folds are solved and scored side by side."""

@@ -40,9 +40,8 @@ class _Moments(NamedTuple):
         """Return the Cholesky factors of the shrunken covariances."""
         spare = np.maximum(self.counts - 1, 0)
         pooled = self.scatters.sum(0) / max(spare.sum(), 1)
-        shapes = (self.scatters + prior_rows * pooled) / (spare + prior_rows)[
-            :, None, None
-        ]
+        shapes = self.scatters + prior_rows * pooled
+        shapes /= (spare + prior_rows)[:, None, None]
         shapes *= 1 - diagonal + (diagonal + 1e-9) * np.eye(len(pooled))
         return np.linalg.cholesky(shapes + np.diag(self.floor))
 
@@ -90,18 +89,18 @@ def _student_mixture(
 ) -> _Moments:
     """Return the moments after a few steps of EM (Peel and McLachlan 2000)."""
     d, masses = Z.shape[1], _clusters(Z, weights, size)
-    trusted = masses
+    scaled = masses  # Times each row's expected precision.
     for step in range(_EM_STEPS + 1):
-        means = trusted @ Z / (trusted.sum(1, keepdims=True) + 1e-9)
+        means = scaled @ Z / (scaled.sum(1, keepdims=True) + 1e-9)
         offsets = Z.T - means[:, :, None]
-        scatters = offsets * trusted[:, None] @ offsets.mT
+        scatters = offsets * scaled[:, None] @ offsets.mT
         moments = _Moments(masses.sum(1) + 1e-9, means, scatters, floor)
         if step < _EM_STEPS:
             squares, logs = moments.placed(moments.roots(_EM_PRIOR_ROWS, 0.0), Z)
             logs = _student_logs(squares, logs, d, _EM_DEGREES)
             masses = np.exp(np.maximum(logs - logs.max(0), -100))
             masses *= weights / masses.sum(0)
-            trusted = masses * (_EM_DEGREES + d) / (_EM_DEGREES + squares)
+            scaled = masses * (_EM_DEGREES + d) / (_EM_DEGREES + squares)
     return moments
 
 

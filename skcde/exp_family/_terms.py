@@ -106,7 +106,7 @@ class _Fold:
         self.draws = Draws(self.draws.points, logs - log_sum_exp(logs))
 
 
-class Choice(NamedTuple):
+class TermFit(NamedTuple):
     """A term's held-out gain in nats per row, and its f on each fold.
 
     Its `merit` is the gain less the term's mean squared slope over the number of rows,
@@ -142,7 +142,7 @@ class _Search:
     n_rows: float
     settings: Settings
 
-    def on_centres(self, at: int, bandwidth: float) -> Choice:
+    def on_centres(self, at: int, bandwidth: float) -> TermFit:
         """Return the best penalty of the Nystrom fits."""
         given = self.settings.alpha
         alphas = _ALPHAS / bandwidth**2 if given is None else np.array([given])
@@ -163,12 +163,12 @@ class _Search:
         merits = np.nan_to_num(gains - np.mean(roughness, 0) / self.n_rows, nan=-np.inf)
         best = merits.argmax()
         functions = [basis.expansion(beta[best]) for basis, beta in fits]
-        return Choice(merits[best], gains[best], bandwidth, alphas[best], functions)
+        return TermFit(merits[best], gains[best], bandwidth, alphas[best], functions)
 
-    def on_all(self, at: int, start: Choice) -> Choice:
+    def on_all(self, at: int, start: TermFit) -> TermFit:
         """Return the best penalty for the estimator's own solver, from `start` up."""
         kernel, given, plan, *_ = self.settings
-        found: list[Choice] = []
+        found: list[TermFit] = []
         problems = (f.training.problem(at, kernel, start.bandwidth) for f in self.folds)
         solvers = [plan.solver(problem) for problem in problems]
         for alpha in start.alpha * 3.0 ** np.arange(1 if given else 5):
@@ -181,10 +181,10 @@ class _Search:
             if found and gain < found[-1].gain:
                 break
             merit = gain - (start.gain - start.merit)
-            found.append(Choice(merit, gain, start.bandwidth, alpha, functions))
+            found.append(TermFit(merit, gain, start.bandwidth, alpha, functions))
         return found[-1]
 
-    def best(self, at: int, n_directions: int) -> Choice | None:
+    def best(self, at: int, n_directions: int) -> TermFit | None:
         """Return the best term on the projection `at`, if it gains more than chance."""
         chance = CHANCE_GAIN / effective_rows(self.weights)
         bandwidths = _BANDWIDTHS[n_directions > 1 :] * np.sqrt(n_directions)
@@ -206,7 +206,7 @@ def fit_kernel_sum(
     measures: list[BaseMeasure],
     settings: Settings,
     rng: np.random.RandomState,
-) -> tuple[KernelSum, list[Choice]]:
+) -> tuple[KernelSum, list[TermFit]]:
     """Return the mean of the folds' `measures`, tilted by each term that gains."""
     pairs = ranked_pairs(dependence(Z, weights))
     whole = _Training(Z, weights, bagged(measures), pairs)
@@ -220,7 +220,7 @@ def fit_kernel_sum(
     held = np.hstack([weights[b] for _, b in splits])
     search = _Search(folds, held, effective_rows(weights), settings)
     model = KernelSum((), whole.base, rng.randint(2**31))
-    choices: list[Choice] = []
+    choices: list[TermFit] = []
     for at in progress(range(len(whole.projections)), "Tuning", settings.verbose):
         k = whole.projections[at].shape[1]
         if (choice := search.best(at, k)) is None:
@@ -233,10 +233,11 @@ def fit_kernel_sum(
         ):
             break
         problem = whole.problem(at, settings.kernel, choice.bandwidth)
-        on_few = partial(
-            NystromSolver, n_centres=settings.n_centres(k), one_per_centre=True
+        solver = (
+            settings.plan.solver(problem)
+            if k > 2
+            else NystromSolver(problem, settings.n_centres(k), one_per_centre=True)
         )
-        solver = settings.plan.solver(problem) if k > 2 else on_few(problem)
         term = whole.add(at, solver.solve(choice.alpha))
         model, choices = replace(model, terms=(*model.terms, term)), [*choices, choice]
     # A tilt that lowers its own rows has put its mass where the folds did not look.

@@ -153,17 +153,19 @@ def warp_loss(
     """
     (origin, log_width), d = parameters.reshape(2, -1), Y.shape[1]
     U = (Y - origin) * np.exp(-log_width)
-    Z, squares, trust = np.arcsinh(U), 1 + U * U, weights
-    for _ in range(8):
-        offsets = Z - trust @ Z / trust.sum()
-        scatter = offsets.T * (trust / trust.sum()) @ offsets
+    Z, squares, em_weights = np.arcsinh(U), 1 + U * U, weights
+    for _ in range(8):  # EM for the Student-t's mean and scatter.
+        offsets = Z - em_weights @ Z / em_weights.sum()
+        scatter = offsets.T * (em_weights / em_weights.sum()) @ offsets
         scatter.flat[:: d + 1] *= 1 + 1e-9
-        pulls = offsets @ np.linalg.inv(scatter)
-        distances = np.vecdot(pulls, offsets)
-        trust = weights * (_DEGREES + d) / (_DEGREES + distances)
+        solved = offsets @ np.linalg.inv(scatter)
+        distances = np.vecdot(solved, offsets)
+        em_weights = weights * (_DEGREES + d) / (_DEGREES + distances)
     losses = (_DEGREES + d) * np.log1p(distances / _DEGREES) + np.log(squares).sum(1)
     loss = (np.linalg.slogdet(scatter)[1] + weights @ losses) / 2 + log_width.sum()
-    by_u = trust[:, None] * pulls / np.sqrt(squares) + weights[:, None] * U / squares
+    by_u = (
+        em_weights[:, None] * solved / np.sqrt(squares) + weights[:, None] * U / squares
+    )
     return loss, np.r_[-by_u.sum(0) * np.exp(-log_width), 1 - (by_u * U).sum(0)]
 
 
