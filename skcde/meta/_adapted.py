@@ -1,6 +1,6 @@
 """The estimator that `adapt` returns."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -13,7 +13,6 @@ from .._data import (
     assembled,
     check_values,
     factorized,
-    is_missing,
     places_among,
     validated_weights,
 )
@@ -29,6 +28,7 @@ from ..base import (
 from ..distributions import Distribution, Observations
 from ._episodes import rows_of_tasks
 from ._networks import Conditioned, TrainedNetworks
+from ._task_column import check_labels
 
 
 class Preprocessing(Protocol):
@@ -36,11 +36,6 @@ class Preprocessing(Protocol):
 
     def __call__(self, X: Any) -> tuple[Any, Any]:
         """Return the features and the task column. What `X` lacks is None."""
-
-
-def _check_labels(labels: Sequence[Hashable]) -> None:
-    if any(map(is_missing, labels)):
-        raise ValueError("The task column has missing labels (NaN or None).")
 
 
 def context_rows(
@@ -130,7 +125,7 @@ class AdaptedEstimator(ConditionalDensityEstimator):
                 "the task column to say which one each row belongs to."
             )
         labels, task = factorized(column)
-        _check_labels(labels)
+        check_labels(labels)
         places = places_among(labels, self.tasks_, "of tasks")
         models = [
             (self.model_ if k is None else self.models_[k]).observed() for k in places
@@ -166,7 +161,7 @@ class AdaptedEstimator(ConditionalDensityEstimator):
         if column is not None:
             labels, task = factorized(column)
             if len(labels) > 1:
-                _check_labels(labels)
+                check_labels(labels)
                 self.tasks_ = [labels[code] for code in np.unique(task[used])]
                 data = replace(data, tasks=task)
         return data[used]

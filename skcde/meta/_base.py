@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import factorized, is_missing, places_among, validated_weights
+from .._data import factorized, places_among, validated_weights
 from .._nn import check_network_memory
 from .._tables import (
     as_named_rows,
@@ -38,6 +38,7 @@ from ._adapted import AdaptedEstimator, context_rows
 from ._atoms import TaskAtoms
 from ._episodes import CHANCE_GAIN, Rows, rank_in_task, rows_of_tasks
 from ._networks import Conditioned, Objective, TrainedNetworks
+from ._task_column import check_labels, check_task_sizes, task_position
 from ._training import Spaces, default_steps, train_on_tasks, training_rows
 
 _MAX_AUTO_CONTEXT = 20
@@ -47,48 +48,6 @@ def auto_context(task: np.ndarray) -> int:
     """Return what ``n_context="auto"`` means: half the median task, within limits."""
     sizes = np.unique(task, return_counts=True)[1]
     return int(np.clip(np.median(sizes) // 2, 1, _MAX_AUTO_CONTEXT))
-
-
-def task_labels(
-    table: Any, position: int | None, task_column: int | str | None
-) -> tuple[list[Hashable], np.ndarray]:
-    """Return the distinct labels in order of first appearance, and each row's place."""
-    if position is None:
-        return [None], np.zeros(table.shape[0], dtype=int)
-    labels, codes = factorized(column_of(table, position))
-    if any(map(is_missing, labels)):
-        raise ValueError(
-            f"task_column={task_column!r} has missing labels (NaN or None)."
-        )
-    return labels, codes
-
-
-def task_position(names: Any, n_columns: int, task_column: int | str) -> int:
-    """Return the task column's position among ``n_columns`` with optional ``names``."""
-    if not isinstance(task_column, str):
-        if -n_columns <= task_column < n_columns:
-            return task_column % n_columns
-        raise ValueError(f"task_column={task_column}, but X has {n_columns} column(s).")
-    if names is None:
-        raise ValueError(
-            f"task_column={task_column!r} is a name, but X has no column names. Give "
-            'a position, or in a pipeline call set_output(transform="pandas").'
-        )
-    if task_column not in list(names):
-        raise ValueError(f"task_column={task_column!r} is not among {list(names)}.")
-    return list(names).index(task_column)
-
-
-def check_task_sizes(task: np.ndarray, task_column: int | str | None) -> None:
-    """Refuse labels under which hardly a task has both a context and a target row."""
-    sizes = np.bincount(task)
-    if len(task) > 1 and sizes[sizes > 1].sum() < 0.1 * len(task):
-        raise ValueError(
-            f"task_column={task_column!r} has {len(sizes)} distinct labels in "
-            f"{len(task)} rows, so hardly a task has two rows. Check that it is the "
-            "right column and that no transformer has changed it; a ColumnTransformer "
-            "can pass it through."
-        )
 
 
 class MetaLearner(ConditionalDensityEstimator):
@@ -161,7 +120,12 @@ class MetaLearner(ConditionalDensityEstimator):
         return task_position(names, table.shape[1], self.task_column)
 
     def _task_labels(self, table: Any) -> tuple[list[Hashable], np.ndarray]:
-        return task_labels(table, self._task_position(table), self.task_column)
+        """Return the distinct labels, as they first appear, and each row's place."""
+        if (position := self._task_position(table)) is None:
+            return [None], np.zeros(table.shape[0], dtype=int)
+        labels, codes = factorized(column_of(table, position))
+        check_labels(labels, f"task_column={self.task_column!r}")
+        return labels, codes
 
     def _task_codes(self, table: Any) -> np.ndarray:
         labels, codes = self._task_labels(table)
