@@ -7,7 +7,8 @@ import numpy as np
 
 from ._chain import History
 from ._leapfrog import MOST_STEPS, leapfrog, stable_steps
-from ._metropolis import FALLBACK_SHARE, AdaptiveWalk, Duration
+from ._lengths import Duration
+from ._metropolis import FALLBACK_SHARE, AdaptiveWalk
 from ._score_matching import score_matching_surrogate
 
 # Where the surrogate is wrongly low, no path would go to correct it. So some paths
