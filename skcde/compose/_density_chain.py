@@ -189,9 +189,7 @@ class DensityChain(DensityEstimator):
             is_default = factor is None
             factor = ResidualKCEF() if is_default and not is_category else factor
             factor = None if factor is None else seeded_clone(factor, rng)
-            step = (
-                schema.calendar.columns[j].step if j in schema.calendar.columns else 0
-            )
+            step = getattr(schema.calendar.columns.get(j), "step", None)
             is_whole = step == 1 and not np.modf(np.nan_to_num(X[:, j]))[0].any()
             is_inferred = self.infer_types and is_whole
             if step and not is_inferred and getattr(factor, "resolution", 0) is None:
@@ -211,11 +209,11 @@ class DensityChain(DensityEstimator):
         tied = []
         for j, plan in enumerate(plans):
             kind, y = Declaration.of(plan.estimator), X[~np.isnan(X[:, j]), j]
-            is_open = kind.resolution is None and kind.atoms is None
-            is_open = (
-                is_open and not (plan.infer_types or plan.is_category) and len(y) > 0
-            )
-            tied += [j] * bool(is_open and is_discrete(*tally(y, np.ones(len(y)))))
+            is_declared = kind.resolution is not None or kind.atoms is not None
+            if is_declared or plan.infer_types or plan.is_category or not len(y):
+                continue
+            if is_discrete(*tally(y, np.ones(len(y)))):
+                tied.append(j)
         has_types = self.infer_types or any(plan.is_category for plan in plans)
         remedy = "infer_types=True models steps and heaps as such."
         values = {self._names[j]: X[~np.isnan(X[:, j]), j] for j in tied}

@@ -1,6 +1,5 @@
 """A mixture of conditional estimators, weighted by out-of-fold likelihood."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -130,9 +129,6 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
             raise ValueError("estimators must hold at least one that is not dropped.")
         return {name: time_ordered_clone(m, self.cv) for name, m in members.items()}
 
-    def _run(self, jobs: Iterable[Any]) -> list[Any]:
-        return Parallel(self.n_jobs)(jobs)
-
     def _fit_members(self, members: dict[str, Any], data: Dataset) -> dict[str, Any]:
         fitted: dict[str, Any] = {}
         first = [name for name, member in members.items() if _declares(member)]
@@ -142,7 +138,7 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
                 source = final_estimator(fitted[first[0]])
                 own = {name: _pinned(member, source) for name, member in own.items()}
             jobs = (delayed(_fitted)(name, own[name], data) for name in names)
-            fitted.update(zip(names, self._run(jobs), strict=True))
+            fitted.update(zip(names, Parallel(self.n_jobs)(jobs), strict=True))
         return {name: fitted[name] for name in members}
 
     def _fit(self, data: Dataset) -> None:
@@ -163,18 +159,15 @@ class StackedCDE(ConditionalDensityEstimator, BaseComposition):
         members = {
             n: _pinned(m, final_estimator(fitted[n])) for n, m in members.items()
         }
-        logs = self._run(
+        logs = Parallel(self.n_jobs)(
             delayed(_held_out_logs)(name, member, data[train], data[test])
             for name, member in members.items()
             for train, test in folds
         )
         held_out = np.hstack([test for _, test in folds])
         table = np.hstack(logs).reshape(len(members), -1).T
-        weights = (
-            data.weights[held_out]
-            * effective_rows(data.weights[held_out])
-            / data.weights[held_out].sum()
-        )
+        weights = data.weights[held_out]
+        weights = weights * effective_rows(weights) / weights.sum()
         self.weights_ = fit_weights(
             Scores(table), weights, np.full(len(members), _PRIOR_ROWS)
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .. import distributions
+from .. import distributions  # Format 1 has its own `BaseMeasure` in this module.
 from .._data import bulk_units, row_labels
 from .._kernels import Kernel
 from .._nn import cosine_decay
