@@ -37,7 +37,7 @@ _NYSTROM_UNKNOWNS = 1000
 _POLISH_FROM, _POLISH_ROWS = 2500, 7000
 # The first bandwidths, in typical distances. Tuned on the manual's tables.
 _X_START, _Y_START = 0.7, 1.0
-_WARP_WORK = 400, 6
+_WARP_WORK = 400, 6  # The rows and the training steps that choose the warp of y.
 
 
 def _by_relevance(limits: SearchRange, stretches: np.ndarray) -> SearchRange:
