@@ -1,5 +1,6 @@
 """Choose and fit the factor of one column of a `DensityChain`."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,14 +88,17 @@ class ColumnPlan:
             outcome = fit_outcome(y, y, table.weights, kind, None, warp=True, bulk=True)
             seed = check_random_state(estimator.random_state).randint(2**31 - 1)
             return fit_factor(table, outcome, Recipe(), seed)
-        groups = table.groups
-        if groups is None and not (
-            declared.resolution or is_discrete(*_tally(y[:, 0]))
-        ):
-            groups = np.arange(len(y))  # Rows that agree here differ in other columns.
         factor = EstimatorFactor(estimator, list(table.sizes))
-        X = factor.features(table.parents.values)
-        fit_weighted(estimator, X, y[:, 0], table.weights, groups, table.places)
+        rows = estimator, factor.features(table.parents.values), y[:, 0], table.weights
+        is_stepped = declared.resolution or is_discrete(*_tally(y[:, 0]))
+        if table.groups is not None or is_stepped:
+            fit_weighted(*rows, table.groups, table.places)
+            return factor
+        # Rows that agree here differ in other columns. A group for each keeps them from
+        # being merged as copies, and a splitter is right to ignore such groups.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            fit_weighted(*rows, np.arange(len(y)), table.places)
         return factor
 
     def _typed(self, estimator: Any, table: Table, counted: bool = True) -> Any:
@@ -121,10 +125,8 @@ class ColumnPlan:
         is_held = np.isin(np.arange(len(y)), min((test for _, test in folds), key=len))
         factor = self._typed(self.estimator, excesses.take(~is_held))
         total = self._typed(self.estimator, table.take(~is_held), counted=False)
-        both, test = (
-            ExcessFactor(factor, floor, steps, total, 0.999),
-            table.take(is_held),
-        )
+        both = ExcessFactor(factor, floor, steps, total, 0.999)
+        test = table.take(is_held)
         each = replace(both, total=None), both
         logs = np.column_stack(
             [f.log_density(test.parents.values, y[is_held]) for f in each]
