@@ -230,7 +230,7 @@ def fit_stack(
         splits=None if layout.forecasts else sample.splits,
         far_tails=_far_tails(sample.rows, restore),
     )
-    steps = iter(progress(range(3), "Members, tilts, then far folds", verbose))
+    steps = iter(progress(range(3), "Fitting", verbose))
     next(steps)
     ensemble, held = cross_fitted(sample, compression, stages)
     next(steps)

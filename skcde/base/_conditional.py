@@ -129,7 +129,8 @@ class ConditionalDensityEstimator(RegressorMixin, Estimator, metaclass=ABCMeta):
         if observed.low is not observed.high and not needs.takes_censoring:
             raise ValueError(
                 f"{type(self).__name__} cannot be fitted to a censored y. Use "
-                "ResidualKCEF or MixtureDensityNetwork, which maximise its likelihood."
+                "AutoCDE, ResidualKCEF or MixtureDensityNetwork, which maximise its "
+                "likelihood."
             )
         cv, tasks = getattr(self, "cv", None), self._task_codes(table)
         given = Arguments(table, columns, y, observed, sample_weight, groups, cv, tasks)

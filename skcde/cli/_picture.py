@@ -14,7 +14,7 @@ _N_BINS, _N_CELLS = 8, 100
 
 
 def most_informative(X: pd.DataFrame, y: pd.Series) -> str | None:
-    """Return the numeric feature that says most of y's level and spread, if any."""
+    """Return the numbers or dates that say most of y's level and spread, if any."""
     level = y.rank(pct=True)
     both = pd.concat([level, (level - 0.5).abs()], axis=1)
 
@@ -22,12 +22,13 @@ def most_informative(X: pd.DataFrame, y: pd.Series) -> str | None:
         bins = both.groupby((_N_BINS * X[name].rank(pct=True)).round().fillna(-1))
         return bins.transform("mean").var().sum() * (X[name].nunique() > 2 or 0.1)
 
-    names = [name for name in X.select_dtypes("number") if X[name].nunique() > 1]
+    names = [name for name in X if X[name].dtype.kind in "fM" and X[name].nunique() > 1]
     return max(names, key=explained, default=None)
 
 
-def _has_long_tail(y: pd.Series) -> bool:
-    return y.min() >= 0 and y[y > 0].quantile(0.99) > _LONG_TAIL * y[y > 0].median()
+def _is_on_log_scale(x: pd.Series, y: pd.Series) -> bool:
+    has_long_tail = y[y > 0].quantile(0.99) > _LONG_TAIL * y[y > 0].median()
+    return x.dtype == float and y.min() >= 0 and has_long_tail
 
 
 def _bulk(values: pd.Series, limits: Any) -> Any:
@@ -79,12 +80,13 @@ def draw_density(
     model: Any, X: pd.DataFrame, y: pd.Series, feature: str, ax: Any
 ) -> Any:
     """Draw a heat map along a feature, and return its mesh."""
-    if _has_long_tail(y):
+    if _is_on_log_scale(X[feature], y):
         return _log_heat_map(model, X, y, feature, ax).mesh_
     display = ConditionalDensityDisplay.from_estimator(
         model, X, y, feature, ax=ax, colorbar=False
     )
-    ax.set_xlim(_bulk(X[feature], ax.get_xlim()))
+    if X[feature].dtype == float:
+        ax.set_xlim(_bulk(X[feature], ax.get_xlim()))
     ax.set_ylim(_bulk(y, ax.get_ylim()))
     return display.mesh_
 
@@ -115,6 +117,6 @@ def picture(result: Comparison, X: pd.DataFrame, y: pd.Series) -> Figure:
         top = np.median([mesh.norm.vmax for mesh in meshes])
         for mesh in meshes:
             mesh.set_clim(0, top)
-        label = "density on the log scale" if _has_long_tail(y) else "density"
+        label = "density" + " on the log scale" * _is_on_log_scale(X[feature], y)
         figure.colorbar(meshes[0], ax=axes[:n], label=label, extend="max", aspect=40)
     return figure

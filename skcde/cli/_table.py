@@ -28,7 +28,8 @@ class Account:
     def add_types(self, types: Mapping[str, ColumnType]) -> None:
         for name, (kind, style, unit, labels) in types.items():
             if kind == CATEGORIES:
-                details = [f"{len(labels or ())} label(s)"]
+                n_labels = len(labels or ())
+                details = [f"{n_labels} label" + "s" * (n_labels != 1)]
             elif kind == NUMBERS:
                 details = [unit, "decimal comma" * (style == ",")]
             else:

@@ -30,7 +30,7 @@ _BANDWIDTHS = 0.15, 2.0  # Their range, in units of sqrt(dimensions).
 _WORTHWHILE = 0.95  # The share of the held-out error that the kernels must get under.
 
 
-class KernelSum(NamedTuple):
+class KernelExpansion(NamedTuple):
     """A weighted sum of Gaussian kernels."""
 
     centres: np.ndarray
@@ -42,7 +42,7 @@ class Surrogate(NamedTuple):
     """`error` is the mean size of the `squashed_errors`, in nats."""
 
     base: BaseMeasure
-    kernels: KernelSum
+    kernels: KernelExpansion
     radius: float
     error: float
 
@@ -61,7 +61,7 @@ class Surrogate(NamedTuple):
 def _log_density(
     z: np.ndarray,
     base: BaseMeasure,
-    kernels: KernelSum,
+    kernels: KernelExpansion,
     gradient: np.ndarray,
     work: np.ndarray,
 ) -> float:
@@ -115,7 +115,7 @@ def hamiltonian_chain(
 
 def ridge_fit(
     Z: np.ndarray, values: np.ndarray, weights: np.ndarray, bandwidth: float
-) -> tuple[KernelSum, float]:
+) -> tuple[KernelExpansion, float]:
     """Return the fit that best predicts the first fifth of rows, and its error there.
 
     Errors are multiplied by `weights`. A pivoted Cholesky factor picks centres that
@@ -134,7 +134,7 @@ def ridge_fit(
     sums += held_out.T @ held_out
     solution = RidgePath(sums[:-1, :-1]).solve(sums[-1, :-1], _ALPHAS[errors.argmin()])
     coefficients = solve_triangular(factor, solution, lower=True, trans="T")
-    return KernelSum(centres, coefficients, bandwidth), float(errors.min())
+    return KernelExpansion(centres, coefficients, bandwidth), float(errors.min())
 
 
 def fit_kernels(
@@ -143,7 +143,7 @@ def fit_kernels(
     values: np.ndarray,
     bandwidth: float,
     rng: np.random.Generator,
-) -> tuple[KernelSum, float]:
+) -> tuple[KernelExpansion, float]:
     """Return f, which is empty unless it earns its cost, and the held-out error.
 
     It tries `bandwidth` against a random one. The rows must be in random order.
@@ -152,7 +152,7 @@ def fit_kernels(
     errors, weights = squashed_errors(values, base(Z), d), squashing_slopes(values, d)
     useful = values > -DEEPEST * depth_scale(d)
     Z, errors, weights = Z[useful], errors[useful], weights[useful]
-    kernels = KernelSum(np.empty((0, d)), np.empty(0), bandwidth)
+    kernels = KernelExpansion(np.empty((0, d)), np.empty(0), bandwidth)
     error = float(np.abs(errors * weights)[: len(Z) // _FOLDS].mean())
     if error > LEAST_NOISE:
         other = math.sqrt(d) * math.exp(rng.uniform(*np.log(_BANDWIDTHS)))

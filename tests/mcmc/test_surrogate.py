@@ -6,7 +6,12 @@ from scipy.optimize import approx_fprime
 
 from skcde.mcmc._base_fitting import Rivals
 from skcde.mcmc._base_measure import BaseMeasure
-from skcde.mcmc._regression import KernelSum, Surrogate, fit_kernels, hamiltonian_chain
+from skcde.mcmc._regression import (
+    KernelExpansion,
+    Surrogate,
+    fit_kernels,
+    hamiltonian_chain,
+)
 
 
 @pytest.fixture
@@ -19,7 +24,10 @@ def surrogate(rng):
     base = BaseMeasure.standard(3)
     base = base.with_vector(base.vector + rng.normal(0, 0.2, len(base.vector)))
     return Surrogate(
-        base, KernelSum(rng.normal(size=(4, 3)), rng.normal(size=4), 0.8), 9.0, 0.0
+        base,
+        KernelExpansion(rng.normal(size=(4, 3)), rng.normal(size=4), 0.8),
+        9.0,
+        0.0,
     )
 
 

@@ -147,12 +147,16 @@ def answers(thing, data):
     data = [part[:3] for part in data]
     if type(thing).__name__ == "StatisticRegressor":
         return thing.predict(data[0])
+    if type(thing).__name__ == "OutlierDetector":
+        return np.r_[thing.decision_function(data[0]), thing.predict(data[0])]
     if isinstance(thing, skcde.Distribution):
         return thing.logpdf(*data)
     if isinstance(thing, skcde.Comparison):
         return np.ravel([list(each.values()) for each in thing.scores.values()])
     if isinstance(thing, mcmc.MCMCResult):
         return np.r_[thing.samples.ravel(), thing.ess, thing.acceptance_rate]
+    if type(thing).__name__ == "_WeightedScorer":
+        return answers(*vars(thing).values(), data)
     if type(thing).__name__ == "Scorer":
         return np.array(list(repr(thing).encode()))
     if type(thing).__name__.endswith("Display"):
@@ -164,6 +168,6 @@ def answers(thing, data):
     if not is_fitted(thing):
         return np.empty(0)
     logs = skcde.log_density(thing, *data)
-    if isinstance(thing, skcde.ConformalRegion):
+    if isinstance(thing, skcde.ConformalRegion) and np.ndim(data[1]) == 1:
         return np.append(logs, np.vstack(thing.predict_region(data[0], 0.5)))
     return logs

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import skcde
+from skcde import metrics
 
 LEVELS = [0.02, 0.5, 0.9]
 
@@ -70,3 +71,52 @@ def reply(thing, question, data):
     # A gap that training never saw makes a mixture of many rows, with slow summaries.
     is_brief = question == "gaps" and not isinstance(data[0], dict)
     return dict(_of_rows(thing, *tables(data), is_brief=is_brief))
+
+
+def _more_of_distribution(laws, y):
+    if laws.n_columns > 1:
+        yield "cdf", laws.cdf(y)
+        yield "sf", laws.sf(y)
+        yield "cov", laws.cov()
+        yield "marginal", laws.marginal(1).quantile(LEVELS)
+        yield "condition", laws.condition({0: np.asarray(y)[:, 0]}).quantile(LEVELS)
+        return
+    median = laws.median()
+    yield "sf", laws.sf(median)
+    yield "hdr", np.vstack(laws.hdr(0.8))
+    if not laws.periodic[0]:
+        yield "interval", laws.interval(0.8)
+        yield "crps", metrics.crps(median, laws)
+
+
+def _more_of_rows(thing, X, y=None):
+    if hasattr(thing, "novelty"):
+        yield "novelty", thing.novelty(X)
+    if isinstance(thing, skcde.ConformalRegion):
+        yield "contains", thing.contains(X, y, 0.5)
+        yield "region_size", thing.region_size(X, 0.5)
+        if np.ndim(y) == 1:
+            yield "recalibrated", thing.predict_distribution(X).quantile(LEVELS)
+    elif isinstance(thing, skcde.OutlierDetector):
+        yield "decision_function", thing.decision_function(X)
+    elif y is None:
+        yield "sample", numbers(thing.sample(3, random_state=0))
+        if hasattr(thing, "grad_log_density"):
+            yield "gradient", thing.grad_log_density(X)
+    elif hasattr(thing, "predict_distribution"):
+        yield from _more_of_distribution(thing.predict_distribution(X), y)
+
+
+def full_reply(thing, question, data):
+    """Return `reply`, and for training rows also the answers that format 3 records."""
+    has_old_answers = not isinstance(thing, skcde.OutlierDetector) and not (
+        isinstance(thing, skcde.ConformalRegion) and np.ndim(data[1]) > 1
+    )
+    answers = reply(thing, question, data) if has_old_answers else {}
+    if isinstance(thing, skcde.Distribution):
+        return answers | dict(_more_of_distribution(thing, *data))
+    if question == "seen" or not has_old_answers:
+        return answers | dict(_more_of_rows(thing, *tables(data)))
+    if hasattr(thing, "novelty"):
+        answers["novelty"] = thing.novelty(tables(data)[0])
+    return answers
