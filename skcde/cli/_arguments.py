@@ -53,6 +53,8 @@ def _add_reading(parser: ArgumentParser) -> None:
         help="01/02/2024 is in February")  # fmt: skip
     either("--month-first", dest="order", action="store_const", const="month",
         help="01/02/2024 is in January")  # fmt: skip
+    either("--year-first", dest="order", action="store_const", const="year",
+        help="24-01-06 is in 2024")  # fmt: skip
     add("--missing", nargs="+", action="extend", default=[], metavar="CODE",
         help="values that mean missing in every column, such as -999")  # fmt: skip
 
@@ -100,7 +102,9 @@ def _parser() -> ArgumentParser:
         help=f"some of: {', '.join(_METHODS)}")  # fmt: skip
     add("--max-rows", type=int, default=2000, metavar="N",
         help="sample larger files (%(default)s)")  # fmt: skip
-    add("--jobs", type=int, metavar="N", help="fits to run at once (up to 4)")
+    add(
+        "--jobs", type=int, metavar="N", help="fits to run at once (the cores, up to 4)"
+    )
     add("--report", type=Path, metavar="FILE.html", help="write a page to hand on")
     add("--output", type=Path, metavar="FILE.png", help="draw each method's density")
     add("--predictions", type=Path, metavar="FILE.csv",
@@ -113,7 +117,12 @@ def _parser() -> ArgumentParser:
     add("--save", type=Path, required=True, metavar="MODEL", help="the file to write")
     _add_roles(fit, needs_target=True)
 
-    predict = command("predict", "add a saved model's predictions to a file", _PICKLE)
+    predict = command(
+        "predict",
+        "add a saved model's predictions to a file",
+        "They are the mean, five quantiles, and the novelty: from 0 for a row like the "
+        f"fit's to 1 for one beyond them all. {_PICKLE}",
+    )
     add = predict.add_argument
     add("model", type=Path, metavar="MODEL", help="what skcde fit saved")
     add("file", type=Path, metavar="FILE", help=_FILE)
@@ -134,7 +143,7 @@ def _fault_of_roles(options: Namespace) -> str | None:
     if len(set(named)) < len(named):
         return "--target, --weights and --groups or --time must differ"
     for name in filter(None, (options.target, options.weights, options.time)):
-        if key(name) in map(key, options.drop + options.categories):
+        if name in options.drop + options.categories:
             return f"{name!r} has a role, so --drop and --categories cannot take it"
     return None
 
@@ -162,6 +171,8 @@ def _fault_of_outputs(options: Namespace) -> str | None:
             return f"--{flag}: {str(path)!r} is not a file"
         if not path.name.lower().endswith(endings):
             return f"--{flag} must end in one of {', '.join(endings)}"
+        if flag == "save" and path.name.lower().endswith((*_TABLES, ".xls")):
+            return f"--save: {str(path)!r} is a table's name; end it in .pickle"
         if not path.parent.is_dir():
             return f"--{flag}: there is no folder {str(path.parent)!r}"
         if not os.access(path if path.exists() else path.parent, os.W_OK):

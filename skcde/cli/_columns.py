@@ -15,6 +15,7 @@ from ._numbers import (
     amounts,
     evident_mark,
     have_unit,
+    is_same_unit,
     likely_codes,
     look_numeric,
     unit_of,
@@ -22,9 +23,10 @@ from ._numbers import (
 from ._text import Say, TableError, on_lines, refuse
 
 NUMBERS, DATES, TIMES, CATEGORIES = "numbers", "dates", "times of day", "categories"
+AS_WRITTEN, _ZONED = "as written", "a time zone"
 
 # These mean missing anywhere. The others may be labels, as Namibia's "NA" is.
-_GAPS = {"", "n/a", "#n/a", "nan", "nat", "null", "<na>", "?"}
+_GAPS = {"", "n/a", "#n/a", "nan", "nat", "null", "<na>", "\\n", "?"}
 _GAPS_IN_VALUES = _GAPS | {"na", "n.a.", "none", "-", "--", "—", "."}
 _GAPS_IN_VALUES |= {"#div/0!", "#num!", "#ref!", "#value!"}
 _FEW_LABELS = 20
@@ -34,8 +36,9 @@ class ColumnType(NamedTuple):
     """How a column was read. A model's file holds these fields, so they must stay."""
 
     kind: str
-    style: str | None = None  # The decimal mark, or whether "day" or "month" is first.
-    unit: str = ""
+    #: The decimal mark; whether "day", "month" or "year" is first; or `AS_WRITTEN`.
+    style: str | None = None
+    unit: str = ""  # For dates, `_ZONED` or nothing.
     labels: list[str] | None = None
 
 
@@ -45,7 +48,7 @@ class Reading(NamedTuple):
     missing: Collection[str] = ()
     decimal: str | None = None
     order: str | None = None
-    separator: str | None = None
+    may_group_by_points: bool = False  # Whether 1.234 may be over a thousand.
 
 
 def _is_gap(text: pd.Series, marks: set[str], codes: Collection[str]) -> pd.Series:
@@ -53,9 +56,16 @@ def _is_gap(text: pd.Series, marks: set[str], codes: Collection[str]) -> pd.Seri
     return text.isin([cell for cell in text.unique() if cell.casefold() in marks])
 
 
-def _filled(text: pd.Series, kind: str, codes: Collection[str], say: Say) -> pd.Series:
+def _filled(
+    text: pd.Series, known: ColumnType, codes: Collection[str], say: Say
+) -> pd.Series:
     """Return a column without its gaps."""
-    is_gap = _is_gap(text, _GAPS if kind == CATEGORIES else _GAPS_IN_VALUES, codes)
+    marks = _GAPS_IN_VALUES
+    if known.kind == CATEGORIES:
+        marks = {""} if known.style == AS_WRITTEN else _GAPS
+    is_gap = _is_gap(text, marks, codes)
+    if known.kind == DATES:  # Databases write this for "not yet".
+        is_gap |= text.str.contains(r"(?<![\d.])9999(?!\d)")
     _say_missing(text[is_gap & (text != "")], say)
     return text[~is_gap]
 
@@ -74,13 +84,14 @@ def kind_of(text: pd.Series, codes: Collection[str]) -> str:
     text = text[~is_gap]
     cells = amounts(text)
     is_number = have_unit(cells, unit_of(cells))
-    if 2 * (cells["unit"] == "").sum() <= len(text) and look_like_times(text):
+    if look_like_times(text):
         is_clock = isinstance(moments(text[:1], None).iloc[0], time)
         return TIMES if is_clock else DATES
     distinct, odd = text.unique(), text[~is_number]
     if all(map(str.isdecimal, distinct)) and any(re.match(r"0\d", c) for c in distinct):
         return CATEGORIES  # Postcodes, say.
-    if len(distinct) <= _FEW_LABELS and len(odd) > 2 * odd.nunique():
+    are_few = len(distinct) <= _FEW_LABELS and not (cells["."] % 1 > 0).any()
+    if are_few and len(odd) > 2 * odd.nunique():
         return CATEGORIES  # Such as 0, 1, 2 and "3+".
     return NUMBERS if look_numeric(text, cells) else CATEGORIES
 
@@ -94,7 +105,7 @@ def _numbers(
 ) -> tuple[pd.Series, ColumnType]:
     name, mark, unit = text.name, known.style, unit_of(cells)
     if mark is None:
-        doubtful = "[.,]" if reading.separator == ";" else ","
+        doubtful = "[.,]" if reading.may_group_by_points else ","
         refuse(
             (cells["."] - cells[","]).abs().gt(0) & text.str.contains(doubtful),
             text,
@@ -122,11 +133,13 @@ def _numbers(
     return values, known._replace(unit=unit)
 
 
-def _times(text: pd.Series, cells: pd.Series, known: ColumnType) -> pd.Series:
-    flags = "Pass --day-first or --month-first."
+def _times(
+    text: pd.Series, cells: pd.Series, known: ColumnType
+) -> tuple[pd.Series, ColumnType]:
     if known.style is None:
-        refuse(cells == "either", text, f"The day or the month may be first. {flags}")
-    else:
+        rule = "Its order is unclear. Pass --day-first, --month-first or --year-first."
+        refuse(cells == "either", text, rule)
+    elif known.style != "year":
         other = "month" if known.style == "day" else "day"
         rule = f"That cannot be read with the {known.style} first, as the column is."
         refuse(cells == other, text, rule)
@@ -142,7 +155,9 @@ def _times(text: pd.Series, cells: pd.Series, known: ColumnType) -> pd.Series:
     rule = "Give every row a time zone, or none."
     refuse(has_zone != (has_zone.mean() > 0.5), text, rule)
     is_plain = known.kind == DATES and not has_zone.any()
-    return values.astype("datetime64[us]") if is_plain else values
+    style = known.style if cells.count() else None
+    known = known._replace(style=style, unit=_ZONED * bool(has_zone.any()))
+    return values.astype("datetime64[us]") if is_plain else values, known
 
 
 def _agreed(styles: Iterable[str | None]) -> str | None:
@@ -158,30 +173,30 @@ def read_columns(
     A column's style is that of the flag, of its own cells, of the other columns, or
     of the type that is given: the first that has one.
     """
-    text = {
-        n: _filled(table[n], t.kind, reading.missing, say) for n, t in types.items()
-    }
+    text = {n: _filled(table[n], t, reading.missing, say) for n, t in types.items()}
     cells: dict[str, Any] = {}
-    marks, firsts = {}, {}
+    marks: dict[str, str | None] = {}
+    firsts: dict[str, str | None] = {}
     for name, known in types.items():
         if known.kind == NUMBERS:
             cells[name] = amounts(text[name])
             marks[name] = reading.decimal or evident_mark(cells[name])
         elif known.kind != CATEGORIES:
             cells[name] = orders(text[name])
-            firsts[name] = reading.order or evident_order(cells[name])
+            has_short_years = not text[name].str.contains(r"\d{4}").any()
+            if known.style == "year" and has_short_years:  # No cell can refute that.
+                firsts[name] = reading.order or "year"
+            else:
+                firsts[name] = reading.order or evident_order(cells[name])
 
     columns, found = {}, {}
     for name, known in types.items():
         if known.kind == CATEGORIES:
-            if known.labels is None:
-                values = one_spelling(text[name], say)
-            else:
-                values = (
-                    as_known(text[name], known.labels, say)
-                    if known.labels
-                    else text[name]
-                )
+            values = text[name]
+            if known.labels is not None:
+                values = as_known(values, known.labels, say)
+            elif known.style != AS_WRITTEN:
+                values = one_spelling(values, say)
             known = known._replace(labels=sorted(map(str, values.unique())))
             values = values.astype(pd.CategoricalDtype(known.labels))
         else:
@@ -191,15 +206,23 @@ def read_columns(
             if known.kind == NUMBERS:
                 values, known = _numbers(text[name], cells[name], known, reading, say)
             else:
-                values = _times(text[name], cells[name], known)
-                known = known._replace(style=style if cells[name].count() else None)
+                values, known = _times(text[name], cells[name], known)
         columns[name], found[name] = values.reindex(table.index), known
     return pd.DataFrame(columns, table.index), found
 
 
-def check_units(new: Mapping[str, ColumnType], old: Mapping[str, ColumnType]) -> None:
-    """Refuse a column that names another unit than the fit's."""
+def check_units(
+    X: pd.DataFrame, new: Mapping[str, ColumnType], old: Mapping[str, ColumnType]
+) -> None:
+    """Refuse a column in another unit than the fit's. A bare 0.3 may be 30%."""
     for name, own in new.items():
-        was = old[name].unit
-        if own.unit and was and own.unit.casefold() != was.casefold():
-            raise TableError(f"{name!r} is in {own.unit}, but was in {was} in the fit.")
+        unit, was = own.unit, old[name].unit
+        is_needed = bool(unit and was) or bool({unit, was} & {"%", _ZONED})
+        if is_needed and not is_same_unit(unit, was) and X[name].dropna().ne(0).any():
+            has, had = (u if u == _ZONED else repr(u) for u in (unit, was))
+            now = f"with {has}" if unit else f"without {had}"
+            then = f"with {had}" if was else "not"
+            raise TableError(
+                f"{name!r} is written {now}, but was {then} in the fit. Write it the "
+                "same way."
+            )

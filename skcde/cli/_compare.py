@@ -5,17 +5,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from joblib import cpu_count
 from sklearn.datasets import load_wine
 from sklearn.model_selection import TimeSeriesSplit
 
 from .._compare import Comparison, compare
-from ..metrics import pit_values
 from ._columns import Reading
 from ._files import Grid, as_text
 from ._folds import Split, chosen_rows, split_of
+from ._held_out import coverage
 from ._kind_of_y import CONTINUOUS, described, kind_of_y
 from ._output import named_apart, predictions, replacing, write_table
 from ._picture import picture
@@ -32,12 +31,6 @@ def _example(options: Namespace) -> Table:
     cells = load_wine(as_frame=True).data[["alcohol", "flavanoids"]]
     text = pd.DataFrame({n: [*map(as_text, cells[n])] for n in cells}, dtype=object)
     return Table(Grid(cells, list(cells)), text, Reading())
-
-
-def coverage(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """Return the share of y in its central 90%, with part of a step at either end."""
-    levels = pit_values(y, model.predict_distribution(X), random_state=0)
-    return float(np.average(np.abs(levels - 0.5) <= 0.45, weights=sample_weight))
 
 
 def _estimator(name: str, kind: dict[str, Any], problem: Problem) -> Any:

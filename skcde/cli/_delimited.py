@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ._header import HEAD, find_header
+from ._header import HEAD, find_header, width_of
 from ._text import Say, TableError, on_lines
 
 _SEPARATORS = "\t", ";", ",", "|"
@@ -70,6 +70,15 @@ def _records(
             long.append(first)
     if rows.pop(first):  # An open quotation swallowed the empty line that was added.
         raise TableError(f"The quotation marks on line {first} do not pair up.")
+    for first in long:  # Two stray marks would make one value of the rows between them.
+        n_parted = sum(field.count(separator) for field in rows[first] if "\n" in field)
+        n_lines = sum(field.count("\n") for field in rows[first])
+        if (
+            separator != " "
+            and n_lines > 1
+            and n_parted == n_lines * (len(rows[start + 1]) - 1)
+        ):
+            raise TableError(f"The quotation marks on line {first} enclose other rows.")
     if long:
         say(f"Read a quoted value that spans several lines {on_lines(long)}.")
     return rows
@@ -80,15 +89,22 @@ def split(text: str, wanted: Collection[str], say: Say) -> tuple[dict[int, Any],
     csv.field_size_limit(2**31 - 1)
     lines = _LINE.findall(text)
     start, separator = _dialect(lines, wanted)
-    if any(line.strip(" \t\r\n;,") for line in lines[:start]):
-        say(f"Skipped {start} line(s) above the header.")
     _without_comments(lines, start, separator, say)
     rows = _records(lines, start, separator, say)
     header, *body = rows.values()
     is_remark = separator == " " and header[0] == "#"  # As NumPy writes a header.
     if is_remark and all(len(row) < len(header) for row in body):
         del header[0]
-    width = max(j + 1 for j, name in enumerate(header) if name.strip())
+    is_one_short = {len(row) - len(header) for row in body if row} == {1}
+    if (
+        is_one_short
+        and lines[start].startswith('"')
+        and all(row[-1] for row in body if row)
+    ):
+        header.insert(0, "")  # R leaves out the name of its row names.
+    width = width_of(header)
+    if width < len(header):  # The last columns have no names, and may have no cells.
+        width = max(width_of(row[: len(header)]) for row in rows.values())
     if long := [n for n, row in rows.items() if "".join(row[width:]).strip()]:
         raise TableError(
             f"Line {long[0]} has more fields than the header's {width}. Name every "

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import chardet
 import pandas as pd
-import pyarrow as pa
-from pyarrow.parquet import ParquetFile
+from pyarrow.parquet import read_metadata
 from python_calamine import CalamineWorkbook
 
 from ._arguments import MOST_MEGABYTES
@@ -40,13 +39,14 @@ class Grid(NamedTuple):
     cells: pd.DataFrame  # As they are stored.
     header: list[str]  # As it is written.
     separator: str | None = None  # Only a text file has one.
+    is_bare: bool = False  # Whether the format has no room for notes and totals.
 
 
 def as_text(value: Any) -> str:
     """Return a cell as a CSV file would have it."""
     if isinstance(value, str):
         return value
-    if value is None or value is pd.NA or value is pd.NaT:
+    if pd.isna(value) is True:
         return ""
     if isinstance(value, timedelta):
         value = value / timedelta(days=1)
@@ -86,7 +86,9 @@ def _bytes(path: Path) -> bytes:
     return data
 
 
-def _grid(rows: dict[int, Any], separator: str | None = None) -> Grid:
+def _grid(rows: dict[int, Any], separator: str | None, say: Say) -> Grid:
+    if n_above := min(rows) - 1:
+        say(f"Skipped {n_above} line(s) above the header.")
     header = list(map(as_text, rows.pop(min(rows))))
     cells = pd.DataFrame([*rows.values()], [*rows], column_names(header), dtype=object)
     return Grid(cells, header, separator)
@@ -109,7 +111,7 @@ def _text_file(
         raise TableError(f"Pass another --encoding than {name}: {error}") from None
     if not (encoding or text.isascii() or name.lower().startswith("utf")):
         say(f"Read the text as {name}. If letters look wrong, pass --encoding.")
-    return _grid(*split(text, wanted, say))
+    return _grid(*split(text, wanted, say), say)
 
 
 def _rows_of(sheet: Any) -> list[list[Any]]:
@@ -153,29 +155,24 @@ def _workbook(
     [(name, start)] = starts.items()
     if len(book.sheet_names) > 1:
         say(f"Read the sheet {name!r}.")
-    if start:
-        say(f"Skipped {start} line(s) above the header.")
     columns = [c for c in zip(*sheets[name][start:], strict=True) if set(c) != {""}]
-    return _grid(dict(enumerate(zip(*columns, strict=True), start + 1)))
+    return _grid(dict(enumerate(zip(*columns, strict=True), start + 1)), None, say)
 
 
 def _parquet(data: bytes) -> Grid:
     with _opened_as("Parquet"):
-        file = ParquetFile(io.BytesIO(data))
-        about = file.metadata
+        about = read_metadata(io.BytesIO(data))
         groups = map(about.row_group, range(about.num_row_groups))
         _check_size(sum(group.total_byte_size for group in groups))
         _check_size(_BYTES_PER_CELL * about.num_rows * about.num_columns)
-        table = file.read()
-        columns = {  # Through text, so that 0.1 in single precision stays 0.1.
-            j: pd.arrays.ArrowExtensionArray(
-                c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c
-            )
-            for j, c in enumerate(table.columns)
-        }
-    cells = pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1))
-    header = ["" if n.startswith("__index_level_") else n for n in table.column_names]
-    return Grid(cells.set_axis(column_names(header), axis=1), header)
+        cells = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")
+    if any(cells.index.names) or cells.index.dtype.kind not in "iu":
+        cells = cells.reset_index(allow_duplicates=True)
+    header = list(map(str, cells.columns))
+    cells = cells.set_axis(column_names(header), axis=1)
+    for name in cells.select_dtypes("Float32"):  # Through text, so that 0.1 stays 0.1.
+        cells[name] = cells[name].astype("string").astype("Float64")
+    return Grid(cells.set_axis(pd.RangeIndex(1, len(cells) + 1)), header, is_bare=True)
 
 
 def read_grid(

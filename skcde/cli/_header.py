@@ -1,6 +1,5 @@
 """Find the header, which may stand under a title."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import TypeVar
@@ -12,17 +11,21 @@ HEAD = 50  # The lines that are searched.
 Place = TypeVar("Place")
 
 
+def width_of(cells: list[str]) -> int:
+    """Return the number of cells, without the empty ones at the end."""
+    return max((j + 1 for j, cell in enumerate(cells) if cell.strip()), default=0)
+
+
 def find_header(rows: Mapping[Place, list[str]], wanted: Collection[str]) -> Place:
     """Return the place of the row that names most of the `wanted` columns.
 
-    A title may mention one too, so then it is the row with most words, or the first.
+    A title may mention one too, so then it is the widest row, or the first.
     """
     keys = set(map(key, wanted))
 
     def merit(place: Place) -> tuple[int, int]:
         cells = rows[place]
-        n_words = sum(bool(re.search(r"[^\W\d_eE]", cell)) for cell in cells)
-        return len(keys.intersection(map(key, cells))), n_words
+        return len(keys.intersection(map(key, cells))), width_of(cells)
 
     best = max(rows, key=merit, default=None)
     if best is None or not any(rows[best]):

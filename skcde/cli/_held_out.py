@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._data import Folds
 from .._runtime import progress
+from ..distributions import Distribution
 from ..metrics import pit_values
 from ._problem import Problem
 
@@ -21,15 +22,30 @@ def _tests(problem: Problem, folds: Folds) -> Iterator[tuple[Any, Any, Any]]:
         yield problem.X.loc[y.index], y, weights
 
 
+def _pit_values(y: pd.Series, dist: Distribution) -> np.ndarray:
+    """Each fold has its own seed, or all would share their draws within the steps."""
+    return pit_values(y, dist, random_state=int(y.index[0]))
+
+
+def are_covered(levels: Any, coverage: float) -> Any:
+    """Return which PIT values are in the central interval of that `coverage`."""
+    return abs(levels - 0.5) <= coverage / 2
+
+
+def coverage(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Return the share of y in its central 90%, with part of a step at either end."""
+    levels = _pit_values(y, model.predict_distribution(X))
+    return float(np.average(are_covered(levels, 0.9), weights=sample_weight))
+
+
 def held_out_rows(problem: Problem, folds: Folds, models: list[Any]) -> pd.DataFrame:
-    """Return each tested row's fold, observed value, predicted mean and PIT value."""
+    """Return each tested row's fold, observed value, mean, variance and PIT value."""
     parts = []
     for k, (X, y, _) in enumerate(_tests(problem, folds)):
         dist = models[k].predict_distribution(X)
         columns = {"fold": k, "observed": y, "predicted": dist.mean()}
-        parts.append(
-            pd.DataFrame(columns | {"pit": pit_values(y, dist, random_state=0)})
-        )
+        columns |= {"variance": dist.std() ** 2, "pit": _pit_values(y, dist)}
+        parts.append(pd.DataFrame(columns))
     return pd.concat(parts)
 
 

@@ -1,5 +1,6 @@
 """Categories, whose labels people spell in several ways."""
 
+import re
 from collections.abc import Iterable
 
 import pandas as pd
@@ -9,8 +10,8 @@ from ._text import Say, key, listed, on_lines
 
 def _spelling(label: str) -> str:
     """Return what a label's spellings share. Case tells short codes apart, as in Aa."""
-    if label.isdecimal():
-        return label.lstrip("0")
+    if re.fullmatch(r"\d+(\.0)?", label):
+        return label.removesuffix(".0").lstrip("0")
     folded = key(label).rstrip(".")
     return label if len(label) <= 2 and folded != "no" else folded
 

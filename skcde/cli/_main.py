@@ -1,6 +1,7 @@
 """Run a subcommand, and turn what goes wrong into one line."""
 
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -37,6 +38,9 @@ def main(argv: Sequence[str] | None = None) -> None:
                 f"Warning: {message}", file=sys.stderr
             )
             import_module(f"._{options.command}", __package__).run(options)
+    except BrokenPipeError:  # The reader has left, and Python would say so on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (OSError, ValueError, MemoryError) as error:
         place = f"{options.file}: " if isinstance(error, TableError) else ""
         cause = str(error) or "There is not enough memory."

@@ -74,6 +74,12 @@ def _singular(unit: str) -> str:
     return re.sub(r"(?<=\w{3})s$|\.$", "", plain(unit))
 
 
+def is_same_unit(one: str, other: str) -> bool:
+    """Case is no matter, but for milli and mega."""
+    one, other = _singular(one), _singular(other)
+    return one.lower() == other.lower() and {one[:1], other[:1]} != {"m", "M"}
+
+
 def unit_of(cells: pd.DataFrame) -> str:
     """Return the commonest unit among `amounts`, which may be none."""
     counts = cells["unit"].value_counts()
@@ -87,7 +93,7 @@ def unit_of(cells: pd.DataFrame) -> str:
 def have_unit(cells: pd.DataFrame, unit: str) -> pd.Series:
     """Return which `amounts` are in `unit`. Zero needs none, nor does money."""
     known = cells["unit"].dropna().unique()
-    fitting = [u for u in known if _singular(u).casefold() == unit.casefold()]
+    fitting = [u for u in known if is_same_unit(u, unit)]
     may_be_bare = (cells["."] == 0) | (unit in _CURRENCIES)
     return cells["unit"].isin(fitting) | (may_be_bare & (cells["unit"] == ""))
 

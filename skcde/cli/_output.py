@@ -6,12 +6,11 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from openpyxl import Workbook
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
@@ -82,10 +81,11 @@ def _write_text(
     path: Path, frame: pd.DataFrame, header: list[str], separator: str | None, mark: str
 ) -> None:
     def shown(value: Any) -> str:
-        text = "" if isinstance(value, float) and np.isnan(value) else as_text(value)
+        text = as_text(value)
         return text.replace(".", mark) if isinstance(text, Exact) else _harmless(text)
 
-    if ".tsv" in path.name.lower():
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if ending == ".tsv" or (ending, separator) == (".txt", "\t"):
         separator = "\t"
     elif separator not in (",", ";"):
         separator = ";" if mark == "," else ","
@@ -112,11 +112,14 @@ def _write_sheet(path: Path, frame: pd.DataFrame, header: list[str]) -> None:
 
     def stored(value: Any) -> Any:
         text = as_text(value)
-        if not text or (isinstance(value, float) and np.isnan(value)):
+        if not text:
             return None
         if isinstance(text, Exact) and abs(float(text)) < 1e15:  # Or it is rounded.
             return value
-        if isinstance(value, bool | date) and getattr(value, "tzinfo", None) is None:
+        if (
+            isinstance(value, bool | date | time)
+            and getattr(value, "tzinfo", None) is None
+        ):
             return value
         if len(text) > _CELL_LENGTH or ILLEGAL_CHARACTERS_RE.search(text):
             raise ValueError(f"A sheet cannot hold {text[:40]!r}. Write a .csv file.")
@@ -130,12 +133,15 @@ def _write_sheet(path: Path, frame: pd.DataFrame, header: list[str]) -> None:
     book.save(path)
 
 
-def _typed(cells: pd.Series, mark: str) -> pd.Series:
-    """Return a column of text as numbers, if that loses nothing."""
-    number = re.compile(rf"(-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][+-]?\d\d?)?)?")
-    if not all(map(number.fullmatch, cells.tolist())):
+def _typed(cells: pd.Series, mark: str, types: Mapping[str, ColumnType]) -> pd.Series:
+    """Return text as numbers, unless it may be labels: 01, or 1.10 beside 1.1."""
+    number = re.compile(rf"(-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?(e[+-]\d\d)?)?")
+    is_label = cells.name in types and types[cells.name].kind != NUMBERS
+    if is_label or not all(map(number.fullmatch, cells.tolist())):
         return cells
-    return pd.to_numeric(cells.str.replace(mark, ".").replace("", None))
+    values = pd.to_numeric(cells.str.replace(mark, ".").replace("", None))
+    is_faithful = values.nunique() == cells[cells != ""].nunique()
+    return values if is_faithful or cells.name in types else cells
 
 
 def _of_one_type(cells: pd.Series) -> pd.Series:
@@ -156,17 +162,23 @@ def write_table(
     before: pd.DataFrame | None = None,
 ) -> None:
     """Write the table's cells as they were stored, between those of two frames."""
-    cells, header, separator = table.grid
-    has_commas = any(own[:2] == (NUMBERS, ",") for own in types.values())
-    mark = "," if has_commas and separator else "."
+    cells, header, separator, _ = table.grid
+    marks = {own.style for own in types.values() if own.kind == NUMBERS}
+    if separator == ";" and "." not in marks:
+        marks.add(
+            "," if cells[:_BLOCK].stack().str.fullmatch(r"-?\d+,\d+").any() else None
+        )
+    mark = "," if "," in marks and separator else "."
     ending = path.suffix.lower()
     if separator and ending in (".xlsx", ".parquet"):
-        cells = cells.apply(_typed, mark=mark)
+        cells = cells.apply(_typed, mark=mark, types=types)
     frame = pd.concat([before, cells, after], axis=1)
     header = [*(() if before is None else before), *header, *after]
     with replacing(path) as draft:
         if ending == ".parquet":
-            frame.apply(_of_one_type).to_parquet(draft, index=False)
+            names = [own or name for own, name in zip(header, frame, strict=True)]
+            frame = frame.apply(_of_one_type).set_axis(names, axis=1)
+            frame.to_parquet(draft, index=False)
         elif ending == ".xlsx":
             _write_sheet(draft, frame, header)
         else:

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .._compare import Comparison
+from .._optional import literal_text
 from ..plot import ConditionalDensityDisplay, DistributionDisplay
 
 _LONG_TAIL = 5  # The 99th percentile of the positive values over their median.
@@ -28,7 +29,7 @@ def most_informative(X: pd.DataFrame, y: pd.Series) -> str | None:
 
 def _is_on_log_scale(x: pd.Series, y: pd.Series) -> bool:
     has_long_tail = y[y > 0].quantile(0.99) > _LONG_TAIL * y[y > 0].median()
-    return x.dtype == float and y.min() >= 0 and has_long_tail
+    return bool(x.dtype == float and y.min() >= 0 and has_long_tail)
 
 
 def _bulk(values: pd.Series, limits: Any) -> Any:
@@ -105,7 +106,9 @@ def picture(result: Comparison, X: pd.DataFrame, y: pd.Series) -> Figure:
         model = result.estimators[name][-1]
         if feature is None:
             rows = X.drop_duplicates()[:8]
-            labels = [", ".join(map(str, row)) for row in rows.to_numpy()]
+            labels = [
+                literal_text(", ".join(map(str, r))[:40]) for r in rows.to_numpy()
+            ]
             DistributionDisplay.from_estimator(model, rows, labels=labels, ax=ax)
             ax.set_xlabel(y.name, parse_math=False)
         else:

@@ -27,23 +27,24 @@ def _load(path: Path) -> Any:
 def run(options: Namespace) -> None:
     model, account = _load(options.model), Account()
     fitted = model.file_
-    table = read_table(options, list(fitted["columns"]), account)
+    labels = [s for own in fitted["columns"].values() for s in own["labels"] or ()]
+    table = read_table(options, list(fitted["columns"]), account, labels)
     names = columns_named(list(fitted["columns"]), list(table.text))
     known = {
         name: ColumnType(**fields)
         for name, fields in zip(names, fitted["columns"].values(), strict=True)
     }
-    if table.grid.separator != fitted["separator"]:  # Its decimal mark may differ too.
-        known |= {
-            name: own._replace(style=None)
-            for name, own in known.items()
-            if own.kind == NUMBERS
-        }
     reading = table.reading._replace(missing=fitted["missing"] + options.missing)
+    if table.grid.separator != fitted["separator"]:  # Its decimal mark may differ too.
+        for name, own in known.items():
+            if own.kind == NUMBERS:
+                known[name] = own._replace(style=None)
+            if own.style == ",":
+                reading = reading._replace(may_group_by_points=True)
     X, types = read_columns(table.text, known, reading, account.say)
-    check_units(types, known)
-    account.add_types(types)
-    print(f"Read {len(X):,} rows of {options.file.name}:", *account.lines(), sep="\n")
+    check_units(X, types, known)
+    account.add_types(types | {n: t for n, t in known.items() if t.labels is not None})
+    account.show(len(X), options.file)
 
     X = X.set_axis(list(fitted["columns"]), axis=1)
     answers = predictions(model, X, verbose=True)

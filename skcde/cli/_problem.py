@@ -2,15 +2,18 @@
 
 import re
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ._arguments import FEWEST_ROWS
 from ._columns import (
+    AS_WRITTEN,
     CATEGORIES,
     DATES,
     NUMBERS,
+    TIMES,
     ColumnType,
     kind_of,
     read_columns,
@@ -20,6 +23,7 @@ from ._table import Account, Table
 from ._text import TableError, key, on_lines, refuse
 
 _ID = r"(.* )?id|index|idx|#|no\.?|nr\.?|row ?(no|number|names?)?|line|level 0"
+_ID += r"|obs|s\.? ?no\.?|\.\.\.\d+|c0"
 
 
 class Problem(NamedTuple):
@@ -55,18 +59,23 @@ class Problem(NamedTuple):
 def _numbers_the_rows(table: Table, name: str) -> bool:
     """Return whether a column is an index, which would give a sorted target away."""
     text = table.text[name]
-    if not text.str.fullmatch(r"\d*").all():
+    if not text.str.fullmatch(r"(\d+(\.0)?)?").all():
         return False
-    words = key(re.sub("(?<=[a-z])(?=I[dD]$)", " ", name))
+    words = key(re.sub("(?<=[a-z])(?=I[dD]$)", " ", name)).strip()
     is_id = re.fullmatch(_ID, words) and text[text != ""].is_unique
     return table.is_unnamed(name) or bool(is_id)
+
+
+def _counts_up(column: pd.Series) -> bool:
+    is_number = column.dtype == float and column.iloc[0] in (0, 1)
+    return is_number and bool((column.diff().iloc[1:] == 1).all())
 
 
 def _types(table: Table, options: Namespace, account: Account) -> dict[str, ColumnType]:
     """Return the kind of each column that is to be read."""
     text, target = table.text, table.name(options.target)
     given = dict.fromkeys(
-        map(table.name, options.categories), ColumnType(CATEGORIES, labels=[])
+        map(table.name, options.categories), ColumnType(CATEGORIES, AS_WRITTEN)
     )
     for name in filter(None, [options.target, options.weights]):
         given[table.name(name)] = ColumnType(NUMBERS)
@@ -83,7 +92,9 @@ def _types(table: Table, options: Namespace, account: Account) -> dict[str, Colu
             account.leave_out(name, "it numbers the rows")
         else:
             types[name] = ColumnType(kind_of(text[name], options.missing))
-    if time and types[time].kind not in (NUMBERS, DATES):
+    if time and types[time].kind == TIMES:
+        raise TableError(f"--time needs dates or numbers, and {time!r} has {TIMES}.")
+    if time and types[time].kind == CATEGORIES:
         is_number = amounts(text[time])["unit"].notna()
         types[time] = ColumnType(NUMBERS if is_number.mean() > 0.5 else DATES)
     filled = text[target][text[target] != ""]
@@ -114,7 +125,12 @@ def check_size(problem: Problem) -> None:
 
 def problem_of(table: Table, options: Namespace, account: Account) -> Problem:
     """Return the problem that the options pose of a table."""
-    text, say = table.text, account.say
+    text, say, target = table.text, account.say, table.name(options.target)
+    truths = text[target].str.casefold().map({"true": "1", "false": "0", "": ""})
+    if truths.notna().all():
+        table = replace(
+            table, text=(text := text.assign(**{target: truths.astype(object)}))
+        )
     X, types = read_columns(text, _types(table, options, account), table.reading, say)
     account.add_types(types)
 
@@ -144,10 +160,13 @@ def problem_of(table: Table, options: Namespace, account: Account) -> Problem:
         if not is_kept and (reason := _why_useless(column)):
             account.leave_out(name, reason)
             del X[name]
+    counters = [name for name in X if name != time and _counts_up(X[name])]
+    is_sorted = y.is_monotonic_increasing or y.is_monotonic_decreasing
+    for name in counters if is_sorted and len(counters) < X.shape[1] else ():
+        account.leave_out(name, "it numbers the rows of a sorted target; see --time")
+        del X[name]
     problem = Problem(X, y, {name: types[name] for name in X}, weights, groups)
-    print(
-        f"Read {len(text):,} rows of {options.file.name}:", *account.lines(), sep="\n"
-    )
+    account.show(len(text), options.file)
     if X.columns.empty and len(y) >= FEWEST_ROWS:
         raise TableError("No column is left to use as a feature; see --categories.")
     check_size(problem)

@@ -19,7 +19,7 @@ from .._compare import Comparison
 from ..metrics import table_by_segment
 from ..plot import DistributionDisplay, PITDisplay
 from ._folds import Split
-from ._held_out import held_out_rows, importances
+from ._held_out import are_covered, held_out_rows, importances
 from ._picture import draw_density, most_informative
 from ._problem import Problem
 from ._table import Account
@@ -44,19 +44,22 @@ def _image(ax: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, digits: int = 4) -> str:
     """Return a cell, or a segment's range, in few characters."""
     if isinstance(value, pd.Interval):
-        return " to ".join(dict.fromkeys([_shown(value.left), _shown(value.right)]))
+        ends = _shown(value.left, digits), _shown(value.right, digits)
+        return " to ".join(dict.fromkeys(ends))
     if pd.isna(value):
         return "(missing)"
     if isinstance(value, float):
-        return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+        return (
+            f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+        )
     return str(value).removesuffix(":00").removesuffix(" 00:00")
 
 
-def _are_covered(rows: pd.DataFrame, coverage: float) -> pd.Series:
-    return (rows["pit"] - 0.5).abs() <= coverage / 2
+def _quarter(hour: int) -> str:
+    return f"{hour // 6 * 6:02} to {hour // 6 * 6 + 6:02} h"
 
 
 def _segments(rows: pd.DataFrame, by: pd.Series) -> list[dict[str, Any]]:
@@ -65,17 +68,28 @@ def _segments(rows: pd.DataFrame, by: pd.Series) -> list[dict[str, Any]]:
         by = by.astype(object).where(by.isin(commonest) | by.isna(), "(all others)")
     elif by.dtype == object:  # Times of day, or dates in their own zones.
         by = by.map(
-            lambda t: t.replace(tzinfo=None) if hasattr(t, "year") else f"{t:%H} h",
+            lambda t: (
+                t.replace(tzinfo=None) if hasattr(t, "year") else _quarter(t.hour)
+            ),
             na_action="ignore",
         )
-    y, mean = rows[["observed", "predicted"]].to_numpy().T
-    is_covered = _are_covered(rows, _COVERAGE).to_numpy()
+    y, mean, variance = rows[["observed", "predicted", "variance"]].to_numpy().T
+    is_covered = are_covered(rows["pit"], _COVERAGE).to_numpy()
     table = table_by_segment(y, mean, is_covered, by, _COVERAGE)
-    bias = (table["observed"] - table["predicted"]).abs() / table["observed_se"]
+    # Where all y are equal, as rare events make them, only the model knows the spread.
+    claimed = table_by_segment(variance, variance, is_covered, by, _COVERAGE)[
+        "observed"
+    ]
+    error = np.fmax(table["observed_se"], np.sqrt(claimed / table["rows"]))
+    bias = (table["observed"] - table["predicted"]).abs() / error
     miss = (table["coverage"] - _COVERAGE).abs() / table["coverage_se"]
     limit = stats.t.isf(_CHANCE, table["rows"] - 1)
     table = table.assign(is_biased=bias > limit, is_missed=miss > limit)
-    return table.assign(label=list(map(_shown, table.index))).to_dict("records")
+    for digits in 4, 7, 15:
+        labels = [_shown(segment, digits) for segment in table.index]
+        if len(set(labels)) == len(labels):
+            break
+    return table.assign(label=labels).to_dict("records")
 
 
 def _samples(
@@ -89,8 +103,10 @@ def _samples(
         model = models[rows["fold"][line]]
         DistributionDisplay.from_estimator(model, X, y, labels=[""], ax=ax)
         ax.set_yticks([])
-        if legend := ax.get_legend():
-            legend.remove()
+        legend = ax.get_legend()
+        scale = [t.get_text() for t in legend.get_texts() if "tallest" in t.get_text()]
+        ax.set_title(" ".join(scale), size="medium", loc="right")
+        legend.remove()
         cells = {name: _shown(X[name][line]) for name in names}
         yield {"line": line, "cells": cells, "y": y[line], "image": _image(ax)}
 
@@ -100,6 +116,7 @@ def _whole_density(problem: Problem, model: Any) -> dict[str, str] | None:
     if (feature := most_informative(X, problem.y)) is None:
         return None
     draw_density(model, X, problem.y, feature, ax)
+    ax.xaxis.label.set_wrap(True)
     return {"feature": feature, "image": _image(ax)}
 
 
@@ -133,7 +150,9 @@ def report(
         scores=result.to_frame().loc[list(result.scores)].to_dict("index"),
         ranking=_image(ranking),
         pit=_image(PITDisplay(rows["pit"].to_numpy()).plot(_axes()).ax_),
-        coverages={share: _are_covered(rows, share).mean() for share in _COVERAGES},
+        coverages={
+            share: are_covered(rows["pit"], share).mean() for share in _COVERAGES
+        },
         segments=[(name, _segments(rows, by)) for name, by in segments],
         density=_whole_density(problem, models[-1]),
         samples=list(_samples(problem, rows, models, main)),

@@ -2,15 +2,16 @@
 
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
 from ._columns import CATEGORIES, NUMBERS, ColumnType, Reading
-from ._data_rows import data_rows
+from ._data_rows import NO_ROWS, data_rows
 from ._files import Grid, as_text, read_grid
-from ._text import columns_named, listed, tidy
+from ._text import TableError, columns_named, listed, tidy
 
 
 @dataclass
@@ -33,19 +34,20 @@ class Account:
             elif kind == NUMBERS:
                 details = [unit, "decimal comma" * (style == ",")]
             else:
-                details = [f"{style} first" if style else ""]
+                details = [f"{style} first" if style else "", unit and f"with {unit}"]
             self.columns[name] = kind, ", ".join(filter(None, details))
 
     def leave_out(self, name: str, reason: str) -> None:
         self.columns[name] = "left out", reason
 
-    def lines(self) -> Iterator[str]:
-        """Yield a line for each way in which columns were read."""
+    def show(self, n_rows: int, path: Path) -> None:
+        """Print a line for each way in which columns were read."""
+        print(f"Read {n_rows:,} row(s) of {path.name}:")
         ways = defaultdict(list)
         for name, (way, detail) in self.columns.items():
             ways[way].append(f"{name!r} ({detail})" if detail else repr(name))
         for way in sorted(ways, key=lambda way: way == "left out"):
-            yield f"  {way + ':':<12}{listed(ways[way])}"
+            print(f"  {way + ':':<11} {listed(ways[way])}")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,12 @@ class Table:
         return not written or written.startswith("Unnamed: ")
 
 
-def read_table(options: Namespace, wanted: Collection[str], account: Account) -> Table:
+def read_table(
+    options: Namespace,
+    wanted: Collection[str],
+    account: Account,
+    labels: Collection[str] = (),
+) -> Table:
     """Return the table in ``options.file`` whose header has the `wanted` columns."""
     grid = read_grid(options.file, wanted, options.encoding, options.sheet, account.say)
     columns_named(wanted, list(grid.cells))
@@ -70,6 +77,12 @@ def read_table(options: Namespace, wanted: Collection[str], account: Account) ->
         name: [tidy(as_text(cell)) for cell in column.tolist()]
         for name, column in grid.cells.items()
     }
-    text = data_rows(pd.DataFrame(columns, grid.cells.index, dtype=object), account.say)
-    reading = Reading(options.missing, options.decimal, options.order, grid.separator)
+    text = pd.DataFrame(columns, grid.cells.index, dtype=object)
+    if text.empty:
+        raise TableError(NO_ROWS)
+    if not grid.is_bare:
+        text = data_rows(text, labels, account.say)
+    reading = Reading(
+        options.missing, options.decimal, options.order, grid.separator == ";"
+    )
     return Table(grid._replace(cells=grid.cells.loc[text.index]), text, reading)

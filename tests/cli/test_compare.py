@@ -248,3 +248,13 @@ def test_the_report_stands_alone_finds_what_matters_and_keeps_text_as_text():
     mean = frame["growth"][site == label].mean()
     assert float(segment[2]) == pytest.approx(mean, abs=1e-3)
     assert 85 <= int(re.search(r"intervals held (\d+)% of 300", page.text)[1]) <= 97
+
+
+def test_a_sound_model_of_a_rare_event_gets_no_mark():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(["$25k_$50k", *"abcdefgh"], 400)
+    write(
+        [["income", "growth"], *zip(labels, 1 * (rng.random(400) < 0.08), strict=True)]
+    )
+    main(["compare", "table", *QUICK, "--report", "a.html", "--output", "a.png"])
+    assert '<td class="off"' not in Path("a.html").read_text(encoding="utf-8")

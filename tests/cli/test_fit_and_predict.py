@@ -80,6 +80,20 @@ def test_gaps_and_new_categories_keep_their_rows(model, capsys):
     assert_allclose(means, [9, 6, 7], atol=2.5)
 
 
+def test_a_last_row_with_a_known_label_is_no_summary():
+    rng = np.random.default_rng(0)
+    write(
+        [
+            ["grade", "y"],
+            *zip(["Good", "Average"] * 8, rng.normal(size=16), strict=True),
+        ]
+    )
+    main(["fit", "table", "--target", "y", "--save", "a.pickle"])
+    write([["grade"], ["Good"], ["Average"]])
+    predict("a.pickle")
+    assert [row["grade"] for row in saved_rows()] == ["Good", "Average"]
+
+
 def test_new_names_do_not_clash(model):
     NEW.to_csv("table", index=False)
     predict(model)
@@ -131,7 +145,9 @@ def test_typed_files_keep_their_values(model, source, output):
     [
         ("day,code\n2024-02-01,01\n", "No column is named 'dose'"),
         ("day,code,dose\n2024-02-01,01,much\n", "Line 2 has 'much' in 'dose'"),
-        ("day,code,dose\n2024-02-01,01,2 g\n", "in g, but was in mg"),
+        ("day,code,dose\n2024-02-01,01,2 g\n", "with 'g', but was with 'mg'"),
+        ("day,code,dose\n2024-02-01,01,30%\n", "with '%'"),
+        ("day\tcode\tdose\n2024-02-01\t01\t2.500\n", "--decimal"),
         ("day,code,dose\n2024-02-01T00:00Z,01,2\n", "time zone"),
     ],
 )

@@ -51,10 +51,20 @@ TEXTS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "pandas' index": FRAME.to_csv(),
     "pandas' index, twice": FRAME.rename_axis("Unnamed: 0").reset_index().to_csv(),
+    "readr's index": FRAME.rename_axis("...1").to_csv(),
+    "R's write.table": FRAME.to_csv(sep=" ", index_label=False, quoting=1),
+    "a total in the second column": CLEAN + ",Total (all),1200,9.75\n",
     "an id": FRAME.rename_axis("plantId").to_csv(),
     **{
         form: FRAME.to_csv(index=False, date_format=form)
-        for form in ["%d/%m/%Y", "%m/%d/%y", "%d-%b-%y", "%B %d, %Y", "%Y/%m/%d 0:00"]
+        for form in [
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d-%b-%y",
+            "%Y%m%d",
+            "%B %d, %Y",
+            "%Y/%m/%d 0:00",
+        ]
     },
 }
 FILES = {name: text.encode() for name, text in TEXTS.items()} | {
@@ -145,12 +155,53 @@ def test_an_unclear_order_of_day_and_month_is_a_flag(flag, month):
     assert columns(flag)["z"].dt.month.tolist() == [1, month]
 
 
+def test_years_of_two_digits():
+    assert column(["01/15/50", "01/15/05"]).dt.year.tolist() == [1950, 2005]
+    with pytest.raises(TableError, match="--year-first"):
+        column(["24-01-06", "24-01-07"])
+    assert columns("--year-first")["z"].astype(str).tolist() == [
+        "2024-01-06",
+        "2024-01-07",
+    ]
+
+
+def test_an_open_end_is_missing():
+    assert column(["2024-01-05", "9999-12-31"]).isna().tolist() == [False, True]
+
+
+def test_parquet_keeps_periods_a_named_index_and_rows_of_gaps():
+    months = pd.PeriodIndex(["2024-01", None], freq="M")
+    frame = pd.DataFrame({"month": months, "growth": [1, None]})
+    frame.rename_axis("plot").to_parquet("a.parquet")
+    found = columns(path="a.parquet")
+    assert found["plot"].tolist() == [0, 1]
+    assert found["month"].tolist() == [pd.Timestamp("2024-01-01"), pd.NaT]
+
+
+def test_a_counter_of_any_name_is_left_out_if_the_target_is_sorted():
+    x, y = np.random.default_rng(0).normal(size=(2, 20))
+    for target, features in (y, ["X", "x2"]), (np.sort(y), ["x2"]):
+        write([["X", "x2", "growth"], *zip(range(1, 21), x, target, strict=True)])
+        assert list(problem()[0].X) == features
+
+
+def test_a_target_of_true_and_false():
+    write([["x", "growth"], *([i / 2, i % 3 == 0] for i in range(12))])
+    assert problem()[0].y.tolist() == [1, 0, 0] * 4
+
+
+def test_a_row_that_spells_the_target_is_no_header():
+    Path("table").write_text(",stage,growth\np1,seed,1\np2,Growth,NA\n")
+    assert columns()["stage"].tolist() == ["seed", "Growth"]
+
+
 def test_times_of_day_months_and_zones():
     assert column(["9:30", "2:05 pm"]).tolist() == [time(9, 30), time(14, 5)]
     assert column(["Jan-24", "Feb-25"]).dt.year.tolist() == [2024, 2025]
     local = column(["2024-03-30T12:00+01:00", "2024-03-31T12:00+02:00"])
     assert [moment.hour for moment in local] == [12, 12]
     assert local.iloc[1] - local.iloc[0] == pd.Timedelta(hours=23)
+    assert column(["30 Mar 2024 12:00 GMT+0100"]).iloc[0] == local.iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +222,7 @@ def test_labels_that_look_special_are_categories(labels):
 
 
 def test_categories_can_be_declared():
-    labels = ["1", "1.0", "2A", "2a"]
+    labels = ["1", "1.0", "2A", "2a", "null"]
     assert column(labels, "--categories", "z").tolist() == labels
 
 
@@ -206,6 +257,9 @@ def test_a_dropped_column_is_not_parsed():
         ("x,growth\n1,2\n\n2,3\nabout 3,4\n", "Line 5 has 'about 3' in 'x'"),
         ("x,growth\n1.5,2\n2.5#,3\n3.5#,4\n", "Line 3 has '2.5#' in 'x'"),
         ("x,growth\n70 kg,2\n80 kg,3\n150 lb,4\n", "Line 4 has '150 lb'"),
+        ("x,growth\n1 mW,2\n2 mW,3\n5 MW,4\n", "Line 4 has '5 MW'"),
+        ("x,growth\n" + "1.5,2\n2.5*,3\n" * 4, "Line 3 has '2.5*'"),
+        ('x,growth\n"a,1\nb,2\n"c,3\n', "line 2 enclose other rows"),
         ("x,growth\n1.2k,2\n3.4k,3\n950,4\n", "Line 4 has '950'"),
         ("x,growth\n13/1/24,2\n14/1/24,3\n1/15/24,4\n", "Line 4 has '1/15/24'"),
         ("x,growth\n2024-01-30,2\n2024-02-30,3\n", "Line 3 has '2024-02-30'"),

@@ -122,7 +122,7 @@ def of_the_command():
     old = "\n".join(["day;code;mass;y", *lines]).replace(".", ",")
     new = "mass;code;day\n2,500;1;01/02/2024\n-9;2a;03/04/2024\n"
     with TemporaryDirectory() as folder:
-        a, b, model, out = (f"{folder}/{n}.csv" for n in ("a", "b", "model", "out"))
+        a, b, model, out = (f"{folder}/{n}" for n in ("a", "b", "model", "out.csv"))
         Path(a).write_text(old)
         Path(b).write_text(new)
         main(["fit", a, "--target", "y", "--missing", "-9", "--save", model])
