@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._runtime import progress
 from ._dates import evident_order, look_like_times, moments, orders
 from ._labels import as_known, one_spelling
 from ._numbers import (
@@ -30,6 +31,7 @@ _GAPS = {"", "n/a", "#n/a", "nan", "nat", "null", "<na>", "\\n", "?"}
 _GAPS_IN_VALUES = _GAPS | {"na", "n.a.", "none", "-", "--", "—", "."}
 _GAPS_IN_VALUES |= {"#div/0!", "#num!", "#ref!", "#value!"}
 _FEW_LABELS = 20
+_MANY_CELLS = 10**6
 
 
 class ColumnType(NamedTuple):
@@ -177,7 +179,7 @@ def read_columns(
     cells: dict[str, Any] = {}
     marks: dict[str, str | None] = {}
     firsts: dict[str, str | None] = {}
-    for name, known in types.items():
+    for name, known in progress(types.items(), "Reading", table.size > _MANY_CELLS):
         if known.kind == NUMBERS:
             cells[name] = amounts(text[name])
             marks[name] = reading.decimal or evident_mark(cells[name])

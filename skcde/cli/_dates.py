@@ -69,7 +69,7 @@ def moment(cell: str, order: str | None) -> datetime | time | None:
     if re.fullmatch(r"\d*[.,]?\d*|\D+", cell) and not _COMPACT.fullmatch(cell):
         return None  # dateutil would make a date of 12, or of Monday.
     with suppress(ValueError):
-        return datetime.fromisoformat(cell)
+        return (time if _CLOCK.fullmatch(cell) else datetime).fromisoformat(cell)
     if match := _DAY_AND_CLOCK.fullmatch(cell):  # Days and clocks recur, and are slow.
         day, clock = moment(match[1], order), moment(match[2], None)
         if isinstance(day, datetime) and isinstance(clock, time):

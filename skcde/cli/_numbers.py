@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from .._data import factorized
 from ._text import Exact, plain
 
 _DIGITS = (
@@ -37,7 +37,6 @@ class Amount(NamedTuple):
     unit: str = ""
 
 
-@lru_cache(2**20, typed=True)
 def amount(cell: str) -> Amount | None:
     if isinstance(cell, Exact):
         return Amount(float(cell), float(cell))
@@ -62,12 +61,11 @@ def amount(cell: str) -> Amount | None:
 
 def amounts(text: pd.Series) -> pd.DataFrame:
     """Return the fields of each cell's `Amount`. What is no number has no unit."""
-    rows = [amount(cell) or (np.nan, np.nan, None) for cell in text.tolist()]
-    point, comma, unit = zip(*rows, strict=True) if rows else ((), (), ())
-    columns = {".": np.array(point, float), ",": np.array(comma, float)}
-    frame = pd.DataFrame(columns, text.index)
-    frame["unit"] = pd.Series(unit, text.index, object)
-    return frame
+    distinct, codes = factorized(text.to_numpy())
+    rows = [amount(cast(str, cell)) or (np.nan, np.nan, None) for cell in distinct]
+    frame = pd.DataFrame(np.array(rows, object).reshape(-1, 3), dtype=object)
+    frame = frame.set_axis([".", ",", "unit"], axis=1).astype({".": float, ",": float})
+    return frame.take(codes).set_axis(text.index)
 
 
 def _singular(unit: str) -> str:
