@@ -270,8 +270,8 @@ def test_a_chain_gives_times_back_in_their_own_types(convert):
     assert chain.sample(given={"date": "2023-01-05"})[0, 1] == date(2023, 1, 5)
 
 
-def test_a_heat_map_over_dates_is_refused_by_name():
-    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=30)})
+def test_a_heat_map_over_durations_is_refused_by_name():
+    X = pd.DataFrame({"day": pd.timedelta_range("1 day", periods=30)})
     y = np.sin(np.arange(30))
     model = skcde.EpsilonKDE(epsilon=1, bandwidth=1).fit(X, y)
     with pytest.raises(ValueError, match="'day' of X must hold numbers"):
