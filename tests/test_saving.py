@@ -14,6 +14,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from estimators import hasty, noisy_sine
@@ -23,6 +24,7 @@ from sklearn.base import clone
 
 import skcde
 from skcde._persistence import FORMAT_VERSION, _format_1
+from skcde.cli import main
 
 FOLDER = Path(__file__).parent / "saved_models"
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
@@ -53,6 +55,9 @@ FORMAT_2 = {
     for path in sorted(FOLDER.glob("format_2*.pickle.gz"))
     for name, entry in fixtures(path.name.removesuffix(".pickle.gz")).items()
 }
+
+
+FORMAT_3 = fixtures("format_3")
 
 
 def names_of(blob):
@@ -127,6 +132,12 @@ def loaded_whole(blob, data, expected, tolerance=1e-9):
     return thing
 
 
+def assert_same_reply(result, expected):
+    assert result.keys() == expected.keys()
+    for method, values in expected.items():
+        assert_allclose(result[method], values, rtol=1e-4, atol=1e-4, err_msg=method)
+
+
 @pytest.mark.parametrize("name", FORMAT_2)
 def test_an_object_of_format_2_is_whole(name):
     blob, data, expected = FORMAT_2[name]
@@ -143,11 +154,7 @@ def test_a_model_of_format_2_gives_every_answer_as_before(name):
     thing = pickle.loads(FORMAT_2[name][0])
     replies = fixtures("answers_of_format_2")["replies"][name]
     for question, (data, expected) in replies.items():
-        result = QUESTIONS["reply"](thing, question, data)
-        assert result.keys() == expected.keys()
-        for method, values in expected.items():
-            where = f"{question}: {method}"
-            assert_allclose(result[method], values, rtol=1e-4, atol=1e-4, err_msg=where)
+        assert_same_reply(QUESTIONS["reply"](thing, question, data), expected)
 
 
 def test_format_2_has_every_tag_of_its_release():
@@ -157,10 +164,33 @@ def test_format_2_has_every_tag_of_its_release():
     assert not tags - held
 
 
-def test_format_2_has_every_estimator():
+@pytest.mark.parametrize("name", FORMAT_3["objects"])
+def test_an_object_of_format_3_is_whole_and_gives_every_answer_as_before(name):
+    blob, data, expected = FORMAT_3["objects"][name]
+    thing = loaded_whole(blob, QUESTIONS["tables"](data), expected, 1e-4)
+    for question, (asked, expected) in FORMAT_3["replies"][name].items():
+        assert_same_reply(QUESTIONS["full_reply"](thing, question, asked), expected)
+
+
+def test_a_model_that_the_command_saved_in_format_3_predicts_as_before(tmp_path):
+    blob, table, expected = FORMAT_3["command"]
+    model, new, out = (tmp_path / name for name in ("model", "new.csv", "out.csv"))
+    model.write_bytes(blob)
+    new.write_text(table)
+    main(["predict", str(model), str(new), "--output", str(out)])
+    frames = (
+        pd.read_csv(f, sep=";", decimal=",") for f in (out, io.StringIO(expected))
+    )
+    pd.testing.assert_frame_equal(*frames, rtol=1e-4)
+
+
+def test_format_3_has_every_estimator_and_every_tag_of_its_release():
+    objects = FORMAT_3["objects"]
+    held = set().union(*(QUESTIONS["tags_in"](blob) for blob, *_ in objects.values()))
+    assert len(FORMAT_3["tags"]) == 169
+    assert not set(FORMAT_3["tags"]) - held
     public = {name for name in skcde.__all__ if hasattr(getattr(skcde, name), "fit")}
-    newer = {"OutlierDetector"}  # Its first release is in format 3.
-    assert public - newer <= {name.split(",")[0] for name in FORMAT_2}
+    assert public <= {name.split(",")[0] for name in objects}
 
 
 @pytest.mark.parametrize("name", fixtures("format_1_objects"))
