@@ -142,9 +142,6 @@ def _fault_of_roles(options: Namespace) -> str | None:
         return "FILE needs --target COLUMN"
     if len(set(named)) < len(named):
         return "--target, --weights and --groups or --time must differ"
-    for name in filter(None, (options.target, options.weights, options.time)):
-        if name in options.drop + options.categories:
-            return f"{name!r} has a role, so --drop and --categories cannot take it"
     return None
 
 

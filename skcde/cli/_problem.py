@@ -74,6 +74,12 @@ def _counts_up(column: pd.Series) -> bool:
 def _types(table: Table, options: Namespace, account: Account) -> dict[str, ColumnType]:
     """Return the kind of each column that is to be read."""
     text, target = table.text, table.name(options.target)
+    flagged = set(map(table.name, options.drop + options.categories))
+    for name in filter(None, [options.target, options.weights, options.time]):
+        if table.name(name) in flagged:
+            raise TableError(
+                f"{name!r} has a role, so --drop and --categories cannot take it."
+            )
     given = dict.fromkeys(
         map(table.name, options.categories), ColumnType(CATEGORIES, AS_WRITTEN)
     )

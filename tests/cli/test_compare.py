@@ -206,6 +206,14 @@ def test_bad_flags_get_one_line(capsys, flags, message):
     assert message in refusal(capsys, "compare", *flags.split())
 
 
+@pytest.mark.parametrize("flag", ["--drop", "--categories"])
+@pytest.mark.parametrize("name", ["z", "Z", "Growth"])
+def test_a_column_with_a_role_is_known_under_any_spelling(capsys, flag, name):
+    write([["x", "growth", "z"], *([i % 3, i / 7, i] for i in range(20))])
+    line = refusal(capsys, "compare", "table", *QUICK, "--time", "z", flag, name)
+    assert "has a role" in line
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
