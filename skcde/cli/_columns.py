@@ -84,14 +84,14 @@ def kind_of(text: pd.Series, codes: Collection[str]) -> str:
     if is_gap.all():
         return CATEGORIES
     text = text[~is_gap]
-    cells = amounts(text)
-    is_number = have_unit(cells, unit_of(cells))
     if look_like_times(text):
         is_clock = isinstance(moments(text[:1], None).iloc[0], time)
         return TIMES if is_clock else DATES
-    distinct, odd = text.unique(), text[~is_number]
+    distinct = text.unique()
     if all(map(str.isdecimal, distinct)) and any(re.match(r"0\d", c) for c in distinct):
         return CATEGORIES  # Postcodes, say.
+    cells = amounts(text)
+    odd = text[~have_unit(cells, unit_of(cells))]
     are_few = len(distinct) <= _FEW_LABELS and not (cells["."] % 1 > 0).any()
     if are_few and len(odd) > 2 * odd.nunique():
         return CATEGORIES  # Such as 0, 1, 2 and "3+".

@@ -15,7 +15,7 @@ from ._columns import Reading
 from ._files import Grid, as_text
 from ._folds import Split, chosen_rows, split_of
 from ._held_out import coverage
-from ._kind_of_y import CONTINUOUS, described, kind_of_y
+from ._kind_of_y import declared_kind
 from ._output import named_apart, predictions, replacing, write_table
 from ._picture import picture
 from ._problem import Problem, problem_of
@@ -64,10 +64,8 @@ def run(options: Namespace) -> None:
     else:
         table = read_table(options, [options.target], account)
     problem = chosen_rows(problem_of(table, options, account), options, account.say)
-    X, y, kind = problem.used(problem.X), problem.y, CONTINUOUS
-    if not options.continuous:
-        kind = kind_of_y(y)
-        account.say(described(y, **kind))
+    X, y = problem.used(problem.X), problem.y
+    kind = declared_kind(y, options.continuous, account.say)
     can_tie = y.isin(kind["atoms"] or []) | (kind["resolution"] is not None)
     split = split_of(problem, can_tie)
     is_by_default = problem.time is not None and options.time is None

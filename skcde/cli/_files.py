@@ -76,6 +76,11 @@ def _check_size(n_bytes: int) -> None:
         )
 
 
+def ending_of(path: Path) -> str:
+    """Return the suffix that tells a file's format, which stands before any ".gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _bytes(path: Path) -> bytes:
     with _opened_as(""):
         _check_size(path.stat().st_size)
@@ -184,7 +189,7 @@ def read_grid(
 ) -> Grid:
     """Return the table that has the `wanted` columns. The name tells the format."""
     data = _bytes(path)
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    ending = ending_of(path)
     if ending in (".parquet", ".pq"):
         return _parquet(data)
     if ending in (".xlsx", ".xlsm", ".xlsb", ".xls"):

@@ -6,7 +6,7 @@ from argparse import Namespace
 from sklearn.model_selection import TimeSeriesSplit
 
 from ..auto import AutoCDE
-from ._kind_of_y import CONTINUOUS, described, kind_of_y
+from ._kind_of_y import declared_kind
 from ._output import replacing
 from ._problem import problem_of
 from ._table import Account, read_table
@@ -16,10 +16,7 @@ def run(options: Namespace) -> None:
     account = Account()
     table = read_table(options, [options.target], account)
     problem = problem_of(table, options, account)
-    kind = CONTINUOUS
-    if not options.continuous:
-        kind = kind_of_y(problem.y)
-        print(described(problem.y, **kind))
+    kind = declared_kind(problem.y, options.continuous, account.say)
     cv = TimeSeriesSplit() if problem.has_numeric_time else None
     model = AutoCDE(**kind, cv=cv, random_state=0, verbose=True).fit(
         problem.used(problem.X),

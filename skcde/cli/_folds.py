@@ -26,7 +26,7 @@ def _main_date(problem: Problem, say: Say) -> str | None:
     """Return the column of dates that orders the rows. Of several, it is the latest."""
     medians = {}
     for name in (name for name, own in problem.types.items() if own.kind == DATES):
-        times = problem._replace(time=name).times()[problem.y.index]
+        times = problem.times(name)[problem.y.index]
         if times.isna().mean() > _MOST_UNDATED or times.nunique() < _FEWEST_TIMES:
             say(f"{name!r} has too few dates to tell later rows from earlier ones.")
         else:
@@ -63,9 +63,9 @@ def _copies(X: pd.DataFrame, y: pd.Series, can_tie: pd.Series) -> pd.Series:
     return labels.mask(is_chance, len(labels) + np.arange(len(labels)))
 
 
-def _later_folds(problem: Problem) -> Split:
+def _later_folds(problem: Problem, time: str) -> Split:
     """Return folds that each predict a block of the later half from all before it."""
-    times = problem.times()
+    times = problem.times(time)
     moments = times[problem.y.index].unique()
     if len(moments) < _FEWEST_TIMES:
         raise TableError(
@@ -80,7 +80,7 @@ def _later_folds(problem: Problem) -> Split:
     own = fold_of[problem.y.index].to_numpy()
     folds = [(np.where(own < k)[0], np.where(own == k)[0]) for k in range(n_folds)]
     words = (
-        f"Tested on later rows: the later half by {problem.time!r}, in {n_folds} "
+        f"Tested on later rows: the later half by {time!r}, in {n_folds} "
         "blocks, each predicted from all rows before it."
     )
     return Split(folds, fold_of, words)
@@ -89,7 +89,7 @@ def _later_folds(problem: Problem) -> Split:
 def split_of(problem: Problem, can_tie: pd.Series) -> Split:
     """Return the folds. `can_tie` says which values of y may recur by chance."""
     if problem.time is not None:
-        return _later_folds(problem)
+        return _later_folds(problem, problem.time)
     labels, held_out, what = problem.groups, "random rows", "distinct row(s)"
     if labels is None:
         labels = _copies(problem.X, problem.y, can_tie)

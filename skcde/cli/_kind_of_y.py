@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..smoothers import EpsilonKDE
-
-CONTINUOUS: dict[str, Any] = {"support": None, "resolution": None, "atoms": None}
+from ._text import Say
 
 # A first or last step with this share of the rows, and this many, ends the scale.
 _END_SHARE, _END_ROWS = 0.05, 5
@@ -56,3 +55,12 @@ def described(y: pd.Series, support: Any, resolution: Any, atoms: Any) -> str:
         f"Took {y.name!r} to be {', '.join(words)}: {support=}, {resolution=}, "
         f"{atoms=}. --continuous turns that off."
     )
+
+
+def declared_kind(y: pd.Series, is_continuous: bool, say: Say) -> dict[str, Any]:
+    """Return `kind_of_y` and say it, or declare nothing of a continuous y."""
+    if is_continuous:
+        return {"support": None, "resolution": None, "atoms": None}
+    kind = kind_of_y(y)
+    say(described(y, **kind))
+    return kind

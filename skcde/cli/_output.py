@@ -17,7 +17,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
 from .._runtime import progress
 from ._columns import NUMBERS, ColumnType
-from ._files import as_text
+from ._files import as_text, ending_of
 from ._numbers import amount
 from ._table import Table
 from ._text import Exact, key, plain
@@ -84,7 +84,7 @@ def _write_text(
         text = as_text(value)
         return text.replace(".", mark) if isinstance(text, Exact) else _harmless(text)
 
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    ending = ending_of(path)
     if ending == ".tsv" or (ending, separator) == (".txt", "\t"):
         separator = "\t"
     elif separator not in (",", ";"):
@@ -169,7 +169,7 @@ def write_table(
             "," if cells[:_BLOCK].stack().str.fullmatch(r"-?\d+,\d+").any() else None
         )
     mark = "," if "," in marks and separator else "."
-    ending = path.suffix.lower()
+    ending = ending_of(path)
     if separator and ending in (".xlsx", ".parquet"):
         cells = cells.apply(_typed, mark=mark, types=types)
     frame = pd.concat([before, cells, after], axis=1)

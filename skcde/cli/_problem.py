@@ -44,13 +44,13 @@ class Problem(NamedTuple):
     def used(self, rows: Any) -> Any:
         return None if rows is None else rows.loc[self.y.index]
 
-    def times(self) -> pd.Series:
-        times = self.X[self.time]
+    def times(self, name: str) -> pd.Series:
+        times = self.X[name]
         return times if times.dtype == float else pd.to_datetime(times, utc=True)
 
     def in_time_order(self, time: str) -> "Problem":
         """Return the problem of predicting later rows, without those of no time."""
-        times = self._replace(time=time).times()[self.y.index].dropna()
+        times = self.times(time)[self.y.index].dropna()
         return self._replace(
             y=self.y[times.sort_values(kind="stable").index], time=time
         )
